@@ -1,0 +1,54 @@
+# Every target sets up what it needs, in .venv and build/.
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
+
+CPP := $(shell find cpp -name '*.?pp')
+INSTALL := $(BIN)/pip install --quiet --no-build-isolation --editable .
+SUPPORTED_ISAS = $$($(BIN)/python -c 'from lmfast._cpu import supported; print(*supported)')
+
+.PHONY: build quick demo test bench lint format clean
+.PRECIOUS: .venv/%.group
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet 'pip>=25.1'
+
+.venv/%.group: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --group $*
+	touch $@
+
+.venv/built: $(CPP) CMakeLists.txt .venv/build.group
+	$(INSTALL) -Cbuild-dir=build/release
+	touch $@
+
+build: .venv/built
+
+# For daily work: one instruction set, and only the files that changed.
+ISA ?= $(if $(filter x86_64,$(shell uname -m)),avx2,baseline)
+quick: .venv/build.group
+	rm -f .venv/built
+	$(INSTALL) -Cbuild-dir=build/quick -Ccmake.define.CMAKE_UNITY_BUILD=OFF -Ccmake.define.LMFAST_ISAS=$(ISA)
+
+demo: build .venv/demo.group
+	$(BIN)/python examples/flights.py
+
+test: build .venv/test.group
+	for isa in $(SUPPORTED_ISAS); do LMFAST_ISA=$$isa $(BIN)/pytest -q || exit 1; done
+
+bench: build .venv/bench.group
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/pytest -q benchmarks $(ARGS)
+
+lint: build .venv/lint.group
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(CPP)
+
+format: .venv/lint.group
+	$(BIN)/ruff format
+	$(BIN)/ruff check --fix
+	$(BIN)/clang-format -i $(CPP)
+
+clean:
+	rm -rf .venv build

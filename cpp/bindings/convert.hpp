@@ -1,0 +1,79 @@
+// Between NumPy and the core, and between the interpreter's thread and a fit.
+#pragma once
+
+#include <pybind11/numpy.h>
+#include <pybind11/stl.h>
+
+#include "lmfast/base/thread_pool.hpp"
+#include "lmfast/data/array_view.hpp"
+
+namespace lmfast::bindings {
+
+namespace py = pybind11;
+
+// Views a one- or two-dimensional array of a type that the core reads. None gives an empty view.
+inline ArrayView view(py::handle object) {
+  if (object.is_none()) return {};
+  if (!py::isinstance<py::array>(object)) throw py::type_error("expected an array");
+  const auto array = py::reinterpret_borrow<py::array>(object);
+  const bool matrix = array.ndim() == 2;
+  ArrayView result{.data = static_cast<const std::byte*>(array.data()),
+                   .rows = array.shape(0),
+                   .cols = matrix ? array.shape(1) : 1,
+                   .row_stride = array.strides(0),
+                   .col_stride = matrix ? array.strides(1) : array.itemsize()};
+  const char kind = array.dtype().kind();
+  const auto bytes = array.itemsize();
+  if (kind == 'f' && bytes == 4) {
+    result.scalar = Scalar::float32;
+    result.epsilon = std::numeric_limits<float>::epsilon();
+  } else if (kind == 'i' && bytes == 8) {
+    result.scalar = Scalar::int64;
+  } else if ((kind == 'b' || kind == 'u') && bytes == 1) {
+    result.scalar = Scalar::uint8;
+  } else if (kind != 'f' || bytes != 8) {
+    throw py::type_error("unsupported dtype");
+  }
+  return result;
+}
+
+inline Matrix to_matrix(py::handle object) {
+  const ArrayView values = view(object);
+  return Matrix::NullaryExpr(values.rows, values.cols, values);
+}
+
+inline py::array_t<double> to_array(const double* values, Index count) {
+  py::array_t<double> array(count);
+  std::copy_n(values, count, array.mutable_data());
+  return array;
+}
+
+// Each column of `values` becomes a row; with `squeeze`, a single column becomes a vector.
+inline py::array_t<double> to_rows(const Matrix& values, bool squeeze) {
+  if (squeeze) return to_array(values.data(), values.size());
+  py::array_t<double> array({values.cols(), values.rows()});
+  std::copy_n(values.data(), values.size(), array.mutable_data());
+  return array;
+}
+
+inline py::array frozen(py::array array) {
+  py::detail::array_proxy(array.ptr())->flags &= ~py::detail::npy_api::NPY_ARRAY_WRITEABLE_;
+  return array;
+}
+
+inline py::tuple to_tuple(const Indices& indices) {
+  return indices.empty() ? py::tuple() : py::tuple(py::cast(indices));
+}
+
+// Runs `work` on up to `threads` threads, without the GIL and with an ear for Ctrl-C.
+template <class Work>
+auto released(int threads, const Work& work) {
+  execution() = {threads, [] {
+                   const py::gil_scoped_acquire gil;
+                   if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+                 }};
+  const py::gil_scoped_release release;
+  return work();
+}
+
+}  // namespace lmfast::bindings

@@ -1,0 +1,113 @@
+// The widest vector of the instruction set being compiled for. Eigen supplies the types and the
+// instructions; GCC and Clang supply +, −, ×, / and ?: on them, so kernels read as scalar code.
+// No other file touches Eigen's internals.
+#pragma once
+
+#include <array>
+#include <cstring>
+
+#include "lmfast/base/types.hpp"
+
+namespace lmfast::simd {
+
+template <class T>
+using PacketOf = typename Eigen::internal::packet_traits<T>::type;
+using Packet = PacketOf<double>;
+
+template <class T>
+inline constexpr Index kLanesOf = sizeof(PacketOf<T>) / sizeof(T);
+inline constexpr Index kLanes = kLanesOf<double>;
+
+#if defined(__AVX512F__) || defined(__aarch64__)
+inline constexpr int kRegisters = 32;
+#else
+inline constexpr int kRegisters = 16;
+#endif
+
+#if defined(__FMA__) || defined(__aarch64__)
+inline constexpr bool kFusedMultiplyAdd = true;
+#else
+inline constexpr bool kFusedMultiplyAdd = false;
+#endif
+
+template <class T>
+PacketOf<T> broadcast(T value) {
+  return Eigen::internal::pset1<PacketOf<T>>(value);
+}
+
+template <class T>
+PacketOf<T> load(const T* source) {
+  return Eigen::internal::ploadu<PacketOf<T>>(source);
+}
+
+template <class T>
+using Lanes [[gnu::vector_size(kLanes * sizeof(T))]] = T;
+
+// kLanes values of type T from any address, aligned or not, as doubles.
+template <class T>
+Packet load_as_double(const void* source) {
+  Lanes<T> values;
+  std::memcpy(&values, source, sizeof values);
+#if defined(__AVX2__) && !defined(__AVX512F__)
+  // GCC would convert in two halves.
+  if constexpr (std::is_same_v<T, float>) return _mm256_cvtps_pd(values);
+#endif
+  return __builtin_convertvector(values, Packet);
+}
+
+inline void store(double* target, Packet values) { Eigen::internal::pstoreu(target, values); }
+
+inline void store(float* target, Packet values) {
+  const auto narrow = __builtin_convertvector(values, Lanes<float>);
+  std::memcpy(target, &narrow, sizeof narrow);
+}
+
+// a·b + c, with one rounding where kFusedMultiplyAdd.
+template <class P>
+P multiply_add(P a, P b, P c) {
+  return Eigen::internal::pmadd(a, b, c);
+}
+
+template <class P>
+double sum(P values) {
+  return Eigen::internal::predux(values);
+}
+
+inline double smallest(Packet values) { return Eigen::internal::predux_min(values); }
+inline double largest(Packet values) { return Eigen::internal::predux_max(values); }
+inline Packet min(Packet a, Packet b) { return a < b ? a : b; }
+inline Packet max(Packet a, Packet b) { return a > b ? a : b; }
+inline Packet abs(Packet values) { return Eigen::internal::pabs(values); }
+
+// Eigen's AVX-512 root is an approximation unless EIGEN_FAST_MATH is 0, as the build sets it.
+inline Packet sqrt(Packet values) { return Eigen::internal::psqrt(values); }
+
+// Makes the compiler load a value once, where it would fold the load into each of its uses.
+template <class P>
+P in_register(P values) {
+#ifdef __x86_64__
+  asm("" : "+v"(values));
+#endif
+  return values;
+}
+
+// A loop over `count` values can end with a packet that overlaps the one before it.
+// This is 1 in the lanes of that packet that are new, and 0 in the others.
+inline Packet fresh_lanes(Index count) {
+  const auto repeated = static_cast<double>(round_up(count, kLanes) - count);
+  return Eigen::internal::plset<Packet>(0.0) >= repeated ? broadcast(1.0) : Packet{};
+}
+
+// A kLanes × kLanes matrix, one row to a packet.
+using Square = Eigen::internal::PacketBlock<Packet, kLanes>;
+
+inline void transpose(Square& square) { Eigen::internal::ptranspose(square); }
+
+// Calls body(0), …, body(Count − 1) with no loop left, so that arrays of packets stay in registers.
+template <int Count, class Body>
+[[gnu::always_inline]] inline void unroll(const Body& body) {
+#pragma GCC unroll 32
+  for (int i = 0; i < Count; ++i) body(i);
+}
+
+}  // namespace lmfast::simd

@@ -1,0 +1,65 @@
+// The vocabulary that every layer shares.
+#pragma once
+
+#include <Eigen/Core>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <stdexcept>
+#include <vector>
+
+namespace lmfast {
+
+using Index = Eigen::Index;
+using Vector = Eigen::VectorXd;
+using Matrix = Eigen::MatrixXd;
+using Indices = std::vector<Index>;
+using MatrixRef = Eigen::Ref<Matrix>;
+using ConstMatrixRef = Eigen::Ref<const Matrix>;
+
+inline constexpr double kEpsilon = std::numeric_limits<double>::epsilon();
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+// The rows first, …, first + count − 1.
+struct RowRange {
+  Index first = 0;
+  Index count = 0;
+
+  [[nodiscard]] Index end() const { return first + count; }
+};
+
+// A fault in the caller's data. The message names the argument; Python sees a ValueError.
+struct InvalidInput : std::invalid_argument {
+  using std::invalid_argument::invalid_argument;
+};
+
+constexpr Index ceil_div(Index value, Index divisor) { return (value + divisor - 1) / divisor; }
+constexpr Index round_up(Index value, Index unit) { return ceil_div(value, unit) * unit; }
+constexpr double square(double value) { return value * value; }
+
+template <class Container>
+Index count_of(const Container& items) {
+  return static_cast<Index>(items.size());
+}
+
+// Indices as an Eigen subscript. A std::vector would be copied into every expression.
+inline auto at(const Indices& indices) {
+  return Eigen::Map<const Eigen::Array<Index, Eigen::Dynamic, 1>>(indices.data(),
+                                                                  count_of(indices));
+}
+
+// 0, …, count − 1.
+inline Indices first_indices(Index count) {
+  Indices indices(count);
+  for (Index i = 0; i < count; ++i) indices[i] = i;
+  return indices;
+}
+
+// A repeatable stand-in for a uniform draw from [0, 1).
+inline double scatter(Index index) {
+  auto bits = static_cast<std::uint64_t>(index + 1) * 0x9E3779B97F4A7C15U;
+  bits = (bits ^ (bits >> 31U)) * 0xBF58476D1CE4E5B9U;
+  return static_cast<double>(bits >> 11U) * 0x1p-53;
+}
+
+}  // namespace lmfast

@@ -1,0 +1,94 @@
+// The caller's numbers where they lie: any stride, any alignment, never written to.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <string>
+#include <string_view>
+
+#include "lmfast/base/types.hpp"
+
+namespace lmfast {
+
+enum class Scalar : std::uint8_t { float64, float32, int64, uint8 };
+
+struct ArrayView {
+  const std::byte* data = nullptr;
+  Scalar scalar = Scalar::float64;
+  Index rows = 0;
+  Index cols = 0;
+  Index row_stride = 0;  // in bytes
+  Index col_stride = 0;
+  double epsilon = kEpsilon;  // the precision that the values were stored with
+
+  // Views an Eigen matrix or vector of doubles, which must outlive the view.
+  template <class Dense>
+  static ArrayView of(const Dense& values) {
+    constexpr Index kBytes = sizeof(double);
+    static_assert(std::is_same_v<typename Dense::Scalar, double>);
+    return {.data = reinterpret_cast<const std::byte*>(values.data()),
+            .rows = values.rows(),
+            .cols = values.cols(),
+            .row_stride = values.rowStride() * kBytes,
+            .col_stride = values.colStride() * kBytes};
+  }
+
+  // Optional arguments are left out by passing an empty view.
+  [[nodiscard]] bool given() const { return cols > 0; }
+
+  [[nodiscard]] const std::byte* address(Index i, Index j) const {
+    return data + (i * row_stride) + (j * col_stride);
+  }
+
+  // Calls visit(T{}) with the type T of the elements.
+  template <class Visit>
+  [[nodiscard]] auto with_type(const Visit& visit) const {
+    if (scalar == Scalar::float64) return visit(double{});
+    if (scalar == Scalar::float32) return visit(float{});
+    if (scalar == Scalar::int64) return visit(std::int64_t{});
+    return visit(std::uint8_t{});
+  }
+
+  template <class T>
+  [[nodiscard]] double get(Index i, Index j) const {
+    T value;
+    std::memcpy(&value, address(i, j), sizeof value);
+    return static_cast<double>(value);
+  }
+
+  double operator()(Index i, Index j = 0) const {
+    return with_type([&]<class T>(T) { return get<T>(i, j); });
+  }
+
+  [[nodiscard]] Index item_bytes() const {
+    return with_type([]<class T>(T) { return Index{sizeof(T)}; });
+  }
+
+  [[nodiscard]] ArrayView transposed() const {
+    return {data, scalar, cols, rows, col_stride, row_stride, epsilon};
+  }
+
+  // Writes (x − shiftⱼ)·scaleⱼ for the given rows into the top of `out`.
+  void pack(RowRange range, const double* shift, const double* scale, double* out,
+            Index out_stride) const;
+
+  // Writes x·scale for the given rows of a one-column view.
+  void read(RowRange range, double* out, double scale = 1) const {
+    const double shift = 0;
+    pack(range, &shift, &scale, out, 0);
+  }
+
+  [[nodiscard]] Matrix gather(const Indices& picked_rows) const;
+};
+
+// "name has −3 at row 7", with the column if there are several.
+std::string describe_value(const ArrayView& values, std::string_view name, Index i, Index j = 0);
+
+// Throws InvalidInput for the first NaN or infinity. It is slow: passes notice such values in
+// their results, and only then call this to name the place.
+void require_finite(const ArrayView& values, std::string_view name);
+
+// Throws InvalidInput unless an optional argument has one row for each row of X.
+void require_rows(const ArrayView& values, std::string_view name, Index rows);
+
+}  // namespace lmfast

@@ -1,0 +1,79 @@
+// A block is a few rows of a design, held in cache, with the three products that every pass is
+// made of: Z·B, Zᵀ·V and Zᵀ·D·Z. Per-row operands have padded(rows) rows, zero in the padding.
+#pragma once
+
+#include "lmfast/base/reduce.hpp"
+#include "lmfast/data/design.hpp"
+
+namespace lmfast {
+
+inline constexpr Index kMaxBlockRows = 512;
+
+// The precision of products within one block. Totals over blocks are always double.
+enum class Precision : std::uint8_t { float64, float32 };
+
+// What a pass does with each block. This decides the sizes of blocks and tasks.
+struct Workload {
+  Index products = 0;  // how many of Z·B and Zᵀ·V
+  Index width = 1;     // the columns of B and V
+  Index grams = 0;
+  Precision precision = Precision::float64;
+  bool needs_panel = false;  // the pass reads panel() itself
+};
+
+class BlockPlan {
+ public:
+  BlockPlan(const Design& design, const Workload& workload);
+
+  [[nodiscard]] Index block_rows() const { return block_rows_; }
+  [[nodiscard]] Partition partition() const;
+
+ private:
+  friend class Block;
+  const Design& design_;
+  Workload workload_;
+  const DenseDesign* in_place_;  // set when products skip the packing
+  Index row_work_;               // multiply-adds per row
+  Index block_rows_;
+};
+
+class Block {
+ public:
+  explicit Block(const BlockPlan& plan);
+
+  // Loads each block of the task in turn and calls visit(RowRange).
+  template <class Visit>
+  void for_each(RowRange task, const Visit& visit) {
+    for_each_block(task, plan_.block_rows_, [&](RowRange rows) {
+      load(rows, {rows.end(), std::min(rows.count, task.end() - rows.end())});
+      visit(rows);
+    });
+  }
+
+  [[nodiscard]] PanelView<double> panel() { return panel_.top(padded(rows_.count)); }
+
+  // Reports multiply-adds done on panel(), which paces the fetching of the next block.
+  void worked(Index work) { ahead_.advance(work); }
+
+  // out = Z·coef
+  void multiply(const ConstMatrixRef& coef, MatrixRef out);
+
+  // out += Zᵀ·values
+  void add_cross(const ConstMatrixRef& values, MatrixRef out);
+
+  // out += Zᵀ·diag(roots)²·Z in the upper triangle; null `roots` are ones. If the workload has just
+  // one Gram product it may overwrite the block, so it must come last.
+  void add_gram(const double* roots, MatrixRef out);
+
+ private:
+  void load(RowRange rows, RowRange next);
+
+  const BlockPlan& plan_;
+  RowRange rows_;
+  Lookahead ahead_;
+  Panel<> panel_;
+  Panel<> scaled_;
+  Panel<float> narrow_;
+};
+
+}  // namespace lmfast

@@ -1,0 +1,48 @@
+#include "lmfast/data/derived_designs.hpp"
+
+#include "lmfast/kernel/products.hpp"
+
+namespace lmfast {
+
+SampledDesign::SampledDesign(const Design& whole, Index rows)
+    : Design(std::min(round_up(rows, kRun), whole.rows()), whole.cols()), whole_(whole) {}
+
+template <class Visit>
+void SampledDesign::for_each_run(RowRange range, const Visit& visit) const {
+  const auto skipped = static_cast<double>(whole_.rows() - rows());
+  const auto runs = static_cast<double>(ceil_div(rows(), kRun));
+  for (Index row = range.first; row < range.end();) {
+    const Index run = row / kRun;
+    const Index count = std::min((run + 1) * kRun, range.end()) - row;
+    const auto gap = static_cast<Index>((static_cast<double>(run) + scatter(run)) / runs * skipped);
+    visit(RowRange{row + gap, count}, row - range.first);
+    row += count;
+  }
+}
+
+void SampledDesign::pack(RowRange range, MatrixRef out) const {
+  // Hardware cannot foresee the jumps, so ask for every run before reading any.
+  for_each_run(range, [&](RowRange run, Index) { whole_.lookahead(run).fetch_all(); });
+  for_each_run(range, [&](RowRange run, Index offset) {
+    whole_.pack(run, out.middleRows(offset, run.count));
+  });
+}
+
+Matrix SampledDesign::gather(const ArrayView& values) const {
+  Matrix sampled(rows(), values.cols);
+  if (values.given()) {
+    for_each_run({0, rows()}, [&](RowRange run, Index offset) { values.read(run, &sampled(offset, 0)); });
+  }
+  return sampled;
+}
+
+void TransformedDesign::pack(RowRange range, MatrixRef out) const {
+  Panel<> source(range.count, source_.cols());
+  Panel<> product(range.count, cols());
+  source_.pack(range, source.top(range.count));
+  Lookahead nothing;
+  kernel::multiply(source.zero_padded(range.count), transform_, product.top(padded(range.count)), nothing);
+  out.topRows(range.count) = product.top(range.count);
+}
+
+}  // namespace lmfast

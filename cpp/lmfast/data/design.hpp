@@ -1,0 +1,68 @@
+// A design is a matrix Z that exists only block by block. Passes read all data through it.
+#pragma once
+
+#include "lmfast/data/standardizer.hpp"
+#include "lmfast/kernel/lookahead.hpp"
+
+namespace lmfast {
+
+class DenseDesign;
+
+class Design {
+ public:
+  Design(Index rows, Index cols) : rows_(rows), cols_(cols) {}
+  Design(const Design&) = delete;
+  Design& operator=(const Design&) = delete;
+  virtual ~Design() = default;
+
+  [[nodiscard]] Index rows() const { return rows_; }
+  [[nodiscard]] Index cols() const { return cols_; }
+
+  // Writes the rows into the top of `out`.
+  virtual void pack(RowRange range, MatrixRef out) const = 0;
+
+  // The memory that packing the rows will read.
+  [[nodiscard]] virtual Lookahead lookahead(RowRange /*range*/) const { return {}; }
+
+  // This design, if its rows are long and contiguous enough to multiply where they lie.
+  [[nodiscard]] virtual const DenseDesign* as_contiguous_rows() const { return nullptr; }
+
+ private:
+  Index rows_;
+  Index cols_;
+};
+
+// An array, with the coordinates to read it in.
+struct Standardized {
+  ArrayView values;
+  Standardizer coordinates;
+
+  static Standardized as_given(const ArrayView& x) { return {x, Standardizer::identity(x.cols)}; }
+  [[nodiscard]] Standardized unshifted() const { return {values, coordinates.unshifted()}; }
+
+  void pack(RowRange range, double* out, Index stride) const {
+    values.pack(range, coordinates.shift.data(), coordinates.scale.data(), out, stride);
+  }
+};
+
+// Z = [1, X, Y]. The ones and the targets Y are optional. It keeps references to X and Y.
+class DenseDesign final : public Design {
+ public:
+  DenseDesign(bool intercept, const Standardized& x, const Standardized* targets = nullptr);
+  DenseDesign(bool intercept, Standardized&& x, const Standardized* targets = nullptr) = delete;
+
+  void pack(RowRange range, MatrixRef out) const override;
+  [[nodiscard]] Lookahead lookahead(RowRange range) const override;
+  [[nodiscard]] const DenseDesign* as_contiguous_rows() const override;
+
+  // For as_contiguous_rows(): out = Z·coef, and out += Zᵀ·values.
+  void multiply_in_place(RowRange range, const double* coef, double* out, Lookahead& ahead) const;
+  void add_cross_in_place(RowRange range, const double* values, double* out, Lookahead& ahead) const;
+
+ private:
+  Index first_x_;
+  const Standardized& x_;
+  const Standardized* targets_;
+};
+
+}  // namespace lmfast

@@ -1,0 +1,26 @@
+// Working coordinates z = (x − shift)·scale, in which every column has a size near 1 and sits near
+// zero. Shifting before any product keeps timestamps from cancelling. The scales are powers of two,
+// so they add no rounding, and they keep squares of huge and tiny values in range.
+#pragma once
+
+#include "lmfast/data/weights.hpp"
+
+namespace lmfast {
+
+struct Standardizer {
+  Vector shift;
+  Vector scale;
+
+  static Standardizer identity(Index cols) { return {Vector::Zero(cols), Vector::Ones(cols)}; }
+
+  // From nine rows. The shift is a median, which outliers do not move and which leaves a constant
+  // column exactly zero. Without `center` it is 0.
+  static Standardizer guess(const ArrayView& x, const Weights& weights, bool center);
+
+  // From every row, for the rare data that defeats the guess.
+  static Standardizer measure(const ArrayView& x, const Weights& weights, bool center);
+
+  [[nodiscard]] Standardizer unshifted() const { return {Vector::Zero(shift.size()), scale}; }
+};
+
+}  // namespace lmfast

@@ -1,0 +1,145 @@
+#include "lmfast/kernel/products.hpp"
+
+#include <algorithm>
+
+namespace lmfast::kernel {
+namespace {
+
+using simd::unroll;
+
+// A tile keeps kTall × kWide sums in registers, beside kWide + 1 operands.
+constexpr int kTall = simd::kRegisters == 32 ? 6 : 4;
+constexpr int kWide = simd::kRegisters == 32 ? 4 : 3;
+
+// Consecutive columns of a column-major matrix.
+template <class T>
+struct Columns {
+  T* data;
+  Index stride;
+
+  T* operator[](Index j) const { return data + (j * stride); }
+  [[nodiscard]] Columns from(Index row, Index col) const { return {(*this)[col] + row, stride}; }
+};
+
+template <class View>
+auto columns_of(View& view) {
+  return Columns<std::remove_pointer_t<decltype(view.data())>>{view.data(), view.outerStride()};
+}
+
+// Calls body.operator()<size>() for a size from 1 to Max that is known only at run time.
+template <int Max, class Body>
+[[gnu::always_inline]] inline void with_size(Index size, const Body& body) {
+  if (Max == 1 || size >= Max) {
+    body.template operator()<Max>();
+  } else if constexpr (Max > 1) {
+    with_size<Max - 1>(size, body);
+  }
+}
+
+// out(i, j) += aᵢ·bⱼ for Tall columns of a and Wide columns of b.
+template <int Tall, int Wide, class T>
+[[gnu::noinline]] void dot_tile(Columns<const T> a, Columns<const T> b, Index rows,
+                                Columns<double> out) {
+  using Packet = simd::PacketOf<T>;
+  Packet sums[Tall][Wide] = {};
+#pragma GCC unroll 2
+  for (Index row = 0; row < rows; row += simd::kLanesOf<T>) {
+    Packet right[Wide];
+    unroll<Wide>([&](int j) { right[j] = simd::load(b[j] + row); });
+    unroll<Tall>([&](int i) {
+      const Packet left = simd::in_register(simd::load(a[i] + row));
+      unroll<Wide>([&](int j) { sums[i][j] = simd::multiply_add(left, right[j], sums[i][j]); });
+    });
+  }
+  unroll<Wide>([&](int j) { unroll<Tall>([&](int i) { out[j][i] += simd::sum(sums[i][j]); }); });
+}
+
+// out += aᵀb, or only the tiles that reach the upper triangle. A band of b stays in the first-level
+// cache while all of a streams past it.
+template <class T>
+void dot_tiles(Columns<const T> a, Index a_cols, Columns<const T> b, Index b_cols, Index rows,
+               bool upper, Columns<double> out, Lookahead& ahead) {
+  constexpr Index kBandBytes = Index{20} * 1024;
+  const Index band = std::max<Index>(1, kBandBytes / (rows * Index{sizeof(T)} * kWide)) * kWide;
+  for (Index first = 0; first < b_cols; first += band) {
+    const Index last = std::min(first + band, b_cols);
+    for (Index i = 0; i < (upper ? last : a_cols); i += kTall) {
+      for (Index j = first; j < last; j += kWide) {
+        const Index wide = std::min<Index>(kWide, last - j);
+        const Index tall = std::min<Index>(kTall, (upper ? j + wide : a_cols) - i);
+        if (tall <= 0) continue;
+        with_size<kTall>(tall, [&]<int Tall>() {
+          with_size<kWide>(wide, [&]<int Wide>() {
+            dot_tile<Tall, Wide>(a.from(0, i), b.from(0, j), rows, out.from(i, j));
+          });
+        });
+        ahead.advance(rows * tall * wide);
+      }
+    }
+  }
+}
+
+// kRowUnit rows of a·b, for Wide columns of b.
+template <int Wide>
+void product_tile(Columns<const double> a, Columns<const double> b, Index depth,
+                  Columns<double> out) {
+  constexpr int kPackets = kRowUnit / simd::kLanes;
+  simd::Packet sums[Wide][kPackets] = {};
+  for (Index k = 0; k < depth; ++k) {
+    simd::Packet right[Wide];
+    unroll<Wide>([&](int j) { right[j] = simd::broadcast(b[j][k]); });
+    unroll<kPackets>([&](int i) {
+      const simd::Packet left = simd::in_register(simd::load(a[k] + (i * simd::kLanes)));
+      unroll<Wide>([&](int j) { sums[j][i] = simd::multiply_add(left, right[j], sums[j][i]); });
+    });
+  }
+  unroll<Wide>([&](int j) {
+    unroll<kPackets>([&](int i) { simd::store(out[j] + (i * simd::kLanes), sums[j][i]); });
+  });
+}
+
+}  // namespace
+
+void multiply(const ConstMatrixRef& a, const ConstMatrixRef& b, MatrixRef out, Lookahead& ahead) {
+  for (Index row = 0; row < a.rows(); row += kRowUnit) {
+    for (Index j = 0; j < b.cols(); j += kWide) {
+      with_size<kWide>(b.cols() - j, [&]<int Wide>() {
+        product_tile<Wide>(columns_of(a).from(row, 0), columns_of(b).from(0, j), a.cols(),
+                           columns_of(out).from(row, j));
+        ahead.advance(kRowUnit * a.cols() * Wide);
+      });
+    }
+  }
+}
+
+void add_cross(const ConstMatrixRef& a, const ConstMatrixRef& b, MatrixRef out, Lookahead& ahead) {
+  dot_tiles(columns_of(a), a.cols(), columns_of(b), b.cols(), a.rows(), false, columns_of(out),
+            ahead);
+}
+
+template <class T>
+void add_gram(const PanelView<T>& a, MatrixRef out, Lookahead& ahead) {
+  dot_tiles(columns_of(a), a.cols(), columns_of(a), a.cols(), a.rows(), true, columns_of(out),
+            ahead);
+}
+
+template <class T>
+void scale_rows(const ConstMatrixRef& a, const double* factors, PanelView<T> out, Lookahead& ahead) {
+  const Index rows = a.rows();
+  for (Index j = 0; j < a.cols(); ++j) {
+    const double* source = columns_of(a)[j];
+    T* target = columns_of(out)[j];
+#pragma GCC unroll 4
+    for (Index row = 0; row < rows; row += simd::kLanes) {
+      simd::store(target + row, simd::load(source + row) * simd::load(factors + row));
+    }
+    ahead.advance(rows);
+  }
+}
+
+template void add_gram(const PanelView<float>&, MatrixRef, Lookahead&);
+template void add_gram(const PanelView<double>&, MatrixRef, Lookahead&);
+template void scale_rows(const ConstMatrixRef&, const double*, PanelView<float>, Lookahead&);
+template void scale_rows(const ConstMatrixRef&, const double*, PanelView<double>, Lookahead&);
+
+}  // namespace lmfast::kernel

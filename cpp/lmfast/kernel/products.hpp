@@ -1,0 +1,22 @@
+// Register-tiled products on panels. Panels have a multiple of kRowUnit rows.
+#pragma once
+
+#include "lmfast/kernel/lookahead.hpp"
+
+namespace lmfast::kernel {
+
+// out = a·b
+void multiply(const ConstMatrixRef& a, const ConstMatrixRef& b, MatrixRef out, Lookahead& ahead);
+
+// out += aᵀb
+void add_cross(const ConstMatrixRef& a, const ConstMatrixRef& b, MatrixRef out, Lookahead& ahead);
+
+// out += aᵀa, in the upper triangle. Some entries below the diagonal are overwritten too.
+template <class T>
+void add_gram(const PanelView<T>& a, MatrixRef out, Lookahead& ahead);
+
+// out = diag(factors)·a, rounded to T. `out` may be `a`.
+template <class T>
+void scale_rows(const ConstMatrixRef& a, const double* factors, PanelView<T> out, Lookahead& ahead);
+
+}  // namespace lmfast::kernel

@@ -1,0 +1,119 @@
+#include "lmfast/linalg/cholesky.hpp"
+
+#include "lmfast/base/reduce.hpp"
+#include "lmfast/kernel/products.hpp"
+
+namespace lmfast {
+namespace {
+
+constexpr Index kBand = 32;  // rows of R finished at a time
+static_assert(kBand % kRowUnit == 0);
+
+using Band = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+
+// Rows `band` of R, from the same rows of A, less what the rows above account for.
+Band schur_band(const Matrix& a, RowRange band) {
+  const Index cols = a.cols() - band.first;
+  Band rows = a.block(band.first, band.first, band.count, cols);
+  if (band.first == 0) return rows;
+  const auto above = a.topRightCorner(band.first, cols);
+  const Partition partition(cols, kBand, static_cast<double>(band.first * band.count));
+  for_each_task(partition, [&](RowRange part) {
+    Matrix product = Matrix::Zero(part.count, band.count);
+    Lookahead nothing;
+    kernel::add_cross(above.middleCols(part.first, part.count), above.leftCols(band.count), product, nothing);
+    rows.middleCols(part.first, part.count) -= product.transpose();
+  });
+  return rows;
+}
+
+// x ← (RᵀR)⁻¹x. Eigen's solver costs more to call than these loops take on a small factor.
+void solve_in_place(const Matrix& r, Vector& x) {
+  for (Index j = 0; j < x.size(); ++j) x[j] = (x[j] - r.col(j).head(j).dot(x.head(j))) / r(j, j);
+  for (Index j = x.size() - 1; j >= 0; --j) {
+    x[j] /= r(j, j);
+    x.head(j) -= x[j] * r.col(j).head(j);
+  }
+}
+
+}  // namespace
+
+Factor cholesky(Matrix a, const Vector& floors) {
+  const Index size = a.cols();
+  Indices kept;
+  kept.reserve(size);
+  for_each_block({0, size}, kBand, [&](RowRange band) {
+    Band rows = schur_band(a, band);
+    for (Index k = 0; k < band.count; ++k) {
+      const Index width = rows.cols() - k;
+      auto row = rows.row(k).tail(width);
+      for (Index i = 0; i < k; ++i) row -= rows(i, k) * rows.row(i).tail(width);
+      if (row[0] > floors[band.first + k]) {
+        row *= 1 / std::sqrt(row[0]);
+        kept.push_back(band.first + k);
+      } else {
+        row.setZero();
+      }
+    }
+    a.block(band.first, band.first, band.count, rows.cols()) = rows;
+  });
+  a.triangularView<Eigen::StrictlyLower>().setZero();
+  if (count_of(kept) < size) a = a(at(kept), at(kept)).eval();
+  return {std::move(kept), std::move(a)};
+}
+
+Factor cholesky(Matrix a) {
+  const Vector floors = kLeastPivot * a.diagonal();
+  return cholesky(std::move(a), floors);
+}
+
+Indices Factor::dropped(Index size) const {
+  if (rank() == size) return {};
+  Indices others = first_indices(size);
+  for (const Index j : kept) others[j] = -1;
+  std::erase(others, -1);
+  return others;
+}
+
+Vector Factor::solve(const Eigen::Ref<const Vector>& b) const {
+  Vector part = b(at(kept));
+  solve_in_place(r, part);
+  Vector x = Vector::Zero(b.size());
+  x(at(kept)) = part;
+  return x;
+}
+
+Matrix Factor::solve_many(const ConstMatrixRef& b) const {
+  Matrix x(b.rows(), b.cols());
+  for_each_task(Partition(b.cols(), 1, static_cast<double>(4 * r.size() + 1)), [&](RowRange part) {
+    for (Index k = part.first; k < part.end(); ++k) x.col(k) = solve(b.col(k));
+  });
+  return x;
+}
+
+Matrix Factor::inverse() const {
+  Matrix x = Matrix::Identity(rank(), rank());
+  for_each_task(Partition(rank(), kBand, static_cast<double>(r.size() + 1)), [&](RowRange part) {
+    r.topLeftCorner(part.end(), part.end())
+        .triangularView<Eigen::Upper>()
+        .solveInPlace(x.block(0, part.first, part.end(), part.count));
+  });
+  return x;
+}
+
+// Power iteration. A nearly dependent direction, the case that matters, dominates at once.
+double Factor::inverse_norm(const Vector& sizes) const {
+  constexpr int kIterations = 2;
+  const auto d = sizes(at(kept)).array();
+  Vector x = Vector::NullaryExpr(rank(), [](Index j) { return scatter(j) - 0.45; });
+  double norm = x.norm();
+  for (int iteration = 0; iteration < kIterations && norm > 0; ++iteration) {
+    x.array() *= d * (1 / norm);
+    solve_in_place(r, x);
+    x.array() *= d;
+    norm = x.norm();
+  }
+  return std::isfinite(norm) ? norm : kInfinity;
+}
+
+}  // namespace lmfast

@@ -1,0 +1,40 @@
+// Triangular factors of symmetric positive semi-definite matrices.
+#pragma once
+
+#include "lmfast/base/types.hpp"
+
+namespace lmfast {
+
+// RᵀR = A[kept, kept]. The other columns depend, or seem to depend, on these.
+struct Factor {
+  Indices kept;
+  Matrix r;
+
+  [[nodiscard]] Index rank() const { return count_of(kept); }
+
+  // The columns below `size` that are not kept.
+  [[nodiscard]] Indices dropped(Index size) const;
+
+  // The solution of A·x = b that is zero outside the kept columns.
+  [[nodiscard]] Vector solve(const Eigen::Ref<const Vector>& b) const;
+  [[nodiscard]] Matrix solve_many(const ConstMatrixRef& b) const;
+
+  // R⁻¹
+  [[nodiscard]] Matrix inverse() const;
+
+  // Estimates ‖D·A⁻¹·D‖₂ for D = diag(sizes), from below. With the norms of the columns as sizes,
+  // this is the condition number that matters: that of the equilibrated matrix.
+  [[nodiscard]] double inverse_norm(const Vector& sizes) const;
+};
+
+// A pivot this small beside its diagonal entry has too few correct digits to use.
+inline constexpr double kLeastPivot = 1e-12;
+
+// Factors the upper triangle of `a`, in order, skipping each column whose pivot is not above its
+// floor. Scaling by powers of two commutes with Cholesky, so `a` need not be equilibrated.
+Factor cholesky(Matrix a, const Vector& floors);
+
+// With floors of kLeastPivot times the diagonal.
+Factor cholesky(Matrix a);
+
+}  // namespace lmfast

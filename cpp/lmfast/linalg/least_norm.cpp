@@ -1,0 +1,50 @@
+#include "lmfast/linalg/least_norm.hpp"
+
+#include "lmfast/base/thread_pool.hpp"
+#include "lmfast/linalg/cholesky.hpp"
+
+namespace lmfast {
+
+Indices NullSpace::involved(Index fixed) const {
+  Indices rows;
+  for (Index i = fixed; i < vectors.rows(); ++i) {
+    if ((vectors.row(i).array() != 0).any()) rows.push_back(i - fixed);
+  }
+  return rows;
+}
+
+void NullSpace::shorten(Matrix& solutions, Index fixed) const {
+  const Index count = vectors.cols();
+  if (count == 0) return;
+  const Index free = vectors.rows() - fixed;
+
+  // In mixed units the vectors can be nearly parallel. Gauss–Jordan elimination on the largest
+  // entry of each makes them a well-conditioned basis, and takes the solutions along.
+  Matrix basis = vectors;
+  Matrix noise = errors;
+  for (Index k = 0; k < count; ++k) {
+    Index pivot = 0;
+    if (basis.col(k).tail(free).cwiseAbs().maxCoeff(&pivot) == 0) continue;
+    pivot += fixed;
+    noise.col(k) /= std::abs(basis(pivot, k));
+    basis.col(k) /= double{basis(pivot, k)};
+    for (Index other = 0; other < count; ++other) {
+      const double multiple = basis(pivot, other);
+      if (other == k || multiple == 0) continue;
+      auto column = basis.col(other).array();
+      auto bound = noise.col(other).array();
+      const Eigen::ArrayXd step = multiple * basis.col(k);
+      bound += std::abs(multiple) * noise.col(k).array();
+      // An entry that cancels to within its error is a zero.
+      column = ((column - step).abs() <= bound.min(1e-4 * step.abs())).select(0.0, column - step);
+    }
+    solutions -= basis.col(k) * solutions.row(pivot).eval();
+    poll_for_cancellation();
+  }
+
+  const auto counted = basis.bottomRows(free);
+  const Matrix projections = counted.transpose() * solutions.bottomRows(free);
+  solutions -= basis * cholesky(counted.transpose() * counted).solve_many(projections);
+}
+
+}  // namespace lmfast

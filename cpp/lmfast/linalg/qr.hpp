@@ -1,0 +1,34 @@
+// Householder QR. Eigen's decompositions are slow to compile, so they live behind this header.
+#pragma once
+
+#include <memory>
+
+#include "lmfast/base/types.hpp"
+
+namespace lmfast {
+
+// Replaces the square triangle R by the triangular factor of R stacked on `rows`.
+void absorb_rows(Matrix& triangle, const ConstMatrixRef& rows);
+
+// A·P = Q·R with column pivoting, for A with no more columns than rows. It decides no rank.
+class PivotedQr {
+ public:
+  explicit PivotedQr(Matrix a);
+
+  [[nodiscard]] Matrix r() const;
+  [[nodiscard]] Indices pivots() const;
+
+  // Q·x, for x with a row for each column of A.
+  [[nodiscard]] Matrix apply_q(const Matrix& x) const;
+
+  // The least-squares solution, for A of full rank.
+  [[nodiscard]] Vector solve(Vector b) const;
+
+ private:
+  void reflect(Index k, MatrixRef x) const;
+
+  struct State;
+  std::shared_ptr<const State> state_;
+};
+
+}  // namespace lmfast

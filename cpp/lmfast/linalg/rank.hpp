@@ -1,0 +1,34 @@
+// The one rule for rank. Each column has a rounding budget dⱼ: the error that storing and
+// factoring it may have left. A direction v counts as null only if ‖Z·v‖ ≤ ‖d ∘ v‖, that is, only
+// if rounding can explain it. The rule depends neither on units nor on the number of rows.
+#pragma once
+
+#include "lmfast/linalg/cholesky.hpp"
+
+namespace lmfast {
+
+// The budget of a column, from its norm as stored and its norm after centring.
+template <class T>
+T rounding_budget(double stored_epsilon, const T& stored_norm, const T& centred_norm) {
+  return (4 * stored_epsilon * stored_norm) + (1000 * kEpsilon * centred_norm);
+}
+
+// Independent columns, and how the others depend on them.
+struct Dependence {
+  Factor factor;
+  Indices dropped;
+  Matrix null;  // one column for each dropped column: 1 there, and 0 at the other dropped ones
+};
+
+// The null vectors that the Gram matrix suggests for the columns that `factor` skipped.
+Dependence suspected_dependence(Factor factor, const Matrix& gram);
+
+// Applies the rule to the data's triangular factor, by QR with column pivoting.
+// The first `fixed` columns (the intercept) are kept as they are.
+Dependence reveal_rank(const Matrix& triangle, const Vector& budgets, Index fixed);
+
+// Zeros the entries of the null vectors that are below their own rounding error, and returns the
+// errors of those that remain. A stray 1e-16 would outweigh real entries in other units.
+Matrix clean_null_vectors(Dependence& dependence, const Vector& budgets);
+
+}  // namespace lmfast

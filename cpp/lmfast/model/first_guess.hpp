@@ -1,0 +1,22 @@
+// Passes are the cost of a fit, so it pays to begin with a good point and a good metric.
+#pragma once
+
+#include "lmfast/model/basis.hpp"
+
+namespace lmfast {
+
+// The Hessian as if the (centred) columns were uncorrelated and every row had the mean curvature.
+Metric diagonal_metric(const Design& design, const Loss& loss, const Ridge& ridge, bool intercept,
+                       bool from_sample);
+
+struct Guess {
+  Vector point;
+  Metric metric;
+};
+
+// Fits a sample of the rows, if there are rows to spare. Its Hessian comes along, unless `metric`
+// already serves.
+std::optional<Guess> fit_sample(const Basis& basis, const Loss& loss, const Vector& start,
+                                const std::optional<Metric>& metric);
+
+}  // namespace lmfast

@@ -1,0 +1,161 @@
+#include "lmfast/model/least_squares.hpp"
+
+#include "lmfast/model/column_space.hpp"
+#include "lmfast/model/row_space.hpp"
+#include "lmfast/pass/residuals.hpp"
+
+namespace lmfast {
+namespace {
+
+constexpr double kPromisedError = 1e-9;
+constexpr double kGramError = 8 * kEpsilon;  // relative error of an entry, with a margin
+constexpr Index kAlwaysRefine = 16384;       // up to this many values, refinement is nearly free
+constexpr int kMostRefinements = 30;
+
+// The solution for the kept columns. Slopes are in working coordinates, but the intercept is that
+// of the unshifted data: refinement has to act on the number that is reported.
+class NormalEquations {
+ public:
+  NormalEquations(Regressors& x, Standardized& y)
+      : x_(x),
+        y_(y),
+        moments_(x.settle_gram(&y)),
+        norms_(moments_.diagonal().head(x.size()).cwiseSqrt()),
+        space_(analyze_columns(DenseDesign(x.intercept(), x.columns()), x.weights(),
+                               moments_.topLeftCorner(x.size(), x.size()), x.ridge(), x.rounding())),
+        coef_(space_.factor.solve_many(moments_.topRightCorner(x.size(), targets()))),
+        sse_(targets()) {
+    needs_refinement_ = x.weights().rows() * x.size() <= kAlwaysRefine || space_.from_qr;
+    for (Index t = 0; t < targets(); ++t) {
+      auto coef = coef_.col(t);
+      const auto cross = moments_.col(x.size() + t);
+      sse_[t] = cross[x.size() + t] - coef.dot(cross.head(x.size())) - penalty(coef);
+      const double size = std::sqrt(cross[x.size() + t]) + norms_.cwiseProduct(coef).norm();
+      if (x.intercept()) {
+        coef[0] += (y.coordinates.shift[t] * y.coordinates.scale[t]) - x.rounding().origin.dot(coef);
+      }
+      needs_refinement_ = needs_refinement_ || !accurate(t, size);
+    }
+  }
+
+  LeastSquaresFit solve() {
+    LeastSquaresFit fit;
+    fit.refinements = needs_refinement_ ? refine() : 0;
+    fit.rank = space_.factor.rank();
+    fit.orthogonal = space_.from_qr || !space_.full_rank();
+    fit.params = std::move(coef_);
+    fit.params.bottomRows(x_.columns().values.cols).array().colwise() *= x_.columns().coordinates.scale.array();
+    fit.sse.resize(targets());
+    fit.r2.resize(targets());
+    for (Index t = 0; t < targets(); ++t) {
+      const double scale = y_.coordinates.scale[t];
+      const double sse = std::max(sse_[t], 0.0);
+      const double total = total_squares(t);
+      fit.params.col(t) /= scale;
+      fit.sse[t] = sse / x_.weights().scale() / scale / scale;
+      fit.r2[t] = total > 0 ? 1 - (sse / total) : 1;
+    }
+    const NullSpace null = null_space_as_given(space_, x_);
+    null.shorten(fit.params, x_.first_slope());
+    fit.aliased = null.involved(x_.first_slope());
+    return fit;
+  }
+
+ private:
+  [[nodiscard]] Index targets() const { return y_.values.cols; }
+
+  [[nodiscard]] double penalty(const Eigen::Ref<const Vector>& coef) const {
+    return x_.ridge().dot(coef.cwiseAbs2());
+  }
+
+  [[nodiscard]] double total_squares(Index target) const {
+    const Index j = x_.size() + target;
+    return moments_(j, j) - (x_.intercept() ? square(moments_(0, j)) / moments_(0, 0) : 0);
+  }
+
+  // Rounding in the Gram matrix A acts like an error of norm `noise` in the equilibrated right-hand
+  // side. That moves any combination c·θ by up to noise·‖A⁻¹c‖, which is at most
+  // noise·√condition / σ of its standard error, and at most noise·condition·‖c‖.
+  [[nodiscard]] bool accurate(Index target, double size) const {
+    const double noise = kGramError * size;
+    if (noise * size > 0.1 * kPromisedError * sse_[target]) return false;  // the SSE has cancelled
+    const double sigma = std::sqrt(sse_[target] / static_cast<double>(x_.weights().positive_rows()));
+    if (noise * std::sqrt(space_.condition) <= kPromisedError * sigma) return true;
+
+    const auto kept = at(space_.factor.kept);
+    Vector errors = noise * space_.condition * norms_(kept).cwiseInverse();
+    if (x_.intercept()) errors[0] += errors.dot(x_.rounding().origin(kept).cwiseAbs());
+    return (errors.array() <= kPromisedError * coef_.col(target)(kept).array().abs()).all();
+  }
+
+  // Newton steps on the exact gradient. Each one multiplies the error by about `contraction`.
+  int refine() {
+    const Standardized x = x_.columns().unshifted();
+    const Standardized y = y_.unshifted();
+    const DenseDesign design(x_.intercept(), x, &y);
+    const Vector& origin = x_.rounding().origin;
+    const double contraction = kGramError * (space_.from_qr ? std::sqrt(space_.condition) : space_.condition);
+    double previous = kInfinity;
+    for (int step = 1;; ++step) {
+      ResidualMoments residual = residual_moments(design, x_.weights(), coef_, origin);
+      double change = 0;
+      for (Index t = 0; t < targets(); ++t) {
+        auto coef = coef_.col(t);
+        auto descent = residual.cross.col(t);
+        descent -= x_.ridge().cwiseProduct(coef);
+        const Vector delta = space_.factor.solve(descent);
+        sse_[t] = residual.squares[t] - delta.dot(descent) -
+                  x_.ridge().dot(delta.cwiseProduct((2 * coef) + delta));
+        coef += delta;
+        if (x_.intercept()) coef[0] -= origin.dot(delta);
+        const double size = std::sqrt(moments_(x_.size() + t, x_.size() + t));
+        if (size > 0) change = std::max(change, norms_.cwiseProduct(delta).norm() / size);
+      }
+      const bool settled = contraction * change < 1e-4 * kEpsilon;
+      if (settled || change > previous / 2 || step == kMostRefinements) return step;
+      previous = change;
+    }
+  }
+
+  const Regressors& x_;
+  const Standardized& y_;
+  Matrix moments_;
+  Vector norms_;
+  ColumnSpace space_;
+  Matrix coef_;
+  Vector sse_;
+  bool needs_refinement_;
+};
+
+LeastSquaresFit fit_tall(const ArrayView& x, const ArrayView& y, const Weights& weights,
+                         const RegressionOptions& options) {
+  Regressors regressors(x, weights, options);
+  Standardized targets{y, Standardizer::guess(y, weights, options.intercept)};
+  return NormalEquations(regressors, targets).solve();
+}
+
+LeastSquaresFit fit_wide(const ArrayView& x, const ArrayView& y, const Weights& weights,
+                         const RegressionOptions& options) {
+  const RowSpace space(x, weights, options.intercept);
+  LeastSquaresFit fit = fit_tall(space.coordinates(), y, weights, options);
+  fit.params = space.expand(fit.params);
+  fit.orthogonal = fit.orthogonal || space.orthogonal();
+  space.describe_rank(options, fit.rank, fit.aliased);
+  return fit;
+}
+
+}  // namespace
+
+LeastSquaresFit fit_least_squares(const ArrayView& x, const ArrayView& y,
+                                  const ArrayView& sample_weight, const RegressionOptions& options) {
+  if (!y.given()) throw InvalidInput("y has no columns");
+  require_rows(y, "y", x.rows);
+  const Weights weights(x.rows, sample_weight);
+  weights.require_positive();
+  LeastSquaresFit fit = is_wide(x) ? fit_wide(x, y, weights, options) : fit_tall(x, y, weights, options);
+  if (!fit.params.allFinite()) throw InvalidInput("the coefficients overflow float64; rescale X or y");
+  fit.n_obs = weights.positive_rows();
+  return fit;
+}
+
+}  // namespace lmfast

@@ -1,0 +1,178 @@
+#include "lmfast/model/likelihood.hpp"
+
+#include "lmfast/model/first_guess.hpp"
+#include "lmfast/model/least_squares.hpp"
+#include "lmfast/model/row_space.hpp"
+#include "lmfast/model/separation.hpp"
+#include "lmfast/pass/gram.hpp"
+#include "lmfast/pass/scores.hpp"
+#include "lmfast/solver/gradient_descent.hpp"
+#include "lmfast/solver/quasi_newton.hpp"
+
+namespace lmfast {
+namespace {
+
+constexpr int kMostIterations = 10000;
+
+LikelihoodFit report(SolverSummary summary, const PenalizedLoss& objective, const Weights& weights) {
+  LikelihoodFit fit;
+  fit.converged = summary.stop == Stop::converged;
+  fit.loss = (summary.history.back() - objective.penalty(summary.point)) / weights.scale();
+  fit.history = std::move(summary.history);
+  for (double& value : fit.history) value /= weights.scale();
+  return fit;
+}
+
+class TallFit {
+ public:
+  TallFit(Regressors& x, const Loss& loss, const LikelihoodOptions& options, bool thorough)
+      : x_(x), loss_(loss), options_(options), basis_(x, thorough),
+        objective_(basis_.design(), loss, basis_.ridge(), x.penalized()) {}
+
+  // Returns nothing if the pass met values that are not finite.
+  std::optional<LikelihoodFit> run(const NullModel& null) {
+    SolverSummary summary = solve(null);
+    if (summary.stop == Stop::not_finite) return std::nullopt;
+    Matrix separation = find_separation(summary);
+    if (separation.size() > 0) summary.stop = Stop::unbounded;
+
+    Matrix params = basis_.to_given(objective_.shaped(summary.point));
+    const Solver solver = summary.hessians > 0 || sampled_hessian_ ? Solver::newton : Solver::lbfgs;
+    LikelihoodFit fit = report(std::move(summary), objective_, x_.weights());
+    fit.params = std::move(params);
+    fit.solver = options_.solver == Solver::automatic ? solver : options_.solver;
+    fit.rank = basis_.rank();
+    fit.aliased = basis_.aliased();
+    fit.separation = std::move(separation);
+    return fit;
+  }
+
+ private:
+  SolverSummary solve(const NullModel& null) {
+    constexpr double kCostlyHessian = 4;
+    Matrix refuge = Matrix::Zero(basis_.design().cols(), loss_.width());
+    if (x_.intercept()) refuge.row(0) = null.intercepts;
+
+    QuasiNewtonOptions settings;
+    settings.tolerance = options_.tolerance;
+    settings.max_iterations = options_.max_iterations.value_or(kMostIterations);
+    settings.refuge = refuge.reshaped();
+    settings.refuge_value = null.loss;
+    const bool automatic = options_.solver == Solver::automatic;
+    if (!automatic) settings.refresh = options_.solver == Solver::newton ? Refresh::always : Refresh::never;
+    if (basis_.nearly_uncorrelated() && (automatic ? objective_.hessian_cost() > kCostlyHessian : options_.solver == Solver::lbfgs)) {
+      settings.metric = diagonal_metric(basis_.design(), loss_, basis_.ridge(), x_.intercept(), basis_.sampled());
+    }
+
+    Vector start = settings.refuge;
+    if (options_.start.size() > 0) {
+      start = basis_.from_given(options_.start).reshaped();
+    } else if (automatic && !options_.max_iterations) {
+      if (std::optional<Guess> guess = fit_sample(basis_, loss_, start, settings.metric)) {
+        sampled_hessian_ = !settings.metric;
+        start = std::move(guess->point);
+        settings.metric = std::move(guess->metric);
+      }
+    }
+    return minimize(objective_, std::move(start), settings);
+  }
+
+  // If the estimate cannot be shown to exist and the data are not separated either, a far-out row
+  // has made the objective look flat too early. Newton's method then goes on to the limit.
+  Matrix find_separation(SolverSummary& summary) {
+    for (const bool polished : {false, true}) {
+      if (summary.stop == Stop::unbounded) return basis_.to_given(objective_.shaped(summary.point));
+      if (summary.stop == Stop::iteration_limit) break;
+      if (estimate_exists(basis_, loss_, summary)) break;
+      const Matrix params = objective_.shaped(summary.evaluated_point);
+      const Matrix direction = separating_direction(basis_, x_.rounding(), loss_, params);
+      if (direction.size() > 0) return x_.to_given(direction);
+      if (!polished) polish(summary);
+    }
+    return {};
+  }
+
+  void polish(SolverSummary& summary) {
+    QuasiNewtonOptions settings;
+    settings.refresh = Refresh::always;
+    settings.tolerance = 0;
+    settings.max_iterations = options_.max_iterations.value_or(kMostIterations) + 1 - static_cast<int>(summary.history.size());
+    SolverSummary more = minimize(objective_, summary.point, settings);
+    if (more.stop == Stop::stalled) more.stop = summary.stop;
+    more.history.insert(more.history.begin(), summary.history.begin(), summary.history.end() - 1);
+    summary = std::move(more);
+  }
+
+  const Regressors& x_;
+  const Loss& loss_;
+  const LikelihoodOptions& options_;
+  Basis basis_;
+  PenalizedLoss objective_;
+  bool sampled_hessian_ = false;
+};
+
+LikelihoodFit fit_columns(const ArrayView& x, const Loss& loss, const NullModel& null, const LikelihoodOptions& options) {
+  Regressors regressors(x, loss.weights(), options);
+  for (const bool thorough : {false, true}) {
+    if (auto fit = TallFit(regressors, loss, options, thorough).run(null)) return std::move(*fit);
+  }
+  throw InvalidInput("the likelihood overflows float64; check start and offset");
+}
+
+LikelihoodFit fit_rows(const ArrayView& x, const Loss& loss, const NullModel& null, LikelihoodOptions options) {
+  const RowSpace space(x, loss.weights(), options.intercept);
+  if (options.start.size() > 0) {
+    const Standardized given = Standardized::as_given(x);
+    const Matrix start_scores = scores(DenseDesign(options.intercept, given), options.start);
+    options.start = fit_least_squares(space.coordinates(), ArrayView::of(start_scores), loss.weights().values(), {options.intercept}).params;
+  }
+  LikelihoodFit fit = fit_columns(space.coordinates(), loss, null, options);
+  fit.params = space.expand(fit.params);
+  if (fit.separation.size() > 0) fit.separation = space.expand(fit.separation);
+  space.describe_rank(options, fit.rank, fit.aliased);
+  return fit;
+}
+
+// The passes run in working coordinates, for accuracy; the steps are those of the given ones.
+LikelihoodFit fit_by_descent(const ArrayView& x, const Loss& loss, const LikelihoodOptions& options) {
+  const Weights& weights = loss.weights();
+  const Vector nothing = Vector::Zero(x.rows);
+  const LeastSquaresFit columns = fit_least_squares(x, ArrayView::of(nothing), weights.values(), options);
+
+  const Regressors regressors(x, weights, options);
+  const DenseDesign design(options.intercept, regressors.columns());
+  const Ridge ridge{regressors.ridge(), {}};
+  PenalizedLoss objective(design, loss, ridge, regressors.penalized());
+  const double rate = options.learning_rate ? *options.learning_rate / weights.scale() : [&] {
+    // The Hessian's trace bounds its norm, so this rate always descends.
+    const Standardized given = Standardized::as_given(x);
+    const double trace = column_moments(DenseDesign(options.intercept, given), weights).col(1).sum();
+    return 1 / ((trace * (loss.width() > 1 ? 0.5 : 0.25)) + (options.l2 * weights.scale()));
+  }();
+  const auto step_for = [&](const Vector& gradient) -> Vector {
+    return regressors.to_working(-rate * regressors.gradient_as_given(objective.shaped(gradient))).reshaped();
+  };
+  const Matrix start = options.start.size() > 0 ? options.start : Matrix::Zero(design.cols(), loss.width());
+  SolverSummary summary = descend(objective, regressors.to_working(start).reshaped(), step_for,
+                                  diagonal_metric(design, loss, ridge, options.intercept, false),
+                                  options.tolerance, options.max_iterations.value_or(kMostIterations));
+  if (summary.stop == Stop::not_finite) throw InvalidInput("gradient descent diverged; lower learning_rate");
+
+  Matrix params = regressors.to_given(objective.shaped(summary.point));
+  LikelihoodFit fit = report(std::move(summary), objective, weights);
+  fit.params = std::move(params);
+  fit.solver = Solver::gradient_descent;
+  fit.rank = columns.rank;
+  fit.aliased = columns.aliased;
+  return fit;
+}
+
+}  // namespace
+
+LikelihoodFit maximize_likelihood(const ArrayView& x, const Loss& loss, const NullModel& null,
+                                  const LikelihoodOptions& options) {
+  if (options.solver == Solver::gradient_descent) return fit_by_descent(x, loss, options);
+  return is_wide(x) ? fit_rows(x, loss, null, options) : fit_columns(x, loss, null, options);
+}
+
+}  // namespace lmfast

@@ -1,0 +1,40 @@
+// Maximum likelihood and MAP for any loss: choose coordinates, a start and a solver, then make sure
+// that the estimate exists.
+#pragma once
+
+#include "lmfast/loss/loss.hpp"
+#include "lmfast/model/regressors.hpp"
+
+namespace lmfast {
+
+enum class Solver : std::uint8_t { automatic, newton, lbfgs, gradient_descent };
+
+struct LikelihoodOptions : RegressionOptions {
+  Solver solver = Solver::automatic;
+  double tolerance = 1e-8;
+  std::optional<int> max_iterations;
+  std::optional<double> learning_rate;
+  Matrix start;  // shaped like the parameters, or empty
+};
+
+struct LikelihoodFit {
+  Matrix params;                // a column for each score, the intercept first
+  std::vector<double> history;  // of the objective
+  double loss = 0;              // without the penalty
+  bool converged = false;
+  Solver solver = Solver::newton;
+  Index rank = 0;
+  Indices aliased;
+  Matrix separation;  // a direction of parameters that misclassifies no row; empty if there is none
+};
+
+// The best fit with no slopes.
+struct NullModel {
+  Eigen::RowVectorXd intercepts;
+  double loss = kInfinity;  // in the loss's own units of weight
+};
+
+LikelihoodFit maximize_likelihood(const ArrayView& x, const Loss& loss, const NullModel& null,
+                                  const LikelihoodOptions& options);
+
+}  // namespace lmfast

@@ -1,0 +1,93 @@
+#include "lmfast/model/logistic.hpp"
+
+#include "lmfast/loss/logistic.hpp"
+#include "lmfast/model/separation.hpp"
+
+namespace lmfast {
+namespace {
+
+// −Σ share·log(share) over the two outcomes.
+double entropy(double events, double others) {
+  if (events == 0 || others == 0) return 0;
+  return ((events * std::log1p(others / events)) + (others * std::log1p(events / others))) / (events + others);
+}
+
+// Successes out of trials are a share of events, with the trials as a weight.
+struct GroupedOutcomes {
+  GroupedOutcomes(const BinomialData& data, const Weights& given) : share(data.y.rows), weight(data.y.rows) {
+    const Weights checked(data.y.rows, data.trials, "trials");
+    if (checked.positive_rows() == 0) throw InvalidInput("trials is zero for every row");
+    for (Index i = 0; i < share.size(); ++i) {
+      const double successes = data.y(i);
+      const double trials = data.trials(i);
+      if (!(successes >= 0 && successes <= trials)) {
+        throw InvalidInput(describe_value(data.y, "y", i) + "; it must lie between 0 and trials");
+      }
+      share[i] = trials > 0 ? successes / trials : 0;
+      weight[i] = given[i] / given.scale() * trials;
+      saturated_loss += weight[i] * entropy(successes, trials - successes);
+    }
+  }
+
+  Vector share;
+  Vector weight;
+  double saturated_loss = 0;
+};
+
+NullModel fit_null(const LogisticLoss& loss, const ArrayView& offset, bool intercept) {
+  const Vector& classes = loss.class_weights();
+  const double log_odds = intercept ? std::log(classes[1] / classes[0]) : 0;
+  NullModel null{Eigen::RowVectorXd::Constant(1, log_odds),
+                 classes.sum() * (intercept ? entropy(classes[1], classes[0]) : std::numbers::ln2)};
+  if (!offset.given()) return null;
+
+  // Starting from the mean offset keeps a large common part of it from saturating every row.
+  const Weights& weights = loss.weights();
+  double mean = 0;
+  for (Index i = 0; i < offset.rows; ++i) mean += weights[i] / weights.total() * offset(i);
+  if (!std::isfinite(mean)) require_finite(offset, "offset");
+  const Matrix no_columns(offset.rows, 0);
+  if (!intercept) {
+    const Standardized nothing = Standardized::as_given(ArrayView::of(no_columns));
+    const DenseDesign ones(true, nothing);
+    return {null.intercepts, derivatives(ones, loss, null.intercepts).totals.loss};
+  }
+  const LikelihoodFit fit = maximize_likelihood(ArrayView::of(no_columns), loss, {null.intercepts.array() - mean}, {});
+  return {fit.params, fit.loss * weights.scale()};
+}
+
+LogisticFit fit_shares(const ArrayView& x, const ArrayView& y, const Weights& weights, const ArrayView& offset,
+                       double saturated_loss, const LikelihoodOptions& options) {
+  weights.require_positive();
+  const LogisticLoss loss(y, weights, offset);
+  if (loss.class_weights().minCoeff() == 0) {
+    throw InvalidInput("y has only one class among the rows of positive weight; two are needed");
+  }
+  const NullModel null = fit_null(loss, offset, options.intercept);
+  LogisticFit fit{maximize_likelihood(x, loss, null, options)};
+  fit.deviance = std::max(0.0, 2 * (fit.loss - saturated_loss));
+  fit.null_deviance = std::max(0.0, 2 * ((null.loss / weights.scale()) - saturated_loss));
+  fit.n_obs = weights.positive_rows();
+  if (fit.separation.size() > 0) {
+    const Vector side = Vector::NullaryExpr(x.rows, [&](Index i) {
+      return weights[i] > 0 ? std::floor(y(i)) - std::floor(1 - y(i)) : std::nan("");
+    });
+    fit.separating_columns = separating_columns(x, options.intercept, side, fit.separation.bottomRows(x.cols));
+  }
+  return fit;
+}
+
+}  // namespace
+
+LogisticFit fit_logistic(const ArrayView& x, const BinomialData& data, const LikelihoodOptions& options) {
+  require_rows(data.y, "y", x.rows);
+  require_rows(data.offset, "offset", x.rows);
+  const Weights weights(x.rows, data.sample_weight);
+  if (!data.trials.given()) return fit_shares(x, data.y, weights, data.offset, 0, options);
+  weights.require_positive();
+  const GroupedOutcomes grouped(data, weights);
+  return fit_shares(x, ArrayView::of(grouped.share), Weights(x.rows, ArrayView::of(grouped.weight)), data.offset,
+                    grouped.saturated_loss, options);
+}
+
+}  // namespace lmfast

@@ -1,0 +1,68 @@
+#include "lmfast/model/penalized_loss.hpp"
+
+#include "lmfast/linalg/cholesky.hpp"
+
+namespace lmfast {
+
+// Single precision halves the cost of a Hessian, where there is enough of it to matter.
+PenalizedLoss::PenalizedLoss(const Design& design, const Loss& loss, const Ridge& ridge, bool bounded)
+    : design_(design), loss_(loss), ridge_(ridge), bounded_(bounded),
+      precision_(design.cols() >= 8 && design.rows() >= 1000 ? Precision::float32 : Precision::float64) {}
+
+double PenalizedLoss::penalty(const Vector& point) const {
+  return point.dot(ridge_.times(shaped(point)).reshaped()) / 2;
+}
+
+Evaluation PenalizedLoss::evaluate(const Vector& point, bool with_hessian) {
+  Derivatives at = derivatives(design_, loss_, shaped(point), with_hessian ? std::optional(precision_) : std::nullopt);
+  const Matrix pull = ridge_.times(shaped(point));
+  Evaluation result{.value = at.totals.loss + (point.dot(pull.reshaped()) / 2),
+                    .gradient = (at.gradient + pull).reshaped(),
+                    .hessian = std::nullopt,
+                    .curvature = at.totals.curvature,
+                    .unbounded = !bounded_ && at.totals.least_margin > 0,
+                    // See separation.hpp. The true bound is 4; metrics are only roughly Hessians.
+                    .existence_bound = bounded_ ? kInfinity : 0.04 * at.totals.least_miss};
+  if (!with_hessian || !result.finite()) return result;
+
+  ridge_.add_to(at.hessian, 1);
+  result.hessian = factor(std::move(at.hessian), point, result.gradient);
+  if (result.hessian) return result;
+  precision_ = Precision::float64;
+  return evaluate(point, true);
+}
+
+// Returns nothing if single precision was not enough.
+std::optional<Metric> PenalizedLoss::factor(Matrix hessian, const Vector& point, const Vector& gradient) const {
+  Vector diagonal = hessian.diagonal();
+  Factor factor = cholesky(hessian);
+  const bool singular = factor.rank() < point.size();
+  double error = 0;
+  if (precision_ == Precision::float32) {
+    error = 1e-7 * factor.inverse_norm(diagonal.cwiseSqrt());
+    if (singular || !(error < 0.02) || diagonal.minCoeff() < 1e-25) return std::nullopt;
+  }
+
+  // Where probabilities have saturated, curvature vanishes and Newton's step is wild. Damping in
+  // proportion to the gradient bounds each coordinate's step, and fades at the optimum.
+  const auto reach = 10 * (1 + point.array().abs());
+  if (singular || !(factor.solve(gradient).array().abs() <= reach).all()) {
+    hessian.diagonal().array() += (gradient.array().abs() / reach) + (10 * kLeastPivot * diagonal.array());
+    factor = cholesky(std::move(hessian));
+    error = 1;
+  }
+  return Metric{[factor = std::move(factor)](const Vector& v) { return factor.solve(v); }, std::move(diagonal), error};
+}
+
+// In multiply-adds. A plain pass is bound by memory, and every pass has a fixed cost.
+double PenalizedLoss::hessian_cost() const {
+  const auto rows = static_cast<double>(design_.rows());
+  const auto cols = static_cast<double>(design_.cols());
+  const auto width = static_cast<double>(loss_.width());
+  const double gram = (precision_ == Precision::float32 ? 0.28 : 0.55) * cols * (cols + 12);
+  const double plain = (cols * std::max(8.0, 4 + (2 * width))) + (100 * width);
+  const double factoring = std::pow(cols * width, 3) / 2;
+  return ((rows * gram * static_cast<double>(loss_.grams())) + factoring) / ((rows * plain) + 3e4);
+}
+
+}  // namespace lmfast

@@ -1,0 +1,50 @@
+// The objective of every likelihood model: a loss over a design, plus a ridge.
+#pragma once
+
+#include "lmfast/pass/derivatives.hpp"
+#include "lmfast/solver/objective.hpp"
+
+namespace lmfast {
+
+// The penalty ½·θᵀAθ, for A = diag(diagonal) + dense. `dense` is usually empty.
+struct Ridge {
+  Vector diagonal;
+  Matrix dense;
+
+  [[nodiscard]] Matrix times(const ConstMatrixRef& params) const {
+    Matrix product = diagonal.asDiagonal() * params;
+    if (dense.size() > 0) product += dense * params;
+    return product;
+  }
+
+  void add_to(MatrixRef hessian, double factor) const {
+    hessian.diagonal() += factor * diagonal;
+    if (dense.size() > 0) hessian += factor * dense;
+  }
+};
+
+class PenalizedLoss final : public Objective {
+ public:
+  // Unless `bounded`, a point that classifies every row rightly is reported as unbounded.
+  PenalizedLoss(const Design& design, const Loss& loss, const Ridge& ridge, bool bounded);
+
+  Evaluation evaluate(const Vector& point, bool with_hessian) override;
+  [[nodiscard]] double hessian_cost() const override;
+  [[nodiscard]] double penalty(const Vector& point) const;
+
+  // The point as a matrix, with a column for each score.
+  [[nodiscard]] Eigen::Map<const Matrix> shaped(const Vector& point) const {
+    return {point.data(), design_.cols(), loss_.width()};
+  }
+
+ private:
+  [[nodiscard]] std::optional<Metric> factor(Matrix hessian, const Vector& point, const Vector& gradient) const;
+
+  const Design& design_;
+  const Loss& loss_;
+  const Ridge& ridge_;
+  bool bounded_;
+  Precision precision_;
+};
+
+}  // namespace lmfast

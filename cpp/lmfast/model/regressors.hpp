@@ -1,0 +1,62 @@
+// The right-hand side that all regressions share: X, the intercept, the weights and the ridge,
+// with the working coordinates that a fit runs in. Parameters list the intercept first.
+#pragma once
+
+#include <optional>
+
+#include "lmfast/data/design.hpp"
+
+namespace lmfast {
+
+struct RegressionOptions {
+  bool intercept = true;
+  double l2 = 0;
+};
+
+// What rounding the stored values of a design carry.
+struct Rounding {
+  double epsilon = kEpsilon;
+  Vector origin;            // working value + origin = stored value · scale
+  Index exact_columns = 0;  // leading columns that carry none
+};
+
+class Regressors {
+ public:
+  Regressors(const ArrayView& x, const Weights& weights, const RegressionOptions& options);
+
+  [[nodiscard]] const Standardized& columns() const { return x_; }
+  [[nodiscard]] const Weights& weights() const { return weights_; }
+  [[nodiscard]] bool intercept() const { return options_.intercept; }
+  [[nodiscard]] bool penalized() const { return options_.l2 > 0; }
+  [[nodiscard]] Index first_slope() const { return Index{options_.intercept}; }
+  [[nodiscard]] Index size() const { return first_slope() + x_.values.cols; }
+
+  // By parameter, in working coordinates.
+  [[nodiscard]] const Vector& ridge() const { return ridge_; }
+  [[nodiscard]] const Rounding& rounding() const { return rounding_; }
+  [[nodiscard]] Vector scales() const;
+
+  // Parameters with the same scores, from working coordinates to the given units and back.
+  [[nodiscard]] Matrix to_given(Matrix params) const;
+  [[nodiscard]] Matrix to_working(Matrix params) const;
+  [[nodiscard]] Matrix gradient_as_given(const Matrix& gradient) const;
+
+  // Their Gram matrix with the ridge added, and with the targets as last columns if there are any.
+  // If it shows that the coordinates were guessed badly, they are measured and it is taken again.
+  // Throws InvalidInput for values that are not finite.
+  Matrix settle_gram(Standardized* targets = nullptr);
+
+ private:
+  void adopt(Standardizer coordinates);
+
+  Standardized x_;
+  const Weights& weights_;
+  RegressionOptions options_;
+  Vector ridge_;
+  Rounding rounding_;
+};
+
+// Whether a Gram matrix is in range and, if it starts with the ones, has lost little to centring.
+bool well_standardized(const Matrix& gram, bool intercept);
+
+}  // namespace lmfast

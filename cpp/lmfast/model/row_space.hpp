@@ -1,0 +1,49 @@
+// More columns than rows. The least-norm and the ridge coefficients of any regression lie in the
+// span of the (centred) rows. With an orthonormal basis Q of that span, β = Q·γ has ‖β‖ = ‖γ‖, so
+// the fit is the same one on the n × r coordinates X·Q. Nothing p × p is formed.
+#pragma once
+
+#include "lmfast/linalg/qr.hpp"
+#include "lmfast/linalg/rank.hpp"
+#include "lmfast/model/regressors.hpp"
+
+namespace lmfast {
+
+// A small p × p matrix costs nothing, and the column route is the more exact.
+inline bool is_wide(const ArrayView& x) { return x.cols > x.rows && x.cols > 128; }
+
+class RowSpace {
+ public:
+  // Rows of weight zero are left out of the span.
+  RowSpace(const ArrayView& x, const Weights& weights, bool intercept);
+
+  [[nodiscard]] ArrayView coordinates() const { return ArrayView::of(coordinates_); }
+  [[nodiscard]] bool orthogonal() const { return unit_free_.has_value(); }
+
+  // From the parameters of a fit on coordinates() to those for X.
+  [[nodiscard]] Matrix expand(const Matrix& params) const;
+
+  // From the rank of a fit on coordinates() to the rank and the aliased columns of X.
+  void describe_rank(const RegressionOptions& options, Index& rank, Indices& aliased) const;
+
+ private:
+  class Observations;
+
+  [[nodiscard]] Observations observations(bool unit_free) const;
+  bool try_cholesky(const Matrix& kernel, const Indices& basis);
+  void factor_graded(const Dependence& dependence);
+
+  Standardized transposed_;
+  bool intercept_;
+  Indices live_;  // rows of positive weight
+  double scale_;  // keeps the squares of X in range
+  Matrix coordinates_;
+
+  // Q = A[:, kept]·R⁻¹ for the observations A, or else it is held by graded_.
+  Factor factor_;
+  std::optional<Factor> unit_free_;  // of A with each feature in units of its rounding
+  std::optional<PivotedQr> graded_;
+  Indices graded_order_;
+};
+
+}  // namespace lmfast

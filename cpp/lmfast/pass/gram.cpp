@@ -1,0 +1,97 @@
+#include "lmfast/pass/gram.hpp"
+
+#include "lmfast/linalg/qr.hpp"
+
+namespace lmfast {
+
+Matrix gram(const Design& design, const Weights& weights, Precision precision) {
+  const BlockPlan plan(design, {.grams = 1, .precision = precision});
+  const bool scaled = !weights.uniform() || precision == Precision::float32;
+  Matrix total = reduce(plan.partition(), [&](RowRange task) {
+    Matrix sum = Matrix::Zero(design.cols(), design.cols());
+    Panel<> roots(plan.block_rows(), scaled ? 1 : 0);
+    Block block(plan);
+    block.for_each(task, [&](RowRange rows) {
+      if (scaled) weights.read_roots(rows, roots.col(0));
+      block.add_gram(scaled ? roots.col(0) : nullptr, sum);
+    });
+    return sum;
+  });
+  symmetrize(total);
+  return total;
+}
+
+Matrix column_moments(const Design& design, const Weights& weights) {
+  const BlockPlan plan(design, {.products = 2, .needs_panel = true});
+  return reduce(plan.partition(), [&](RowRange task) {
+    Matrix sum = Matrix::Zero(design.cols(), 2);
+    Vector weight(plan.block_rows());
+    Block block(plan);
+    block.for_each(task, [&](RowRange rows) {
+      weights.read(rows, weight.data());
+      const auto w = weight.head(padded(rows.count));
+      block.add_cross(w, sum.col(0));
+      block.panel() = block.panel().cwiseAbs2();
+      block.add_cross(w, sum.col(1));
+    });
+    return sum;
+  });
+}
+
+// Blocks merge into tasks and tasks into the total, so rounding grows as the fourth root of n.
+Matrix triangular_factor(const Design& design, const Weights& weights) {
+  const BlockPlan plan(design, {.grams = 1});
+  const auto summarize = [&](RowRange task) {
+    Matrix triangle = Matrix::Zero(design.cols(), design.cols());
+    Vector roots(plan.block_rows());
+    Block block(plan);
+    block.for_each(task, [&](RowRange rows) {
+      weights.read_roots(rows, roots.data());
+      auto panel = block.panel().topRows(rows.count);
+      panel.array().colwise() *= roots.head(rows.count).array();
+      absorb_rows(triangle, panel);
+      poll_for_cancellation();
+    });
+    return triangle;
+  };
+  return reduce(plan.partition(), summarize, absorb_rows);
+}
+
+Images images(const Design& design, const Weights& weights, const Matrix& directions) {
+  const Index width = directions.cols();
+  const BlockPlan plan(design, {.products = 2, .width = width});
+  return reduce(plan.partition(), [&](RowRange task) {
+    Images sum{Matrix::Zero(design.cols(), width), Vector::Zero(width)};
+    Panel<> image(plan.block_rows(), width);
+    Eigen::ArrayXd weight(plan.block_rows());
+    Block block(plan);
+    block.for_each(task, [&](RowRange rows) {
+      auto e = image.top(padded(rows.count));
+      block.multiply(directions, e);
+      weights.read(rows, weight.data());
+      const auto w = weight.head(e.rows());
+      for (Index k = 0; k < width; ++k) {
+        sum.squares[k] += (w * e.col(k).array() * e.col(k).array()).sum();
+        e.col(k).array() *= w;
+      }
+      block.add_cross(e, sum.cross);
+    });
+    return sum;
+  });
+}
+
+Matrix cross(const Design& design, const Matrix& values) {
+  const BlockPlan plan(design, {.products = 1, .width = values.cols()});
+  return reduce(plan.partition(), [&](RowRange task) {
+    Matrix sum = Matrix::Zero(design.cols(), values.cols());
+    Panel<> part(plan.block_rows(), values.cols());
+    Block block(plan);
+    block.for_each(task, [&](RowRange rows) {
+      part.top(rows.count) = values.middleRows(rows.first, rows.count);
+      block.add_cross(part.zero_padded(rows.count), sum);
+    });
+    return sum;
+  });
+}
+
+}  // namespace lmfast

@@ -1,0 +1,37 @@
+// Passes that summarise a weighted design by its second moments.
+#pragma once
+
+#include "lmfast/data/block.hpp"
+
+namespace lmfast {
+
+// Copies the upper triangle onto the lower.
+inline void symmetrize(MatrixRef a) { a.triangularView<Eigen::StrictlyLower>() = a.transpose(); }
+
+// ZᵀWZ
+Matrix gram(const Design& design, const Weights& weights, Precision precision = Precision::float64);
+
+// The columns Zᵀ·W·1 and diag(ZᵀWZ).
+Matrix column_moments(const Design& design, const Weights& weights);
+
+// The triangle R of a QR factorisation of √W·Z. RᵀR is the Gram matrix, but R keeps the small
+// singular values that the Gram matrix has lost.
+Matrix triangular_factor(const Design& design, const Weights& weights);
+
+// For E = Z·V, formed row by row so that a small E keeps its digits.
+struct Images {
+  Matrix cross;     // ZᵀWE
+  Vector squares;   // the diagonal of EᵀWE
+
+  void operator+=(const Images& other) {
+    cross += other.cross;
+    squares += other.squares;
+  }
+};
+
+Images images(const Design& design, const Weights& weights, const Matrix& directions);
+
+// ZᵀV
+Matrix cross(const Design& design, const Matrix& values);
+
+}  // namespace lmfast

@@ -1,0 +1,96 @@
+#include "lmfast/pass/residuals.hpp"
+
+#include "lmfast/base/double_double.hpp"
+
+namespace lmfast {
+namespace {
+
+using simd::kLanes;
+using simd::Packet;
+
+constexpr int kChains = 2;  // independent sums, to hide the latency of each
+
+struct ExactSums {
+  std::vector<DoubleDouble<double>> cross;  // column-major
+  Vector squares;
+
+  void operator+=(const ExactSums& other) {
+    for (std::size_t i = 0; i < cross.size(); ++i) cross[i] += other.cross[i];
+    squares += other.squares;
+  }
+};
+
+// Writes w·(y − z·coef) as high and low parts, and returns Σ w·(y − z·coef)².
+double weighted_residuals(const PanelView<double>& panel, const double* y,
+                          const Eigen::Ref<const Vector>& coef, const double* weight, double* high,
+                          double* low) {
+  Packet squares{};
+  for (Index first = 0; first < panel.rows(); first += kChains * kLanes) {
+    DoubleDouble<Packet> sums[kChains];
+    simd::unroll<kChains>([&](int c) { sums[c].high = simd::load(y + first + (c * kLanes)); });
+    for (Index j = 0; j < coef.size(); ++j) {
+      const Packet factor = simd::broadcast(-coef[j]);
+      simd::unroll<kChains>([&](int c) {
+        sums[c] += exact_product(simd::load(&panel.coeffRef(first + (c * kLanes), j)), factor);
+      });
+    }
+    simd::unroll<kChains>([&](int c) {
+      const Index row = first + (c * kLanes);
+      const DoubleDouble<Packet> residual = sums[c].normalized();
+      const DoubleDouble<Packet> weighted = residual * simd::load(weight + row);
+      squares = simd::multiply_add(weighted.high, residual.high, squares);
+      simd::store(high + row, weighted.high);
+      simd::store(low + row, weighted.low);
+    });
+  }
+  return simd::sum(squares);
+}
+
+DoubleDouble<double> exact_dot(const double* z, const double* high, const double* low, Index rows) {
+  DoubleDouble<Packet> sum;
+  for (Index row = 0; row < rows; row += kLanes) {
+    sum += DoubleDouble<Packet>{simd::load(high + row), simd::load(low + row)} * simd::load(z + row);
+  }
+  DoubleDouble<double> total;
+  simd::unroll<kLanes>([&](int lane) { total += {sum.high[lane], sum.low[lane]}; });
+  return total;
+}
+
+}  // namespace
+
+ResidualMoments residual_moments(const Design& design, const Weights& weights, const Matrix& coef,
+                                 const Vector& origin) {
+  const Index size = coef.rows();
+  const Index targets = coef.cols();
+  // An exact product and sum costs about as much as eight plain ones.
+  const BlockPlan plan(design, {.products = 16, .width = targets, .needs_panel = true});
+  ExactSums sums = reduce(plan.partition(), [&](RowRange task) {
+    ExactSums sum{std::vector<DoubleDouble<double>>(size * targets), Vector::Zero(targets)};
+    Panel<> scratch(plan.block_rows(), 3);
+    double* weight = scratch.col(0);
+    double* high = scratch.col(1);
+    double* low = scratch.col(2);
+    Block block(plan);
+    block.for_each(task, [&](RowRange rows) {
+      weights.read(rows, weight);
+      const PanelView<double> panel = block.panel();
+      for (Index t = 0; t < targets; ++t) {
+        sum.squares[t] += weighted_residuals(panel, panel.col(size + t).data(), coef.col(t), weight, high, low);
+        for (Index j = 0; j < size; ++j) {
+          sum.cross[j + (t * size)] += exact_dot(panel.col(j).data(), high, low, panel.rows());
+          block.worked(16 * panel.rows());
+        }
+      }
+    });
+    return sum;
+  });
+
+  Matrix cross = Matrix::NullaryExpr(size, targets, [&](Index j, Index t) {
+    DoubleDouble<double> moment = sums.cross[j + (t * size)];
+    moment += sums.cross[t * size].normalized() * -origin[j];
+    return moment.rounded();
+  });
+  return {std::move(cross), std::move(sums.squares)};
+}
+
+}  // namespace lmfast

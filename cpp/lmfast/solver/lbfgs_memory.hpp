@@ -1,0 +1,49 @@
+// Corrects a metric by what recent steps revealed of the true curvature (limited-memory BFGS).
+#pragma once
+
+#include "lmfast/solver/objective.hpp"
+
+namespace lmfast {
+
+class LbfgsMemory {
+ public:
+  void clear() { pairs_.clear(); }
+
+  void remember(Vector step, Vector gradient_change, const Metric& metric) {
+    constexpr std::size_t kPairs = 30;
+    const double curvature = step.dot(gradient_change);
+    if (!(curvature > 0)) return;
+    scale_ = curvature / gradient_change.dot(metric.solve(gradient_change));
+    if (pairs_.size() == kPairs) pairs_.erase(pairs_.begin());
+    pairs_.push_back({std::move(step), std::move(gradient_change), curvature});
+  }
+
+  // −H⁻¹·gradient, by the two-loop recursion.
+  Vector direction(const Vector& gradient, const Metric& metric) {
+    Vector v = -gradient;
+    for (auto pair = pairs_.rbegin(); pair != pairs_.rend(); ++pair) {
+      pair->share = pair->step.dot(v) / pair->curvature;
+      v -= pair->share * pair->gradient_change;
+    }
+    v = metric.solve(v);
+    // A metric that is wrong is usually wrong in size too; one that is nearly right is left alone.
+    if (!pairs_.empty() && metric.error > 0.1) v *= scale_;
+    for (const Pair& pair : pairs_) {
+      v += (pair.share - (pair.gradient_change.dot(v) / pair.curvature)) * pair.step;
+    }
+    return v;
+  }
+
+ private:
+  struct Pair {
+    Vector step;
+    Vector gradient_change;
+    double curvature;
+    double share = 0;
+  };
+
+  std::vector<Pair> pairs_;
+  double scale_ = 1;
+};
+
+}  // namespace lmfast

@@ -1,0 +1,65 @@
+// All that a solver knows of a problem. It sees these summaries and never a row.
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "lmfast/base/types.hpp"
+
+namespace lmfast {
+
+// A positive definite stand-in M for the Hessian.
+struct Metric {
+  std::function<Vector(const Vector&)> solve;  // M⁻¹·v
+  Vector diagonal;
+  double error = 1;  // about how far it is from the Hessian, relative to it
+};
+
+struct Evaluation {
+  double value = 0;
+  Vector gradient;
+  std::optional<Metric> hessian;
+  double curvature = 0;    // the total over rows; it turns a decrement into a change of score
+  bool unbounded = false;  // the value falls for ever along this point's own direction
+  // A squared Newton decrement below this proves that a minimiser exists.
+  double existence_bound = 0;
+
+  [[nodiscard]] bool finite() const { return std::isfinite(value) && gradient.allFinite(); }
+};
+
+class Objective {
+ public:
+  Objective() = default;
+  Objective(const Objective&) = delete;
+  Objective& operator=(const Objective&) = delete;
+  virtual ~Objective() = default;
+
+  virtual Evaluation evaluate(const Vector& point, bool with_hessian) = 0;
+
+  // What a Hessian adds to an evaluation, in evaluations without one.
+  [[nodiscard]] virtual double hessian_cost() const = 0;
+};
+
+enum class Stop : std::uint8_t { converged, iteration_limit, stalled, unbounded, not_finite };
+
+struct SolverSummary {
+  Stop stop = Stop::iteration_limit;
+  Vector point;
+  std::vector<double> history;  // the value at the start and after each iteration
+
+  // The last point that was evaluated. A converged fit takes one more, unevaluated step from it.
+  Vector evaluated_point;
+  Evaluation evaluation;
+  double decrement_squared = kInfinity;
+  int hessians = 0;
+};
+
+// The size of a step in standardised units: the root-mean-square change of score that it makes, or
+// that any one coordinate of it would make alone. No scale of columns or weights affects it.
+inline double step_size(const Vector& step, double decrement_squared, const Metric& metric, double curvature) {
+  const double alone = metric.diagonal.cwiseProduct(step.cwiseAbs2()).lpNorm<Eigen::Infinity>();
+  const double change = std::max(decrement_squared, alone);
+  return change > 0 ? std::sqrt(change / curvature) : 0;
+}
+
+}  // namespace lmfast

@@ -1,0 +1,152 @@
+#include "lmfast/solver/quasi_newton.hpp"
+
+#include "lmfast/base/thread_pool.hpp"
+#include "lmfast/solver/lbfgs_memory.hpp"
+#include "lmfast/solver/line_search.hpp"
+
+namespace lmfast {
+namespace {
+
+// Watches the Newton decrement fall, to predict what the next step will leave.
+class Progress {
+ public:
+  // `age` counts the steps taken with this metric; `fresh` says it is this point's Hessian.
+  void observe(double decrement, double size, const Vector& step, const Metric& metric, int age, bool fresh) {
+    const double ratio = decrement_ > 0 ? decrement / decrement_ : 0;
+    if (fresh) {
+      const double quadratic = std::max({3 * size, step.lpNorm<Eigen::Infinity>(), metric.error});
+      expected_ = std::min(size, 0.2);
+      cautious_ = was_fresh_ ? std::max(quadratic, square(ratio)) : quadratic;
+    } else if (age == 0) {
+      expected_ = std::min(metric.error, 0.2);
+      cautious_ = 1;
+    } else {
+      expected_ = age == 1 ? ratio : std::sqrt(ratio * ratio_);
+      cautious_ = age == 1 ? 2 * ratio : std::max(ratio, ratio_);
+    }
+    stagnant_ = decrement < least_decrement_ ? 0 : stagnant_ + 1;
+    least_decrement_ = std::min(least_decrement_, decrement);
+    decrement_ = decrement;
+    size_ = size;
+    ratio_ = ratio;
+    was_fresh_ = fresh;
+  }
+
+  // Whether the proposed step will end within the tolerance, or rounding allows no more.
+  [[nodiscard]] bool finishing(double tolerance) const {
+    const double rate = std::min(cautious_, 0.97);
+    return size_ * rate / (1 - rate) <= tolerance || size_ < 1e-14 || (size_ < 1e-9 && stagnant_ > 8);
+  }
+
+  // Compares the passes left at the present rate with those left after a new Hessian, whose rate
+  // is about its distance from the optimum.
+  [[nodiscard]] bool hessian_pays(double cost, double tolerance) const {
+    const double rate = std::clamp(expected_, 1e-10, 0.98);
+    const double next_size = std::min(size_ * rate, 1.0);
+    const auto passes_at = [&](double r) { return std::ceil(std::log(std::max(tolerance, 1e-14) / next_size) / std::log(r)); };
+    return cost + passes_at(std::min(2 * next_size, 0.2)) < passes_at(rate);
+  }
+
+  [[nodiscard]] double size() const { return size_; }
+
+ private:
+  double decrement_ = 0;
+  double least_decrement_ = kInfinity;
+  double size_ = kInfinity;
+  double ratio_ = 0;
+  double expected_ = 1;  // the error after the step over the error before it
+  double cautious_ = 1;
+  int stagnant_ = 0;
+  bool was_fresh_ = false;
+};
+
+class QuasiNewton {
+ public:
+  QuasiNewton(Objective& objective, const QuasiNewtonOptions& options)
+      : objective_(objective), options_(options), metric_(options.metric.value_or(Metric{})) {}
+
+  SolverSummary run(Vector start) {
+    move_to(start, objective_.evaluate(start, !options_.metric));
+    if (options_.max_iterations > 0 && std::isfinite(options_.refuge_value) &&
+        !(here().value <= 2 * options_.refuge_value)) {
+      move_to(options_.refuge, objective_.evaluate(options_.refuge, !options_.metric));
+    }
+    std::optional<Stop> stop;
+    while (!(stop = iterate())) poll_for_cancellation();
+    summary_.stop = *stop;
+    if (*stop != Stop::converged) summary_.point = summary_.evaluated_point;
+    return std::move(summary_);
+  }
+
+ private:
+  [[nodiscard]] const Evaluation& here() const { return summary_.evaluation; }
+
+  std::optional<Stop> iterate() {
+    if (!here().finite()) return Stop::not_finite;
+    if (here().unbounded) return Stop::unbounded;
+    if (std::ssize(summary_.history) > options_.max_iterations) return Stop::iteration_limit;
+
+    const Vector direction = memory_.direction(here().gradient, metric_);
+    const double decrement_squared = std::max(0.0, -here().gradient.dot(direction));
+    summary_.decrement_squared = decrement_squared;
+    progress_.observe(std::sqrt(decrement_squared), step_size(direction, decrement_squared, metric_, here().curvature),
+                      direction, metric_, age_, fresh_);
+    if (getenv("TRACE")) fprintf(stderr, "f %.10g size %.3g fresh %d err %.2g cost %.2g\n", here().value, progress_.size(), fresh_, metric_.error, objective_.hessian_cost());
+    if (progress_.finishing(options_.tolerance)) {
+      summary_.point = summary_.evaluated_point + direction;
+      summary_.history.push_back(here().value - (decrement_squared / 2));  // exact to rounding
+      return Stop::converged;
+    }
+
+    std::optional<Step> step = line_search(objective_, summary_.evaluated_point, here(), direction, wants_hessian());
+    if (!step && fresh_) return Stop::stalled;
+    if (!step) {
+      move_to(summary_.evaluated_point, objective_.evaluate(summary_.evaluated_point, true));
+      return std::nullopt;
+    }
+    const Vector point = summary_.evaluated_point + step->change;
+    if (!step->evaluation.hessian) {
+      // Curvature changes with the scores, so the metric ages by the distance travelled.
+      metric_.error += progress_.size();
+      memory_.remember(std::move(step->change), step->evaluation.gradient - here().gradient, metric_);
+    }
+    ++age_;
+    move_to(point, std::move(step->evaluation));
+    return std::nullopt;
+  }
+
+  [[nodiscard]] bool wants_hessian() const {
+    if (options_.refresh != Refresh::when_it_pays) return options_.refresh == Refresh::always;
+    return progress_.hessian_pays(objective_.hessian_cost(), options_.tolerance);
+  }
+
+  void move_to(const Vector& point, Evaluation evaluation) {
+    fresh_ = evaluation.hessian.has_value();
+    if (evaluation.hessian) {
+      metric_ = std::move(*evaluation.hessian);
+      memory_.clear();
+      age_ = 0;
+      ++summary_.hessians;
+    }
+    summary_.history.push_back(evaluation.value);
+    summary_.evaluated_point = point;
+    summary_.evaluation = std::move(evaluation);
+  }
+
+  Objective& objective_;
+  const QuasiNewtonOptions& options_;
+  Metric metric_;
+  LbfgsMemory memory_;
+  Progress progress_;
+  SolverSummary summary_;
+  int age_ = 0;
+  bool fresh_ = false;
+};
+
+}  // namespace
+
+SolverSummary minimize(Objective& objective, Vector start, const QuasiNewtonOptions& options) {
+  return QuasiNewton(objective, options).run(std::move(start));
+}
+
+}  // namespace lmfast

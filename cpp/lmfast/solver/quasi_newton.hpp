@@ -1,0 +1,24 @@
+// Newton's method and L-BFGS are one loop. Each step solves with the latest Hessian, corrected by
+// BFGS for the steps since; they differ only in how often a new Hessian is taken.
+#pragma once
+
+#include "lmfast/solver/objective.hpp"
+
+namespace lmfast {
+
+enum class Refresh : std::uint8_t { always, never, when_it_pays };
+
+struct QuasiNewtonOptions {
+  Refresh refresh = Refresh::when_it_pays;
+  double tolerance = 1e-8;  // on the error that remains, as a step_size()
+  int max_iterations = 10000;
+  // Stands in for the first Hessian.
+  std::optional<Metric> metric;
+  // A safe point and its value. The first step goes there if the start is far worse.
+  Vector refuge;
+  double refuge_value = kInfinity;
+};
+
+SolverSummary minimize(Objective& objective, Vector start, const QuasiNewtonOptions& options);
+
+}  // namespace lmfast

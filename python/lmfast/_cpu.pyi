@@ -1,0 +1,1 @@
+supported: list[str]

@@ -1,0 +1,32 @@
+"""What a fit raises or warns of, beyond bad input."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+
+class ConvergenceWarning(UserWarning):
+    """A fit stopped before it reached the optimum."""
+
+
+class SeparationError(ValueError):
+    """The classes can be told apart without error, so no finite estimate exists.
+
+    Attributes:
+        columns: The columns that separate them: indices, or names if X had names.
+        classes: The classes that are separated.
+    """
+
+    def __init__(self, columns: Sequence[Hashable], classes: Sequence[Any]) -> None:
+        super().__init__(columns, classes)
+        self.columns = list(columns)
+        self.classes = list(classes)
+
+    def __str__(self) -> str:
+        shown = ", ".join(map(repr, self.columns[:10]))
+        more = f" and {len(self.columns) - 10} more" if len(self.columns) > 10 else ""
+        return (
+            f"classes {self.classes} are separated by column{'s' * (len(self.columns) != 1)} "
+            f"{shown}{more}: the likelihood keeps rising as coefficients grow, so no finite "
+            "estimate exists. Add a penalty (l2=1.0), remove or merge those columns, or pass "
+            "on_separation='stop' for the last iterate."
+        )

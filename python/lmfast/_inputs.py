@@ -1,0 +1,136 @@
+"""Turns what users pass into arrays and numbers that the core reads.
+
+Values are checked in the core, inside its passes. Only types and dimensions are checked here.
+"""
+
+import math
+import numbers
+from collections.abc import Hashable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Names: TypeAlias = tuple[Hashable, ...]
+
+_READ_IN_PLACE = frozenset(map(np.dtype, ["float64", "float32", "int64", "uint8", "bool"]))
+
+
+def as_array(values: Any, name: str) -> NDArray[Any]:
+    """`np.asarray`, refusing what that would silently misread."""
+    if type(values) is np.ndarray:
+        return values
+    if np.ma.isMaskedArray(values):
+        raise TypeError(f"{name} is a masked array; drop or fill its masked values first")
+    if hasattr(values, "tocsr"):
+        raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray()")
+    try:
+        return np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"{name} is not rectangular: {error}") from None
+
+
+def as_numbers(values: Any, name: str) -> NDArray[Any]:
+    """An array that the core can read, which is `values` itself where possible."""
+    array = as_array(values, name)
+    if array.dtype in _READ_IN_PLACE:
+        return array
+    kind = array.dtype.kind
+    if kind == "O":
+        _require_real_objects(array, name)
+    elif kind not in "fiu":
+        held = {"c": "complex numbers", "M": "dates", "m": "durations", "V": "records"}
+        raise TypeError(f"{name} holds {held.get(kind, 'text')}; it must hold real numbers")
+    return array.astype(np.float32 if kind == "f" and array.itemsize <= 4 else np.float64)
+
+
+def _require_real_objects(array: NDArray[Any], name: str) -> None:
+    def is_real(kind: type) -> bool:
+        exact = issubclass(kind, numbers.Number) and not issubclass(kind, numbers.Complex)
+        return exact or issubclass(kind, numbers.Real | np.bool_)
+
+    if array.ndim == 0:
+        raise TypeError(f"{name} must be an array, not {type(array.item()).__name__}")
+    if not all(map(is_real, set(map(type, array.flat)))):
+        index, value = next(item for item in np.ndenumerate(array) if not is_real(type(item[1])))
+        place = ", column ".join(map(str, index))
+        raise TypeError(f"{name} has {value!r} at row {place}; it must hold real numbers")
+
+
+def as_matrix(values: Any, name: str) -> NDArray[Any]:
+    """Rows by columns; a one-dimensional array stands for one column."""
+    if type(values) is not np.ndarray or values.dtype not in _READ_IN_PLACE:
+        values = as_numbers(values, name)
+    if not 0 < values.ndim < 3:
+        raise ValueError(f"{name} must have one or two dimensions, but has shape {values.shape}")
+    return values  # type: ignore[no-any-return]
+
+
+def width(matrix: NDArray[Any]) -> int:
+    """The number of columns of what `as_matrix` returned."""
+    return int(matrix.shape[1]) if matrix.ndim == 2 else 1
+
+
+def one_column(array: NDArray[Any], name: str) -> NDArray[Any]:
+    if array.ndim == 1:
+        return array
+    if array.shape[1:] != (1,):
+        raise ValueError(f"{name} must have one value for each row, but has shape {array.shape}")
+    return array[:, 0]
+
+
+def as_vector(values: Any, name: str) -> NDArray[Any]:
+    return one_column(as_numbers(values, name), name)
+
+
+def optional_vector(values: Any, name: str) -> NDArray[Any] | None:
+    return None if values is None else as_vector(values, name)
+
+
+def column_names(table: Any) -> Names | None:
+    """The column labels of a data frame."""
+    labels = getattr(table, "column_names", None) or getattr(table, "columns", None)
+    return None if labels is None else tuple(labels)
+
+
+def require_same_index(table: Any, **others: Any) -> None:
+    """Refuses pandas objects whose rows would be paired differently by label and by position."""
+    labelled = [(name, item) for name, item in {"X": table, **others}.items() if hasattr(item, "iloc")]
+    for name, item in labelled[1:]:
+        first_name, first = labelled[0]
+        if len(item) == len(first) and not item.index.equals(first.index):
+            raise ValueError(f"the index of {name} differs from that of {first_name}; align them, or pass arrays")
+
+
+def as_nonnegative(value: Any, name: str) -> float:
+    if type(value) is not float and not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    if not 0 <= (number := float(value)) < math.inf:
+        raise ValueError(f"{name} must be finite and not negative, but is {value}")
+    return number
+
+
+def as_count(value: Any, name: str, *, least: int) -> int:
+    if not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    if int(value) < least:
+        raise ValueError(f"{name} must be at least {least}, but is {value}")
+    return min(int(value), 2**30)
+
+
+def require_choice(value: Any, name: str, choices: tuple[Any, ...]) -> None:
+    if isinstance(value, np.ndarray) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+def check_common(X: Any, y: Any, sample_weight: Any, fit_intercept: Any, cov: Any) -> Names | None:
+    """Checks the arguments that every regression takes, and returns the names of X's columns."""
+    if fit_intercept is not True and not isinstance(fit_intercept, bool | np.bool_):
+        raise TypeError(f"fit_intercept must be True or False, not {fit_intercept!r}")
+    if cov is not None:
+        raise ValueError(f"cov must be None, not {cov!r}")
+    if type(X) is np.ndarray and sample_weight is None:
+        return None
+    require_same_index(X, y=y, sample_weight=sample_weight)
+    return column_names(X)

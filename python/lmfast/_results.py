@@ -1,0 +1,113 @@
+"""What the results of all fits share."""
+
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lmfast._inputs import Floats, Names, as_matrix, column_names, optional_vector, width
+from lmfast._runtime import native, threads
+
+FORMAT = 1
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """An immutable result that holds no training data."""
+
+    _shown: ClassVar[tuple[str, ...]] = ()
+
+    _names: Names | None
+
+    @classmethod
+    def _of(cls, **values: Any) -> Self:
+        """Like the constructor, which for a frozen class takes a fifth of a small fit's time."""
+        fit = object.__new__(cls)
+        object.__setattr__(fit, "__dict__", values)
+        return fit
+
+    @property
+    def n_columns(self) -> int:
+        """The number of columns of X."""
+        raise NotImplementedError
+
+    @property
+    def names(self) -> Names:
+        """The columns' names: a frame's own, or else x0, x1, …"""
+        return self._names or tuple(f"x{j}" for j in range(self.n_columns))
+
+    def _matrix(self, X: Any) -> NDArray[Any]:
+        """New rows, with their columns in the order of the fit."""
+        if self._names and (given := column_names(X)) and given != self._names:
+            if missing := [name for name in self._names if name not in given]:
+                raise ValueError(f"X lacks the columns {missing}")
+            X = X.select(list(self._names)) if hasattr(type(X), "select") else X[list(self._names)]
+        matrix = as_matrix(X, "X")
+        if width(matrix) != self.n_columns:
+            hint = "; pass one row as [row]" if matrix.ndim == 1 else ""
+            raise ValueError(f"X has {width(matrix)} columns, but the fit has {self.n_columns}{hint}")
+        return matrix
+
+    def __repr__(self) -> str:
+        with np.printoptions(precision=6, threshold=8, linewidth=10**6):
+            shown = ", ".join(f"{name}={getattr(self, name)!s}" for name in self._shown)
+        return f"{type(self).__name__}({shown})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"format": FORMAT} | {f.name: getattr(self, f.name) for f in fields(self)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["format"] > FORMAT:
+            raise ValueError(f"this model has format {state['format']}; upgrade lmfast to open it")
+        for field in fields(self):
+            if isinstance(value := state[field.name], np.ndarray):
+                value.flags.writeable = False
+            object.__setattr__(self, field.name, value)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RegressionFit(Fit):
+    """A fit whose scores are linear in X.
+
+    Attributes:
+        params: The intercept, if one was fitted, and then `coef`.
+        fit_intercept: Whether there is an intercept.
+        rank: The number of independent parameters, counting the intercept.
+        aliased: The columns that take part in a linear dependency: indices, or a frame's names.
+        solver: The method that produced the fit.
+        n_obs: The number of rows with a positive weight.
+    """
+
+    params: Floats
+    fit_intercept: bool
+    rank: int
+    _aliased: tuple[int, ...]
+    solver: str
+    n_obs: int
+
+    @property
+    def n_columns(self) -> int:
+        return int(self.params.shape[-1]) - self.fit_intercept
+
+    @property
+    def coef(self) -> Floats:
+        """One coefficient for each column; a row of them for each target if there are several."""
+        return self.params[..., int(self.fit_intercept) :]
+
+    @property
+    def intercept(self) -> float | Floats:
+        """The intercept, or 0 if none was fitted."""
+        values = self.params[..., 0] if self.fit_intercept else np.zeros(self.params.shape[:-1])
+        return values if values.ndim else float(values)
+
+    @property
+    def aliased(self) -> list[Any]:
+        return named(self._aliased, self._names)
+
+    def _predict(self, X: ArrayLike, link: str, offset: ArrayLike | None = None) -> Floats:
+        return native.predict(self._matrix(X), self.params, optional_vector(offset, "offset"), link, threads())
+
+
+def named(columns: tuple[int, ...], names: Names | None) -> list[Any]:
+    return [names[j] for j in columns] if names else list(columns)

@@ -1,0 +1,94 @@
+"""Independent answers to test against, and data to test on."""
+
+from fractions import Fraction
+
+import mpmath
+import numpy as np
+from scipy.optimize import linprog
+from scipy.special import expit
+
+mpmath.mp.dps = 80
+
+
+def with_ones(X):
+    return np.column_stack([np.ones(len(X)), X])
+
+
+def messy(rng, rows, cols):
+    """Correlated columns in mixed units, off centre, and scores of deviation 2."""
+    X = rng.standard_normal((rows, cols))
+    for j in range(1, cols):
+        X[:, j] = 0.9 * X[:, j - 1] + 0.44 * X[:, j]
+    scores = X @ rng.standard_normal(cols)
+    X = (X + rng.uniform(-3, 3, cols)) * 10 ** rng.uniform(-2, 3, cols)
+    return X, 2 * scores / scores.std()
+
+
+def coin(rng, scores):
+    return (rng.random(len(scores)) < expit(scores)).astype(float)
+
+
+def _integers(values):
+    """Floats as Python integers over one common denominator."""
+    ratios = [float(value).as_integer_ratio() for value in values]
+    common = max(denominator for _, denominator in ratios)
+    return np.array([n * (common // d) for n, d in ratios], object), common
+
+
+def exact_ols(X, y, weights=None, l2=0, intercept=True):
+    """The normal equations of the stored values, formed exactly and solved to 80 digits.
+
+    A tiny l2 gives the solution of least norm.
+    """
+    Z = with_ones(X) if intercept else np.reshape(X, (len(X), -1))
+    columns = [_integers(column) for column in (*Z.T, y)]
+    w, w_unit = _integers(np.ones(len(Z)) if weights is None else weights)
+    size = Z.shape[1]
+    with mpmath.workdps(400):
+        moments = mpmath.matrix(size, size + 1)
+        for i, (left, left_unit) in enumerate(columns[:size]):
+            weighted = left * w
+            for j, (right, right_unit) in enumerate(columns):
+                value = Fraction(weighted @ right, left_unit * right_unit * w_unit)
+                moments[i, j] = mpmath.mpf(value.numerator) / value.denominator
+            moments[i, i] += l2 * (i >= intercept)
+        return np.array([float(v) for v in mpmath.lu_solve(moments[:, :size], moments[:, size])])
+
+
+def numpy_logistic(X, y, weights=None, l2=0.0, offset=0.0):
+    """Damped Newton on standardised columns. Returns the intercept and the slopes."""
+    X = np.asarray(X, float)
+    w = np.ones(len(y)) if weights is None else weights
+    mean, scale = X.mean(axis=0), X.std(axis=0)
+    Z = with_ones((X - mean) / scale)
+    ridge = np.r_[0, l2 / scale**2]
+
+    def objective(beta):
+        z = Z @ beta + offset
+        return w @ (np.logaddexp(0, z) - y * z) + ridge @ beta**2 / 2
+
+    beta = np.zeros(Z.shape[1])
+    for _ in range(200):
+        p = expit(Z @ beta + offset)
+        hessian = Z.T @ (Z * (w * p * (1 - p))[:, None]) + np.diag(ridge)
+        step = np.linalg.solve(hessian, Z.T @ (w * (y - p)) - ridge * beta)
+        while objective(beta + step) > objective(beta) * (1 + 1e-12):
+            step /= 2
+        beta += step
+        if np.abs(step).max() < 1e-11:
+            return np.r_[beta[0] - beta[1:] @ (mean / scale), beta[1:] / scale]
+    raise AssertionError("the reference did not converge")
+
+
+def standardized_error(params, right, X):
+    """The largest error among the slopes per deviation, and in the score at the mean row."""
+    error = params - right
+    X = np.asarray(X, float)
+    return max(abs(error[0] + error[1:] @ X.mean(axis=0)), *np.abs(error[1:] * X.std(axis=0)))
+
+
+def separated(signed_rows):
+    """Whether some direction gives no row a negative margin, and some row a positive one."""
+    rows, ones = np.asarray(signed_rows, float), np.ones(len(signed_rows))
+    best = linprog(-ones @ rows, -rows, 0 * ones, bounds=(-1, 1))
+    return -best.fun > 1e-7

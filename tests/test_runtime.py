@@ -1,0 +1,107 @@
+"""Threads, processes, memory, and the result objects."""
+
+import multiprocessing
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+import tracemalloc
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from oracles import coin, messy
+
+import lmfast
+
+
+@pytest.fixture
+def data(rng):
+    X, scores = messy(rng, 40_000, 8)
+    return X, coin(rng, scores)
+
+
+def run_python(code, **environment):
+    return subprocess.run([sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True)
+
+
+def test_fits_from_many_threads_at_once(data):
+    with ThreadPoolExecutor(6) as pool:
+        fits = list(pool.map(lambda _: lmfast.logistic(*data, n_threads=3), range(24)))
+    assert len({fit.params.tobytes() for fit in fits}) == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_fit_after_fork(data):
+    before = lmfast.logistic(*data, n_threads=2)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        after = pool.apply_async(lmfast.logistic, data, {"n_threads": 2}).get(timeout=60)
+    assert_array_equal(after.params, before.params)
+
+
+def test_ctrl_c_ends_a_fit(data):
+    threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        lmfast.logistic(*data, solver="gd", max_iter=10**9, tol=0)
+    assert lmfast.logistic(*data).converged
+
+
+@pytest.mark.parametrize(
+    ("ours", "openmp", "expected"), [("3", "5", "3"), ("", "5,2", "5"), ("", "", "1")]
+)
+@pytest.mark.skipif(sys.platform != "linux", reason="sets the CPU affinity")
+def test_default_thread_count(ours, openmp, expected):
+    code = """import os, lmfast
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+print(lmfast.get_num_threads()); lmfast.set_num_threads(7); print(lmfast.get_num_threads())"""
+    assert run_python(code, LMFAST_NUM_THREADS=ours, OMP_NUM_THREADS=openmp).stdout.split() == [expected, "7"]
+
+
+def test_choice_of_instruction_set():
+    code = "import lmfast; print(lmfast.build_info()['isa'])"
+    assert run_python(code).stdout.strip() == (os.environ.get("LMFAST_ISA") or lmfast._cpu.supported[0])
+    assert "LMFAST_ISA is 'mmx'" in run_python(code, LMFAST_ISA="mmx").stderr
+
+
+def test_only_numpy_is_imported():
+    code = "import lmfast, sys; print(sorted({'numpy', 'scipy', 'pandas'} & set(sys.modules)))"
+    assert run_python(code).stdout.strip() == "['numpy']"
+
+
+def test_more_than_two_billion_values_in_a_view(rng):
+    base = rng.integers(-3, 4, 2**19 + 2**8 + 2**12).astype(float)
+    X = np.lib.stride_tricks.sliding_window_view(base, 2**12)
+    coef = np.eye(1, 2**12, 2**12 - 1)[0]
+    loss, _ = lmfast.kernels.logistic_loss_grad(X, np.zeros(len(X)), coef)
+    assert X.size > 2**31
+    assert loss == pytest.approx(np.logaddexp(0, X[:, -1]).sum(), rel=1e-12)
+
+
+@pytest.mark.parametrize("model", [lmfast.ols, lmfast.logistic])
+def test_results_are_small_and_immutable(model, data):
+    X = data[0].astype(np.float32)[::2, ::2]
+    tracemalloc.start()
+    fit = model(X, data[1][::2])
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < X.nbytes / 10
+    alive = weakref.ref(X)
+    del X
+    assert alive() is None
+    for result in (fit, pickle.loads(pickle.dumps(fit))):
+        assert_array_equal(result.params, fit.params)
+        assert repr(result).startswith(f"{type(fit).__name__}(intercept=")
+        with pytest.raises(AttributeError):
+            result.rank = 0
+        with pytest.raises(ValueError, match="read-only"):
+            result.coef[0] = 0
+
+
+def test_newer_stored_format_is_refused():
+    fit = lmfast.ols([1, 2, 3], [2, 3, 5])
+    with pytest.raises(ValueError, match="upgrade lmfast"):
+        fit.__setstate__(fit.__getstate__() | {"format": 99})
