@@ -63,15 +63,17 @@ def numpy_logistic(X, y, weights=None, l2=0.0, offset=0.0):
     Z = with_ones((X - mean) / scale)
     ridge = np.r_[0, l2 / scale**2]
 
+    side = 2 * np.asarray(y, float) - 1
+
     def objective(beta):
         z = Z @ beta + offset
-        return w @ (np.logaddexp(0, z) - y * z) + ridge @ beta**2 / 2
+        return w @ np.logaddexp(0, -side * z) + ridge @ beta**2 / 2
 
     beta = np.zeros(Z.shape[1])
     for _ in range(200):
-        p = expit(Z @ beta + offset)
-        hessian = Z.T @ (Z * (w * p * (1 - p))[:, None]) + np.diag(ridge)
-        step = np.linalg.solve(hessian, Z.T @ (w * (y - p)) - ridge * beta)
+        miss = expit(-side * (Z @ beta + offset))
+        hessian = Z.T @ (Z * (w * miss * (1 - miss))[:, None]) + np.diag(ridge)
+        step = np.linalg.solve(hessian, Z.T @ (w * side * miss) - ridge * beta)
         while objective(beta + step) > objective(beta) * (1 + 1e-12):
             step /= 2
         beta += step

@@ -38,7 +38,7 @@ def test_rows_that_defeat_a_sample(rng, kind):
         for j in range(3):
             X[5000 * j : 5000 * j + 12, j] = 10.0 ** (6 * j - 6)
     if kind == "heavy tails":
-        X[:, 0] = rng.standard_cauchy(len(X))
+        X[:, 0] = rng.standard_t(2, len(X))
         scores += X[:, 0]
     y = coin(rng, scores - 8 * (kind == "rare events"))
     if kind == "clustered":

@@ -17,6 +17,13 @@ using Indices = std::vector<Index>;
 using MatrixRef = Eigen::Ref<Matrix>;
 using ConstMatrixRef = Eigen::Ref<const Matrix>;
 
+// Every row or column, as a subscript. Eigen 5 moved it.
+#if EIGEN_VERSION_AT_LEAST(5, 0, 0)
+static const auto& kAll = Eigen::placeholders::all;
+#else
+static const auto& kAll = Eigen::all;
+#endif
+
 inline constexpr double kEpsilon = std::numeric_limits<double>::epsilon();
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 

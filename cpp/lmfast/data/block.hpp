@@ -32,7 +32,7 @@ class BlockPlan {
   friend class Block;
   const Design& design_;
   Workload workload_;
-  const DenseDesign* in_place_;  // set when products skip the packing
+  const Standardized* in_place_;  // set when products skip the packing
   Index row_work_;               // multiply-adds per row
   Index block_rows_;
 };
@@ -66,6 +66,8 @@ class Block {
   void add_gram(const double* roots, MatrixRef out);
 
  private:
+  [[nodiscard]] Index cols() const { return plan_.design_.cols(); }
+  [[nodiscard]] bool narrow() const { return plan_.workload_.precision == Precision::float32; }
   void load(RowRange rows, RowRange next);
 
   const BlockPlan& plan_;

@@ -6,7 +6,18 @@
 
 namespace lmfast {
 
-class DenseDesign;
+// An array, with the coordinates to read it in.
+struct Standardized {
+  ArrayView values;
+  Standardizer coordinates;
+
+  static Standardized as_given(const ArrayView& x) { return {x, Standardizer::identity(x.cols)}; }
+  [[nodiscard]] Standardized unshifted() const { return {values, coordinates.unshifted()}; }
+
+  void pack(RowRange range, double* out, Index stride) const {
+    values.pack(range, coordinates.shift.data(), coordinates.scale.data(), out, stride);
+  }
+};
 
 class Design {
  public:
@@ -24,25 +35,12 @@ class Design {
   // The memory that packing the rows will read.
   [[nodiscard]] virtual Lookahead lookahead(RowRange /*range*/) const { return {}; }
 
-  // This design, if its rows are long and contiguous enough to multiply where they lie.
-  [[nodiscard]] virtual const DenseDesign* as_contiguous_rows() const { return nullptr; }
+  // The array that this design is, after a column of ones if it has one column more.
+  [[nodiscard]] virtual const Standardized* plain_array() const { return nullptr; }
 
  private:
   Index rows_;
   Index cols_;
-};
-
-// An array, with the coordinates to read it in.
-struct Standardized {
-  ArrayView values;
-  Standardizer coordinates;
-
-  static Standardized as_given(const ArrayView& x) { return {x, Standardizer::identity(x.cols)}; }
-  [[nodiscard]] Standardized unshifted() const { return {values, coordinates.unshifted()}; }
-
-  void pack(RowRange range, double* out, Index stride) const {
-    values.pack(range, coordinates.shift.data(), coordinates.scale.data(), out, stride);
-  }
 };
 
 // Z = [1, X, Y]. The ones and the targets Y are optional. It keeps references to X and Y.
@@ -53,11 +51,7 @@ class DenseDesign final : public Design {
 
   void pack(RowRange range, MatrixRef out) const override;
   [[nodiscard]] Lookahead lookahead(RowRange range) const override;
-  [[nodiscard]] const DenseDesign* as_contiguous_rows() const override;
-
-  // For as_contiguous_rows(): out = Z·coef, and out += Zᵀ·values.
-  void multiply_in_place(RowRange range, const double* coef, double* out, Lookahead& ahead) const;
-  void add_cross_in_place(RowRange range, const double* values, double* out, Lookahead& ahead) const;
+  [[nodiscard]] const Standardized* plain_array() const override;
 
  private:
   Index first_x_;

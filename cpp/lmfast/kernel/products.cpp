@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "lmfast/base/reduce.hpp"
+
 namespace lmfast::kernel {
 namespace {
 
@@ -10,6 +12,9 @@ using simd::unroll;
 // A tile keeps kTall × kWide sums in registers, beside kWide + 1 operands.
 constexpr int kTall = simd::kRegisters == 32 ? 6 : 4;
 constexpr int kWide = simd::kRegisters == 32 ? 4 : 3;
+
+constexpr Index kSlabKilobytes = 160;
+constexpr Index kBandKilobytes = 18;
 
 // Consecutive columns of a column-major matrix.
 template <class T>
@@ -41,6 +46,7 @@ template <int Tall, int Wide, class T>
 [[gnu::noinline]] void dot_tile(Columns<const T> a, Columns<const T> b, Index rows,
                                 Columns<double> out) {
   using Packet = simd::PacketOf<T>;
+  unroll<Wide>([&](int j) { __builtin_prefetch(out[j] + Tall - 1); });
   Packet sums[Tall][Wide] = {};
 #pragma GCC unroll 2
   for (Index row = 0; row < rows; row += simd::kLanesOf<T>) {
@@ -54,29 +60,32 @@ template <int Tall, int Wide, class T>
   unroll<Wide>([&](int j) { unroll<Tall>([&](int i) { out[j][i] += simd::sum(sums[i][j]); }); });
 }
 
-// out += aᵀb, or only the tiles that reach the upper triangle. A band of b stays in the first-level
-// cache while all of a streams past it.
+// out += aᵀb, or only the tiles that reach the upper triangle. A slab of a stays in the second-level
+// cache, and streams past one band of b at a time, which stays in the first.
 template <class T>
 void dot_tiles(Columns<const T> a, Index a_cols, Columns<const T> b, Index b_cols, Index rows,
                bool upper, Columns<double> out, Lookahead& ahead) {
-  constexpr Index kBandBytes = Index{20} * 1024;
-  const Index band = std::max<Index>(1, kBandBytes / (rows * Index{sizeof(T)} * kWide)) * kWide;
-  for (Index first = 0; first < b_cols; first += band) {
-    const Index last = std::min(first + band, b_cols);
-    for (Index i = 0; i < (upper ? last : a_cols); i += kTall) {
-      for (Index j = first; j < last; j += kWide) {
-        const Index wide = std::min<Index>(kWide, last - j);
-        const Index tall = std::min<Index>(kTall, (upper ? j + wide : a_cols) - i);
-        if (tall <= 0) continue;
-        with_size<kTall>(tall, [&]<int Tall>() {
-          with_size<kWide>(wide, [&]<int Wide>() {
-            dot_tile<Tall, Wide>(a.from(0, i), b.from(0, j), rows, out.from(i, j));
+  const auto columns_in = [&](Index kilobytes, Index unit) {
+    return std::max<Index>(1, 1024 * kilobytes / (rows * Index{sizeof(T)} * unit)) * unit;
+  };
+  for_each_block({0, a_cols}, columns_in(kSlabKilobytes, Index{kTall} * kWide), [&](RowRange slab) {
+    const Index start = upper ? slab.first : 0;
+    for_each_block({start, b_cols - start}, columns_in(kBandKilobytes, kWide), [&](RowRange band) {
+      for (Index i = slab.first; i < std::min(slab.end(), upper ? band.end() : a_cols); i += kTall) {
+        for (Index j = band.first; j < band.end(); j += kWide) {
+          const Index wide = std::min<Index>(kWide, band.end() - j);
+          const Index tall = std::min<Index>(kTall, (upper ? j + wide : a_cols) - i);
+          if (tall <= 0) continue;
+          with_size<kTall>(tall, [&]<int Tall>() {
+            with_size<kWide>(wide, [&]<int Wide>() {
+              dot_tile<Tall, Wide>(a.from(0, i), b.from(0, j), rows, out.from(i, j));
+            });
           });
-        });
-        ahead.advance(rows * tall * wide);
+          ahead.advance(rows * tall * wide);
+        }
       }
-    }
-  }
+    });
+  });
 }
 
 // kRowUnit rows of a·b, for Wide columns of b.

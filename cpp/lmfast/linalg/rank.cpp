@@ -8,7 +8,7 @@ namespace {
 // Fills in the null vectors, from each dropped column as a combination of the kept ones.
 void set_null_vectors(Dependence& dependence, Index size, const Matrix& combinations) {
   dependence.null = Matrix::Zero(size, count_of(dependence.dropped));
-  dependence.null(at(dependence.factor.kept), Eigen::placeholders::all) = -combinations;
+  dependence.null(at(dependence.factor.kept), kAll) = -combinations;
   for (Index k = 0; k < dependence.null.cols(); ++k) dependence.null(dependence.dropped[k], k) = 1;
 }
 
@@ -30,9 +30,9 @@ Dependence suspected_dependence(Factor factor, const Matrix& gram) {
   Dependence dependence{std::move(factor), std::move(dropped), {}};
   if (dependence.dropped.empty()) return dependence;
   const Matrix combinations =
-      dependence.factor.solve_many(gram(Eigen::placeholders::all, at(dependence.dropped)));
+      dependence.factor.solve_many(gram(kAll, at(dependence.dropped)));
   set_null_vectors(dependence, gram.cols(),
-                   combinations(at(dependence.factor.kept), Eigen::placeholders::all));
+                   combinations(at(dependence.factor.kept), kAll));
   return dependence;
 }
 
@@ -49,7 +49,7 @@ Dependence reveal_rank(const Matrix& triangle, const Vector& budgets, Index fixe
   Indices order = first_indices(fixed);
   for (const Index pivot : pivots) order.push_back(fixed + pivot);
   Matrix r = Matrix::Zero(size, size);
-  r.topRows(fixed) = triangle.topRows(fixed)(Eigen::placeholders::all, at(order));
+  r.topRows(fixed) = triangle.topRows(fixed)(kAll, at(order));
   r.bottomRightCorner(free, free) = scaled * Vector(units(at(pivots))).asDiagonal();
 
   Dependence dependence{{{order.begin(), order.begin() + rank}, r.topLeftCorner(rank, rank)},
@@ -80,7 +80,7 @@ Matrix clean_null_vectors(Dependence& dependence, const Vector& budgets) {
     // Among ill-conditioned columns a stray entry cancels an error in a real one: refit those.
     const auto moved = [&] { return Vector(factor.r * (entries - cleaned)); };
     if (!support.empty() && moved().norm() > 0.01 * noise) {
-      cleaned(at(support)) += PivotedQr(factor.r(Eigen::placeholders::all, at(support))).solve(moved());
+      cleaned(at(support)) += PivotedQr(factor.r(kAll, at(support))).solve(moved());
     }
     if (moved().norm() <= noise) null(at(factor.kept)) = cleaned;
     for (const Index i : support) errors(factor.kept[i], k) = noise * sensitivity[i];

@@ -62,10 +62,11 @@ class SampledLogisticLoss final : SampledArrays, public LogisticLoss {
 LogisticLoss::LogisticLoss(const ArrayView& y, const Weights& weights, const ArrayView& offset)
     : y_(y), weights_(weights), offset_(offset) {
   class_weights_ = reduce(Partition(y.rows, kMaxBlockRows, 10), [&](RowRange task) {
-    Eigen::Vector2d sum(0, 0);
+    Vector sum = Vector::Zero(2);
     for_each_block(task, kMaxBlockRows, [&](RowRange range) {
       const Rows rows(*this, range);
-      sum += Eigen::Vector2d((rows.weight * (1 - rows.y)).sum(), (rows.weight * rows.y).sum());
+      sum[0] += (rows.weight * (1 - rows.y)).sum();
+      sum[1] += (rows.weight * rows.y).sum();
     });
     return sum;
   });

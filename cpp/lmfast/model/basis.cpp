@@ -61,9 +61,9 @@ void Basis::note_conditioning(const Matrix& gram, double condition, Index sample
 void Basis::whiten(const Factor& factor) {
   const double norm = std::sqrt(x_.weights().total());
   whitening_ = Matrix::Zero(x_.size(), rank_);
-  whitening_(at(factor.kept), Eigen::placeholders::all) = Matrix(factor.inverse() * norm);
+  whitening_(at(factor.kept), kAll) = Matrix(factor.inverse() * norm);
   unwhitening_ = Matrix::Zero(rank_, x_.size());
-  unwhitening_(Eigen::placeholders::all, at(factor.kept)) = factor.r / norm;
+  unwhitening_(kAll, at(factor.kept)) = factor.r / norm;
   whitened_.emplace(standardized_, whitening_);
   ridge_ = {Vector::Zero(rank_), {}};
   if (x_.penalized()) ridge_.dense = whitening_.transpose() * Matrix(x_.ridge().asDiagonal() * whitening_);
@@ -83,7 +83,7 @@ Matrix Basis::to_given(const Matrix& params) const {
 Matrix Basis::from_given(const Matrix& params) const {
   Matrix working = x_.to_working(params);
   if (!dependence_.dropped.empty()) {
-    working -= dependence_.null * Matrix(working(at(dependence_.dropped), Eigen::placeholders::all));
+    working -= dependence_.null * Matrix(working(at(dependence_.dropped), kAll));
   }
   return whitened_ ? Matrix(unwhitening_ * working) : working;
 }

@@ -12,6 +12,67 @@ Metric scaled(Metric metric, double factor) {
   return metric;
 }
 
+// The estimate and the Hessian of a sample are off by about this much, which is also the factor
+// that each step with that Hessian leaves of the error.
+double sampling_noise(const Design& design, const Loss& loss, double rows) {
+  const double rarest = loss.class_weights().minCoeff() / loss.weights().total();
+  return std::sqrt(static_cast<double>(design.cols()) / (rows * rarest));
+}
+
+// The sample size that makes the whole fit cheapest, counted in passes; or 0 for no sample.
+Index rows_to_sample(const Design& design, const Loss& loss, double hessian_cost, double tolerance) {
+  constexpr double kLeastRows = 1000;
+  constexpr double kMostNoise = 0.35;
+  const auto rows = static_cast<double>(design.rows());
+  double best_rows = 0;
+  double best_cost = kInfinity;
+  for (const double part : {1.0 / 4, 1.0 / 6, 1.0 / 10, 1.0 / 16, 1.0 / 25, 1.0 / 50, 1.0 / 100}) {
+    const double noise = sampling_noise(design, loss, part * rows);
+    if (part * rows < kLeastRows || !(noise < kMostNoise)) break;
+    const double cost = (part * (8 + (1.5 * hessian_cost))) + (std::log(std::max(tolerance, 1e-14)) / std::log(noise));
+    if (cost < best_cost) std::tie(best_rows, best_cost) = std::pair(part * rows, cost);
+  }
+  return static_cast<Index>(best_rows);
+}
+
+struct SampleFit {
+  std::function<Ridge(double)> ridge_for;  // a sample of this total weight
+  const Vector& start;
+  const std::optional<Metric>& given_metric;
+  double total_weight;
+
+  // Each sample starts from the fit to a sample of itself.
+  [[nodiscard]] std::optional<Guess> guess_for(const Design& design, const Loss& loss, double tolerance) const {
+    const double hessian_cost = given_metric ? 0 : PenalizedLoss(design, loss, {}, true).hessian_cost();
+    const SampledDesign sample(design, rows_to_sample(design, loss, hessian_cost, tolerance));
+    if (sample.rows() == 0) return std::nullopt;
+    const std::unique_ptr<Loss> sample_loss = loss.sampled(sample);
+    const double weight = sample_loss->weights().total();
+    const double part = weight / loss.weights().total();
+    const bool typical = (sample_loss->class_weights().array() > 0.5 * part * loss.class_weights().array()).all();
+    if (!typical) return std::nullopt;
+
+    const Ridge ridge = ridge_for(weight);
+    PenalizedLoss objective(sample, *sample_loss, ridge, true);
+    const double noise = sampling_noise(design, loss, static_cast<double>(sample.rows()));
+    QuasiNewtonOptions options;
+    options.tolerance = noise;
+    options.max_iterations = 25;
+    std::optional<Guess> inner = guess_for(sample, *sample_loss, noise);
+    if (given_metric) options.metric = scaled(*given_metric, weight / total_weight);
+    if (inner) options.metric = std::move(inner->metric);
+    Vector point = minimize(objective, inner ? inner->point : start, options).point;
+    if (given_metric) return Guess{std::move(point), scaled(*options.metric, 1 / part)};
+
+    Evaluation last = objective.evaluate(point, true);
+    if (!last.hessian) return std::nullopt;
+    const Vector step = last.hessian->solve(last.gradient);
+    if (step.lpNorm<Eigen::Infinity>() < 1) point -= step;
+    last.hessian->error += noise / 2;
+    return Guess{std::move(point), scaled(std::move(*last.hessian), 1 / part)};
+  }
+};
+
 }  // namespace
 
 Metric diagonal_metric(const Design& design, const Loss& loss, const Ridge& ridge, bool intercept,
@@ -38,39 +99,17 @@ Metric diagonal_metric(const Design& design, const Loss& loss, const Ridge& ridg
 }
 
 std::optional<Guess> fit_sample(const Basis& basis, const Loss& loss, const Vector& start,
-                                const std::optional<Metric>& metric) {
-  // A Hessian from m rows, of which a share r are in the rarest class, is off by about √(p / m·r).
-  constexpr double kRareRowsPerColumn = 15;
-  const Design& design = basis.design();
-  const Vector shares = loss.class_weights() / loss.weights().total();
-  const auto rows = static_cast<double>(design.rows());
-  const auto cols = static_cast<double>(design.cols());
-  const double wanted = std::max({rows / 24, kRareRowsPerColumn * cols / shares.minCoeff(), 1000.0});
-  if (!(wanted < rows / 4)) return std::nullopt;
-
-  const SampledDesign sample(design, static_cast<Index>(wanted));
-  const std::unique_ptr<Loss> sample_loss = loss.sampled(sample);
-  const double part = sample_loss->weights().total() / loss.weights().total();
-  if (!(sample_loss->class_weights().array() > 0.5 * part * loss.class_weights().array()).all()) return std::nullopt;
-
-  // A level that is rare or absent here would be separated or singular. A prior worth one row
-  // holds it, but never more than the column's own rows could.
-  const double row_weight = loss.weights().total() / rows;
-  const Ridge ridge{(part * basis.ridge().diagonal) + (0.25 * (part * basis.squares()).cwiseMin(row_weight)),
-                    part * basis.ridge().dense};
-  PenalizedLoss objective(sample, *sample_loss, ridge, true);
-  const double noise = std::sqrt(cols / (wanted * shares.minCoeff()));
-  QuasiNewtonOptions options;
-  options.tolerance = noise / 5;
-  options.max_iterations = 25;
-  if (metric) options.metric = scaled(*metric, part);
-  Vector point = minimize(objective, start, options).point;
-  if (metric) return Guess{std::move(point), *metric};
-
-  std::optional<Metric> hessian = objective.evaluate(point, true).hessian;
-  if (!hessian) return std::nullopt;
-  hessian->error += noise / 2;
-  return Guess{std::move(point), scaled(std::move(*hessian), 1 / part)};
+                                const std::optional<Metric>& metric, double tolerance) {
+  // A level that is rare or absent in a sample would be separated or singular there. A prior worth
+  // one row holds it, though never more firmly than the column's own rows could.
+  const double total = loss.weights().total();
+  const double row_weight = total / static_cast<double>(loss.weights().positive_rows());
+  const auto ridge_for = [&](double weight) {
+    const double part = weight / total;
+    return Ridge{(part * basis.ridge().diagonal) + (0.25 * (part * basis.squares()).cwiseMin(row_weight)),
+                 part * basis.ridge().dense};
+  };
+  return SampleFit{ridge_for, start, metric, total}.guess_for(basis.design(), loss, tolerance);
 }
 
 }  // namespace lmfast

@@ -17,6 +17,6 @@ struct Guess {
 // Fits a sample of the rows, if there are rows to spare. Its Hessian comes along, unless `metric`
 // already serves.
 std::optional<Guess> fit_sample(const Basis& basis, const Loss& loss, const Vector& start,
-                                const std::optional<Metric>& metric);
+                                const std::optional<Metric>& metric, double tolerance);
 
 }  // namespace lmfast

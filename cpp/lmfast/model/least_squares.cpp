@@ -80,7 +80,9 @@ class NormalEquations {
     const double noise = kGramError * size;
     if (noise * size > 0.1 * kPromisedError * sse_[target]) return false;  // the SSE has cancelled
     const double sigma = std::sqrt(sse_[target] / static_cast<double>(x_.weights().positive_rows()));
-    if (noise * std::sqrt(space_.condition) <= kPromisedError * sigma) return true;
+    // A ridge shrinks standard errors most in just the directions that it lets rounding move.
+    const double growth = x_.penalized() ? space_.condition : std::sqrt(space_.condition);
+    if (noise * growth <= kPromisedError * sigma) return true;
 
     const auto kept = at(space_.factor.kept);
     Vector errors = noise * space_.condition * norms_(kept).cwiseInverse();
@@ -149,6 +151,7 @@ LeastSquaresFit fit_wide(const ArrayView& x, const ArrayView& y, const Weights& 
 LeastSquaresFit fit_least_squares(const ArrayView& x, const ArrayView& y,
                                   const ArrayView& sample_weight, const RegressionOptions& options) {
   if (!y.given()) throw InvalidInput("y has no columns");
+  require_parameters(x, options);
   require_rows(y, "y", x.rows);
   const Weights weights(x.rows, sample_weight);
   weights.require_positive();

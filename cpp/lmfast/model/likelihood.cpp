@@ -59,7 +59,7 @@ class TallFit {
     settings.refuge = refuge.reshaped();
     settings.refuge_value = null.loss;
     const bool automatic = options_.solver == Solver::automatic;
-    if (!automatic) settings.refresh = options_.solver == Solver::newton ? Refresh::always : Refresh::never;
+    if (!automatic) settings.refresh = options_.solver == Solver::newton ? Refresh::always : Refresh::rarely;
     if (basis_.nearly_uncorrelated() && (automatic ? objective_.hessian_cost() > kCostlyHessian : options_.solver == Solver::lbfgs)) {
       settings.metric = diagonal_metric(basis_.design(), loss_, basis_.ridge(), x_.intercept(), basis_.sampled());
     }
@@ -68,7 +68,7 @@ class TallFit {
     if (options_.start.size() > 0) {
       start = basis_.from_given(options_.start).reshaped();
     } else if (automatic && !options_.max_iterations) {
-      if (std::optional<Guess> guess = fit_sample(basis_, loss_, start, settings.metric)) {
+      if (std::optional<Guess> guess = fit_sample(basis_, loss_, start, settings.metric, settings.tolerance)) {
         sampled_hessian_ = !settings.metric;
         start = std::move(guess->point);
         settings.metric = std::move(guess->metric);
@@ -85,7 +85,7 @@ class TallFit {
       if (summary.stop == Stop::iteration_limit) break;
       if (estimate_exists(basis_, loss_, summary)) break;
       const Matrix params = objective_.shaped(summary.evaluated_point);
-      const Matrix direction = separating_direction(basis_, x_.rounding(), loss_, params);
+      const Matrix direction = x_.penalized() ? Matrix() : separating_direction(basis_, x_.rounding(), loss_, params);
       if (direction.size() > 0) return x_.to_given(direction);
       if (!polished) polish(summary);
     }
@@ -96,6 +96,7 @@ class TallFit {
     QuasiNewtonOptions settings;
     settings.refresh = Refresh::always;
     settings.tolerance = 0;
+    settings.most_flat_steps = 800;  // each moves a far row's score by 1, and e^−800 is 0
     settings.max_iterations = options_.max_iterations.value_or(kMostIterations) + 1 - static_cast<int>(summary.history.size());
     SolverSummary more = minimize(objective_, summary.point, settings);
     if (more.stop == Stop::stalled) more.stop = summary.stop;

@@ -80,6 +80,7 @@ LogisticFit fit_shares(const ArrayView& x, const ArrayView& y, const Weights& we
 }  // namespace
 
 LogisticFit fit_logistic(const ArrayView& x, const BinomialData& data, const LikelihoodOptions& options) {
+  require_parameters(x, options);
   require_rows(data.y, "y", x.rows);
   require_rows(data.offset, "offset", x.rows);
   const Weights weights(x.rows, data.sample_weight);

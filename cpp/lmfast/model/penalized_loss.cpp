@@ -22,7 +22,7 @@ Evaluation PenalizedLoss::evaluate(const Vector& point, bool with_hessian) {
                     .curvature = at.totals.curvature,
                     .unbounded = !bounded_ && at.totals.least_margin > 0,
                     // See separation.hpp. The true bound is 4; metrics are only roughly Hessians.
-                    .existence_bound = bounded_ ? kInfinity : 0.04 * at.totals.least_miss};
+                    .existence_bound = bounded_ && at.totals.least_miss > 1e-16 ? kInfinity : 0.04 * at.totals.least_miss};
   if (!with_hessian || !result.finite()) return result;
 
   ridge_.add_to(at.hessian, 1);
@@ -59,7 +59,7 @@ double PenalizedLoss::hessian_cost() const {
   const auto rows = static_cast<double>(design_.rows());
   const auto cols = static_cast<double>(design_.cols());
   const auto width = static_cast<double>(loss_.width());
-  const double gram = (precision_ == Precision::float32 ? 0.28 : 0.55) * cols * (cols + 12);
+  const double gram = (precision_ == Precision::float32 ? 0.28 : 0.55) * cols * (cols + 30);
   const double plain = (cols * std::max(8.0, 4 + (2 * width))) + (100 * width);
   const double factoring = std::pow(cols * width, 3) / 2;
   return ((rows * gram * static_cast<double>(loss_.grams())) + factoring) / ((rows * plain) + 3e4);

@@ -6,7 +6,6 @@ namespace lmfast {
 
 Regressors::Regressors(const ArrayView& x, const Weights& weights, const RegressionOptions& options)
     : x_{x, {}}, weights_(weights), options_(options) {
-  if (size() == 0) throw InvalidInput("X has no columns and there is no intercept to fit");
   adopt(Standardizer::guess(x, weights, options.intercept));
 }
 

@@ -13,6 +13,10 @@ struct RegressionOptions {
   double l2 = 0;
 };
 
+inline void require_parameters(const ArrayView& x, const RegressionOptions& options) {
+  if (x.cols == 0 && !options.intercept) throw InvalidInput("X has no columns and there is no intercept to fit");
+}
+
 // What rounding the stored values of a design carry.
 struct Rounding {
   double epsilon = kEpsilon;

@@ -82,8 +82,8 @@ bool RowSpace::try_cholesky(const Matrix& kernel, const Indices& basis) {
   if (factor.rank() < gram.cols() || factor.inverse_norm(gram.diagonal().cwiseSqrt()) > kLimit) return false;
   factor.kept = basis;
   coordinates_ = Matrix::Zero(coordinates_.rows(), factor.rank());
-  coordinates_(at(live_), Eigen::placeholders::all) =
-      Matrix(kernel(Eigen::placeholders::all, at(basis))) * factor.inverse() / scale_;
+  coordinates_(at(live_), kAll) =
+      Matrix(kernel(kAll, at(basis))) * factor.inverse() / scale_;
   factor_ = std::move(factor);
   return true;
 }
@@ -105,9 +105,9 @@ void RowSpace::factor_graded(const Dependence& dependence) {
   const Matrix r = qr.r();
   const Indices pivots = qr.pivots();
   for (Index k = 0; k < r.cols(); ++k) live.row(basis[pivots[k]]) = r.col(k).transpose();
-  live(at(dependence.dropped), Eigen::placeholders::all) = Matrix(-dependence.null.transpose() * live);
+  live(at(dependence.dropped), kAll) = Matrix(-dependence.null.transpose() * live);
   coordinates_ = Matrix::Zero(coordinates_.rows(), live.cols());
-  coordinates_(at(live_), Eigen::placeholders::all) = live / scale_;
+  coordinates_(at(live_), kAll) = live / scale_;
 }
 
 Matrix RowSpace::expand(const Matrix& params) const {
@@ -116,10 +116,10 @@ Matrix RowSpace::expand(const Matrix& params) const {
   Matrix expanded(Index{intercept_} + x.rows, params.cols());
   auto slopes = expanded.bottomRows(x.rows);
   if (graded_) {
-    slopes(at(graded_order_), Eigen::placeholders::all) = graded_->apply_q(gamma);
+    slopes(at(graded_order_), kAll) = graded_->apply_q(gamma);
   } else {
     Matrix dual = Matrix::Zero(count_of(live_), params.cols());
-    dual(at(factor_.kept), Eigen::placeholders::all) = Matrix(factor_.inverse() * gamma);
+    dual(at(factor_.kept), kAll) = Matrix(factor_.inverse() * gamma);
     slopes = scores(observations(false), dual);
   }
   if (intercept_) {  // Any one row has the same score in both forms.

@@ -35,7 +35,7 @@ class Progress {
   // Whether the proposed step will end within the tolerance, or rounding allows no more.
   [[nodiscard]] bool finishing(double tolerance) const {
     const double rate = std::min(cautious_, 0.97);
-    return size_ * rate / (1 - rate) <= tolerance || size_ < 1e-14 || (size_ < 1e-9 && stagnant_ > 8);
+    return size_ * rate / (1 - rate) <= tolerance || (size_ < 1e-9 && stagnant_ > 8) || (size_ < 1e-14 && rate < 0.1);
   }
 
   // Compares the passes left at the present rate with those left after a new Hessian, whose rate
@@ -92,7 +92,9 @@ class QuasiNewton {
     progress_.observe(std::sqrt(decrement_squared), step_size(direction, decrement_squared, metric_, here().curvature),
                       direction, metric_, age_, fresh_);
     if (getenv("TRACE")) fprintf(stderr, "f %.10g size %.3g fresh %d err %.2g cost %.2g\n", here().value, progress_.size(), fresh_, metric_.error, objective_.hessian_cost());
-    if (progress_.finishing(options_.tolerance)) {
+    // Along a separating direction the value goes flat while the steps never shrink.
+    flat_steps_ = decrement_squared < 1e-14 * here().value ? flat_steps_ + 1 : 0;
+    if (progress_.finishing(options_.tolerance) || flat_steps_ > options_.most_flat_steps) {
       summary_.point = summary_.evaluated_point + direction;
       summary_.history.push_back(here().value - (decrement_squared / 2));  // exact to rounding
       return Stop::converged;
@@ -116,7 +118,9 @@ class QuasiNewton {
   }
 
   [[nodiscard]] bool wants_hessian() const {
-    if (options_.refresh != Refresh::when_it_pays) return options_.refresh == Refresh::always;
+    constexpr int kRarely = 200;
+    if (options_.refresh == Refresh::always || age_ >= kRarely) return true;
+    if (options_.refresh == Refresh::rarely) return false;
     return progress_.hessian_pays(objective_.hessian_cost(), options_.tolerance);
   }
 
@@ -140,6 +144,7 @@ class QuasiNewton {
   Progress progress_;
   SolverSummary summary_;
   int age_ = 0;
+  int flat_steps_ = 0;
   bool fresh_ = false;
 };
 

@@ -6,12 +6,13 @@
 
 namespace lmfast {
 
-enum class Refresh : std::uint8_t { always, never, when_it_pays };
+enum class Refresh : std::uint8_t { always, rarely, when_it_pays };
 
 struct QuasiNewtonOptions {
   Refresh refresh = Refresh::when_it_pays;
   double tolerance = 1e-8;  // on the error that remains, as a step_size()
   int max_iterations = 10000;
+  int most_flat_steps = 20;  // whose fall in value is lost to rounding
   // Stands in for the first Hessian.
   std::optional<Metric> metric;
   // A safe point and its value. The first step goes there if the start is far worse.
