@@ -39,11 +39,14 @@ test: build .venv/test.group
 bench: build .venv/bench.group
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/pytest -q benchmarks $(ARGS)
 
-lint: build .venv/lint.group
+lint: .venv/build.group .venv/lint.group
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/clang-format --dry-run --Werror $(CPP)
+	$(BIN)/cmake -S . -B build/lint -G Ninja -DLMFAST_ISAS=$(ISA) --log-level=WARNING \
+	  -DCMAKE_PREFIX_PATH=$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')
+	printf '%s\n' $(filter %.cpp,$(CPP)) | xargs -P $$(getconf _NPROCESSORS_ONLN) -n 1 $(BIN)/clang-tidy --quiet -p build/lint
 
 format: .venv/lint.group
 	$(BIN)/ruff format

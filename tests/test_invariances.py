@@ -57,7 +57,10 @@ LAYOUTS = {
     "unaligned": unaligned,
     "float32 fortran": lambda X: np.asfortranarray(X, np.float32),
     "lists": lambda X: X.tolist(),
-    **{t: lambda X, t=t: X.astype(t) for t in ["f4", "f2", "g", ">f8", ">f4", "i8", "i2", "u1", "u8", "O"]},
+    **{
+        t: lambda X, t=t: X.astype(t)
+        for t in ["f4", "f2", "g", ">f8", ">f4", "i8", "i2", "u1", "u8", "O"]
+    },
 }
 
 

@@ -10,13 +10,17 @@ from lmfast import kernels
 
 def test_textbook_values():
     assert_allclose(kernels.sigmoid([0, 2, -2]), [0.5, 0.8808, 0.1192], atol=5e-5)
-    assert kernels.logistic_loss_grad(logit([0.9, 0.2, 0.6]), [1, 0, 1], [1])[0] == pytest.approx(0.8393, abs=5e-5)
+    assert kernels.logistic_loss_grad(logit([0.9, 0.2, 0.6]), [1, 0, 1], [1])[0] == pytest.approx(
+        0.8393, abs=5e-5
+    )
     loss, gradient = kernels.logistic_loss_grad(with_ones(range(4)), [0, 0, 1, 1], [0, 0])
     assert_allclose([loss, *gradient], [4 * np.log(2), 0, -2])
 
 
 def test_elementwise_functions_are_right_to_the_last_bits(rng):
-    z = np.r_[rng.uniform(-745, 745, 1000), rng.normal(0, 2, 3000), 10.0 ** np.arange(-300, 301, 20)]
+    z = np.r_[
+        rng.uniform(-745, 745, 1000), rng.normal(0, 2, 3000), 10.0 ** np.arange(-300, 301, 20)
+    ]
     powers = [mpmath.exp(value) for value in z]
     close = {"rtol": 3 * np.finfo(float).eps, "atol": 1e-323}
     assert_allclose(kernels.sigmoid(z), [float(e / (1 + e)) for e in powers], **close)

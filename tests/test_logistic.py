@@ -30,7 +30,9 @@ def test_solvers_reach_the_optimum(rng, solver, rows, cols, l2, correlated):
     assert (np.diff(fit.loss_history) <= 1e-12 * loss).all()
 
 
-@pytest.mark.parametrize("kind", ["sorted", "rare events", "rare levels", "heavy tails", "clustered"])
+@pytest.mark.parametrize(
+    "kind", ["sorted", "rare events", "rare levels", "heavy tails", "clustered"]
+)
 def test_rows_that_defeat_a_sample(rng, kind):
     X, scores = messy(rng, 60_000, 10)
     if kind == "rare levels":
@@ -67,10 +69,15 @@ def test_trials_equal_one_row_for_each(rng):
     X, trials = rng.standard_normal((40, 2)), rng.integers(0, 6, 40)
     successes = rng.binomial(trials, expit(X[:, 0]))
     long_y = np.concatenate([np.arange(n) < k for k, n in zip(successes, trials, strict=True)])
-    grouped, long = lmfast.logistic(X, successes, trials=trials), lmfast.logistic(X.repeat(trials, 0), long_y)
+    grouped, long = (
+        lmfast.logistic(X, successes, trials=trials),
+        lmfast.logistic(X.repeat(trials, 0), long_y),
+    )
     assert_allclose(grouped.params, long.params, atol=CLOSE)
     assert grouped.n_obs == np.count_nonzero(trials)
-    assert grouped.null_deviance - grouped.deviance == pytest.approx(long.null_deviance - long.deviance)
+    assert grouped.null_deviance - grouped.deviance == pytest.approx(
+        long.null_deviance - long.deviance
+    )
 
 
 def test_without_an_intercept(rng):
@@ -113,7 +120,9 @@ def test_raw_powers_of_a_year(rng, solver, l2):
     fit = lmfast.logistic(raw, y, solver=solver, l2=l2)
     assert (fit.rank, fit.converged) == (5, True)
     if l2 == 0:
-        assert_allclose(fit.decision_function(raw), with_ones(tame) @ numpy_logistic(tame, y), atol=1e-4)
+        assert_allclose(
+            fit.decision_function(raw), with_ones(tame) @ numpy_logistic(tame, y), atol=1e-4
+        )
     else:
         assert fit.loss_history[-1] > lmfast.logistic(raw, y).loss_history[-1]
         assert fit.deviance < lmfast.logistic(raw, y, l2=1e-6).deviance
@@ -148,7 +157,9 @@ def test_rare_level_that_sends_newton_far_past_the_optimum():
 
 def test_textbook_gradient_step():
     with pytest.warns(lmfast.ConvergenceWarning):
-        fit = lmfast.logistic([0, 1, 2, 3], [0, 0, 1, 1], solver="gd", learning_rate=0.1, max_iter=1)
+        fit = lmfast.logistic(
+            [0, 1, 2, 3], [0, 0, 1, 1], solver="gd", learning_rate=0.1, max_iter=1
+        )
     assert_allclose(fit.params, [0, 0.2], atol=1e-15)
     assert_allclose(fit.loss_history, [2.7726, 2.4418], atol=5e-5)
     assert (fit.converged, fit.n_iter, fit.solver) == (False, 1, "gd")
@@ -160,7 +171,9 @@ def test_gradient_descent_is_the_plain_loop(rng):
     for _ in range(20):
         beta -= 1e-4 * (Z.T @ (w * (expit(Z @ beta) - y)) + 2 * beta * [0, 1, 1])
     with pytest.warns(lmfast.ConvergenceWarning):
-        fit = lmfast.logistic(X, y, sample_weight=w, l2=2, solver="gd", learning_rate=1e-4, max_iter=20)
+        fit = lmfast.logistic(
+            X, y, sample_weight=w, l2=2, solver="gd", learning_rate=1e-4, max_iter=20
+        )
     assert_allclose(fit.params, beta, rtol=1e-12)
 
 

@@ -24,7 +24,9 @@ def test_textbook_collinear():
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_rank_does_not_depend_on_the_number_of_rows(rng, rows, dtype):
     celsius, other = rng.normal(15, 8, (2, rows))
-    X = np.c_[celsius, other, 1.8 * celsius + 32, np.full(rows, 0.1), np.eye(3)[np.arange(rows) % 3]]
+    X = np.c_[
+        celsius, other, 1.8 * celsius + 32, np.full(rows, 0.1), np.eye(3)[np.arange(rows) % 3]
+    ]
     fit = lmfast.ols(X.astype(dtype), celsius + rng.standard_normal(rows))
     assert (fit.rank, fit.aliased) == (5, [0, 2, 3, 4, 5, 6])
     assert fit.coef[2] == pytest.approx(1.8 * fit.coef[0], rel=1e-5)
@@ -50,7 +52,9 @@ def test_column_of_ones_gives_the_pseudo_inverse(rng):
     assert_allclose(lmfast.ols(Z, y, fit_intercept=False).params, np.linalg.pinv(Z) @ y)
 
 
-@given(st.integers(0, 2**32), st.integers(2, 60), st.integers(1, 5), st.integers(1, 4), st.booleans())
+@given(
+    st.integers(0, 2**32), st.integers(2, 60), st.integers(1, 5), st.integers(1, 4), st.booleans()
+)
 def test_least_norm_in_mixed_units(seed, rows, free, dependent, intercept):
     rng = np.random.default_rng(seed)
     base = rng.integers(-50, 50, (rows, free)).astype(float)

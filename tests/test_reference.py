@@ -15,7 +15,9 @@ NIST_SETS = ["Norris", "Pontius", "NoInt1", "NoInt2", "Filip", "Longley"]
 @pytest.mark.parametrize("name", NIST_SETS + [f"Wampler{k}" for k in range(1, 6)])
 def test_nist(reference, name):
     lines = (reference / "nist" / f"{name}.dat").read_text().splitlines()
-    certified = np.array([line.split()[1] for line in lines if re.match(r"\s*B\d+\s+\S+\s+\S+\s*$", line)], float)
+    certified = np.array(
+        [line.split()[1] for line in lines if re.match(r"\s*B\d+\s+\S+\s+\S+\s*$", line)], float
+    )
     y, X = np.hsplit(np.loadtxt(lines[60:]), [1])
     intercept = not name.startswith("NoInt")
     if X.shape[1] < len(certified) - intercept:
@@ -38,9 +40,15 @@ def test_r_linear(r_case, name):
 def test_r_logistic(r_case, name):
     case, table, expected = r_case(name)
     X, offset = table[case["columns"]], table.get(case["offset"])
-    fit = lmfast.logistic(X, table[case["response"]], trials=table.get(case["trials"]), offset=offset)
+    fit = lmfast.logistic(
+        X, table[case["response"]], trials=table.get(case["trials"]), offset=offset
+    )
     assert_allclose(fit.params, expected["coef"], rtol=1e-7)
-    assert_allclose([fit.deviance, fit.null_deviance], [expected["deviance"], expected["null_deviance"]], rtol=1e-11)
+    assert_allclose(
+        [fit.deviance, fit.null_deviance],
+        [expected["deviance"], expected["null_deviance"]],
+        rtol=1e-11,
+    )
     assert_allclose(fit.predict_proba(X, offset=offset)[:3, 1], expected["predict"], rtol=1e-7)
 
 
@@ -64,12 +72,16 @@ def test_hard_least_squares(hard, name):
 def test_hard_dummy_trap(hard):
     case = hard.dummy_trap()
     fit = lmfast.ols(case["X"], case["y"])
-    assert_allclose([fit.rank, fit.n_obs - fit.rank, *fit.predict(np.eye(3))], case["right"], rtol=1e-14)
+    assert_allclose(
+        [fit.rank, fit.n_obs - fit.rank, *fit.predict(np.eye(3))], case["right"], rtol=1e-14
+    )
 
 
 def test_hard_r2_without_intercept(hard):
     case = hard.r2_no_intercept()
-    assert_allclose(lmfast.ols(case["X"], case["y"], fit_intercept=False).r2, case["right"], rtol=1e-14)
+    assert_allclose(
+        lmfast.ols(case["X"], case["y"], fit_intercept=False).r2, case["right"], rtol=1e-14
+    )
 
 
 def test_hard_layouts(hard):
@@ -96,13 +108,17 @@ def test_hard_column_order(hard):
 )
 def test_hard_logistic(hard, solver, name, l2, key):
     case = getattr(hard, name)()
-    assert_allclose(lmfast.logistic(case["X"], case["y"], l2=l2, solver=solver).params, case[key], atol=1e-8)
+    assert_allclose(
+        lmfast.logistic(case["X"], case["y"], l2=l2, solver=solver).params, case[key], atol=1e-8
+    )
 
 
 def test_hard_balanced_weights(hard):
     case = hard.balanced_weights()
     w = case["w"] * np.where(case["y"], 10, 1)
-    assert_allclose(lmfast.logistic(case["X"], case["y"], sample_weight=w).params, case["right"], atol=1e-8)
+    assert_allclose(
+        lmfast.logistic(case["X"], case["y"], sample_weight=w).params, case["right"], atol=1e-8
+    )
 
 
 @pytest.mark.parametrize("name", ["complete_separation", "quasi_separation"])

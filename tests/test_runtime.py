@@ -26,7 +26,9 @@ def data(rng):
 
 
 def run_python(code, **environment):
-    return subprocess.run([sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True)
+    return subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True
+    )
 
 
 def test_fits_from_many_threads_at_once(data):
@@ -58,12 +60,17 @@ def test_default_thread_count(ours, openmp, expected):
     code = """import os, lmfast
 os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 print(lmfast.get_num_threads()); lmfast.set_num_threads(7); print(lmfast.get_num_threads())"""
-    assert run_python(code, LMFAST_NUM_THREADS=ours, OMP_NUM_THREADS=openmp).stdout.split() == [expected, "7"]
+    assert run_python(code, LMFAST_NUM_THREADS=ours, OMP_NUM_THREADS=openmp).stdout.split() == [
+        expected,
+        "7",
+    ]
 
 
 def test_choice_of_instruction_set():
     code = "import lmfast; print(lmfast.build_info()['isa'])"
-    assert run_python(code).stdout.strip() == (os.environ.get("LMFAST_ISA") or lmfast._cpu.supported[0])
+    assert run_python(code).stdout.strip() == (
+        os.environ.get("LMFAST_ISA") or lmfast._cpu.supported[0]
+    )
     assert "LMFAST_ISA is 'mmx'" in run_python(code, LMFAST_ISA="mmx").stderr
 
 

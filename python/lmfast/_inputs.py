@@ -96,11 +96,15 @@ def column_names(table: Any) -> Names | None:
 
 def require_same_index(table: Any, **others: Any) -> None:
     """Refuses pandas objects whose rows would be paired differently by label and by position."""
-    labelled = [(name, item) for name, item in {"X": table, **others}.items() if hasattr(item, "iloc")]
+    labelled = [
+        (name, item) for name, item in {"X": table, **others}.items() if hasattr(item, "iloc")
+    ]
     for name, item in labelled[1:]:
         first_name, first = labelled[0]
         if len(item) == len(first) and not item.index.equals(first.index):
-            raise ValueError(f"the index of {name} differs from that of {first_name}; align them, or pass arrays")
+            raise ValueError(
+                f"the index of {name} differs from that of {first_name}; align them, or pass arrays"
+            )
 
 
 def as_nonnegative(value: Any, name: str) -> float:

@@ -46,7 +46,9 @@ def _encode_objects(labels: list[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
 def _is_missing(label: Any) -> bool:
     if isinstance(label, float | np.floating):
         return not np.isfinite(label)
-    return label is None or str(label == label) != "True"  # NaT and pandas.NA differ from themselves
+    return (
+        label is None or str(label == label) != "True"
+    )  # NaT and pandas.NA differ from themselves
 
 
 def _category_ranks(y: Any, classes: NDArray[Any]) -> list[int] | None:
@@ -61,7 +63,9 @@ def _category_ranks(y: Any, classes: NDArray[Any]) -> list[int] | None:
 def encode_binary(y: Any, threads: int) -> tuple[NDArray[Any], NDArray[Any]]:
     """The two classes, and for each row 1 if it has the second."""
     labels = one_column(as_array(y, "y"), "y")
-    if labels.dtype.kind in "bfiu" and (labels is y or not hasattr(getattr(y, "dtype", None), "categories")):
+    if labels.dtype.kind in "bfiu" and (
+        labels is y or not hasattr(getattr(y, "dtype", None), "categories")
+    ):
         numbers = as_numbers(labels, "y")
         if pair := native.two_labels(numbers, threads):
             return np.array(pair, labels.dtype), numbers if pair == (0, 1) else numbers == pair[1]

@@ -46,7 +46,9 @@ class Fit:
         matrix = as_matrix(X, "X")
         if width(matrix) != self.n_columns:
             hint = "; pass one row as [row]" if matrix.ndim == 1 else ""
-            raise ValueError(f"X has {width(matrix)} columns, but the fit has {self.n_columns}{hint}")
+            raise ValueError(
+                f"X has {width(matrix)} columns, but the fit has {self.n_columns}{hint}"
+            )
         return matrix
 
     def __repr__(self) -> str:
@@ -106,7 +108,9 @@ class RegressionFit(Fit):
         return named(self._aliased, self._names)
 
     def _predict(self, X: ArrayLike, link: str, offset: ArrayLike | None = None) -> Floats:
-        return native.predict(self._matrix(X), self.params, optional_vector(offset, "offset"), link, threads())
+        return native.predict(
+            self._matrix(X), self.params, optional_vector(offset, "offset"), link, threads()
+        )
 
 
 def named(columns: tuple[int, ...], names: Names | None) -> list[Any]:

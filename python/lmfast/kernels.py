@@ -42,7 +42,9 @@ def solve_normal(A: ArrayLike, b: ArrayLike) -> tuple[Floats, int, str]:
     """
     matrix, right = as_numbers(A, "A"), as_matrix(b, "b")
     if matrix.shape != (len(right), len(right)) or matrix.size == 0:
-        raise ValueError(f"A must be square and match b, but they have shapes {matrix.shape} and {right.shape}")
+        raise ValueError(
+            f"A must be square and match b, but they have shapes {matrix.shape} and {right.shape}"
+        )
     x, rank, method = native.solve_normal(matrix, right, threads())
     return x.T, rank, method
 
@@ -53,7 +55,9 @@ def logistic_loss_grad(Z: ArrayLike, y: ArrayLike, beta: ArrayLike) -> tuple[flo
     return loss, gradient
 
 
-def newton_step(Z: ArrayLike, y: ArrayLike, beta: ArrayLike) -> tuple[Floats, float, Floats, Floats]:
+def newton_step(
+    Z: ArrayLike, y: ArrayLike, beta: ArrayLike
+) -> tuple[Floats, float, Floats, Floats]:
     """One full Newton step of logistic regression, from one pass over Z.
 
     Returns the new beta, and the loss, gradient and Hessian at the given one.
@@ -67,7 +71,9 @@ def _elementwise(function: Callable[[NDArray[Any], int], Floats], z: ArrayLike) 
     return function(values.reshape(-1), threads()).reshape(values.shape)[()]
 
 
-def _logistic_derivatives(Z: ArrayLike, y: ArrayLike, beta: ArrayLike, *, with_hessian: bool) -> tuple[float, Floats, Floats]:
+def _logistic_derivatives(
+    Z: ArrayLike, y: ArrayLike, beta: ArrayLike, *, with_hessian: bool
+) -> tuple[float, Floats, Floats]:
     design, labels, params = as_matrix(Z, "Z"), as_vector(y, "y"), as_vector(beta, "beta")
     if len(params) != width(design):
         raise ValueError(f"beta has {len(params)} values, but Z has {width(design)} columns")

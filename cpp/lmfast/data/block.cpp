@@ -32,7 +32,8 @@ BlockPlan::BlockPlan(const Design& design, const Workload& workload)
     : design_(design),
       workload_(workload),
       in_place_(array_to_read_in_place(design, workload)),
-      row_work_(design.cols() * ((workload.products * workload.width) + (workload.grams * (design.cols() + 3) / 2))),
+      row_work_(design.cols() * ((workload.products * workload.width) +
+                                 (workload.grams * (design.cols() + 3) / 2))),
       block_rows_(choose_block_rows(design, workload)) {}
 
 // In multiply-adds, reading a value costs about 4, a row's own arithmetic 30, and allocating and
@@ -40,7 +41,8 @@ BlockPlan::BlockPlan(const Design& design, const Workload& workload)
 Partition BlockPlan::partition() const {
   const Index cols = design_.cols();
   const Index summary = cols * (workload_.width + (workload_.grams * cols));
-  return {design_.rows(), block_rows_, static_cast<double>(row_work_ + (4 * cols) + 30), 48 * static_cast<double>(summary)};
+  return {design_.rows(), block_rows_, static_cast<double>(row_work_ + (4 * cols) + 30),
+          48 * static_cast<double>(summary)};
 }
 
 Block::Block(const BlockPlan& plan)
@@ -76,7 +78,7 @@ void Block::add_cross(const ConstMatrixRef& values, MatrixRef out) {
 void Block::add_gram(const double* roots, MatrixRef out) {
   if (roots == nullptr) return kernel::add_gram(panel(), out, ahead_);
   const auto add_through = [&](auto& target) {
-    kernel::scale_rows(panel(), roots, target.top(padded(rows_.count)), ahead_);
+    kernel::scale_rows(panel(), roots, target.top(padded(rows_.count)));
     kernel::add_gram(target.top(padded(rows_.count)), out, ahead_);
   };
   if (narrow()) return add_through(narrow_);

@@ -33,7 +33,7 @@ class BlockPlan {
   const Design& design_;
   Workload workload_;
   const Standardized* in_place_;  // set when products skip the packing
-  Index row_work_;               // multiply-adds per row
+  Index row_work_;                // multiply-adds per row
   Index block_rows_;
 };
 
@@ -52,8 +52,8 @@ class Block {
 
   [[nodiscard]] PanelView<double> panel() { return panel_.top(padded(rows_.count)); }
 
-  // Reports multiply-adds done on panel(), which paces the fetching of the next block.
-  void worked(Index work) { ahead_.advance(work); }
+  // For loops of the pass's own over panel().
+  [[nodiscard]] Lookahead& lookahead() { return ahead_; }
 
   // out = Z·coef
   void multiply(const ConstMatrixRef& coef, MatrixRef out);

@@ -31,7 +31,8 @@ void SampledDesign::pack(RowRange range, MatrixRef out) const {
 Matrix SampledDesign::gather(const ArrayView& values) const {
   Matrix sampled(rows(), values.cols);
   if (values.given()) {
-    for_each_run({0, rows()}, [&](RowRange run, Index offset) { values.read(run, &sampled(offset, 0)); });
+    for_each_run({0, rows()},
+                 [&](RowRange run, Index offset) { values.read(run, &sampled(offset, 0)); });
   }
   return sampled;
 }
@@ -41,7 +42,8 @@ void TransformedDesign::pack(RowRange range, MatrixRef out) const {
   Panel<> product(range.count, cols());
   source_.pack(range, source.top(range.count));
   Lookahead nothing;
-  kernel::multiply(source.zero_padded(range.count), transform_, product.top(padded(range.count)), nothing);
+  kernel::multiply(source.zero_padded(range.count), transform_, product.top(padded(range.count)),
+                   nothing);
   out.topRows(range.count) = product.top(range.count);
 }
 

@@ -33,17 +33,20 @@ struct Streams {
 
 // Calls body(streams) on groups that cover `lines` lines, each group spread evenly over them.
 template <class Body>
-void for_each_group(const ArrayView& x, RowRange rows, Index lines, Index line_stride, const Body& body) {
+void for_each_group(const ArrayView& x, RowRange rows, Index lines, Index line_stride,
+                    const Body& body) {
   const auto run = [&]<class T>(T) {
     const std::byte* start = x.address(rows.first, 0);
     const Index next_block = rows.count * x.row_stride;
     const Index step = lines / kStreams;
     const auto group = [&]<int Count>(Index first, Index spacing) {
-      body(Streams<T, Count>{start + (first * line_stride), spacing * line_stride, next_block, first, spacing});
+      body(Streams<T, Count>{start + (first * line_stride), spacing * line_stride, next_block,
+                             first, spacing});
     };
     for (Index k = 0; k < step; ++k) group.template operator()<kStreams>(k, step);
     Index k = step * kStreams;
-    if (lines - k >= kStreams / 2) group.template operator()<kStreams / 2>(std::exchange(k, k + (kStreams / 2)), 1);
+    if (lines - k >= kStreams / 2)
+      group.template operator()<kStreams / 2>(std::exchange(k, k + (kStreams / 2)), 1);
     for (; k < lines; ++k) group.template operator()<1>(k, 1);
   };
   x.scalar == Scalar::float64 ? run(double{}) : run(float{});
@@ -53,11 +56,13 @@ void for_each_group(const ArrayView& x, RowRange rows, Index lines, Index line_s
 
 // For each line, Σ (x − shift(k, position))·factor(position).
 template <int Parity, class T, int Count, class Shift, class Factor>
-std::array<double, Count> dot_lines(Streams<T, Count> lines, Index length, const Shift& shift, const Factor& factor) {
+std::array<double, Count> dot_lines(Streams<T, Count> lines, Index length, const Shift& shift,
+                                    const Factor& factor) {
   Packet sums[Count] = {};
   const auto add = [&](Index position, Packet factors) {
     unroll<Count>([&](int k) {
-      sums[k] = simd::multiply_add(lines.template load<Parity>(k, position) - shift(k, position), factors, sums[k]);
+      sums[k] = simd::multiply_add(lines.template load<Parity>(k, position) - shift(k, position),
+                                   factors, sums[k]);
     });
   };
   const Index last = length - kLanes;
@@ -77,13 +82,15 @@ void add_lines(Streams<T, Count> lines, Index length, const Shift& shift, const 
   const auto updated = [&](Index position) {
     Packet sum{};
     unroll<Count>([&](int k) {
-      sum = simd::multiply_add(lines.template load<Parity>(k, position) - shift(k, position), factors[k], sum);
+      sum = simd::multiply_add(lines.template load<Parity>(k, position) - shift(k, position),
+                               factors[k], sum);
     });
     return simd::multiply_add(sum, scale(position), simd::load(out + position));
   };
   const Index last = length - kLanes;
   const Packet tail = updated(last);
-  for (Index position = 0; position < last; position += kLanes) simd::store(out + position, updated(position));
+  for (Index position = 0; position < last; position += kLanes)
+    simd::store(out + position, updated(position));
   simd::store(out + last, tail);
 }
 
@@ -112,15 +119,17 @@ void add_product(const Standardized& z, RowRange rows, const double* coef, doubl
   const double* scale = z.coordinates.scale.data();
   if (by_rows(x)) {
     for_each_group(x, rows, rows.count, x.row_stride, [=, cols = x.cols](auto lines) {
-      const auto dots = dot_lines<0>(lines, cols, [=](int, Index j) { return simd::load(shift + j); },
-                                     [=](Index j) { return simd::load(coef + j) * simd::load(scale + j); });
+      const auto dots = dot_lines<0>(
+          lines, cols, [=](int, Index j) { return simd::load(shift + j); },
+          [=](Index j) { return simd::load(coef + j) * simd::load(scale + j); });
       for (int k = 0; k < std::ssize(dots); ++k) out[lines.line(k)] += dots[k];
     });
   } else if (rows.count >= kLanes) {
     for_each_group(x, rows, x.cols, x.col_stride, [=](auto lines) {
-      add_lines<0>(lines, rows.count, [=](int k, Index) { return shift[lines.line(k)]; },
-                   [=](int k) { return coef[lines.line(k)] * scale[lines.line(k)]; },
-                   [](Index) { return simd::broadcast(1.0); }, out);
+      add_lines<0>(
+          lines, rows.count, [=](int k, Index) { return shift[lines.line(k)]; },
+          [=](int k) { return coef[lines.line(k)] * scale[lines.line(k)]; },
+          [](Index) { return simd::broadcast(1.0); }, out);
     });
   } else {
     for_each_value(z, rows, [=](Index i, Index j, double value) { out[i] += value * coef[j]; });
@@ -133,14 +142,18 @@ void add_cross(const Standardized& z, RowRange rows, const double* values, doubl
   const double* scale = z.coordinates.scale.data();
   if (by_rows(x)) {
     for_each_group(x, rows, rows.count, x.row_stride, [=, cols = x.cols](auto lines) {
-      add_lines<1>(lines, cols, [=](int, Index j) { return simd::load(shift + j); },
-                   [=](int k) { return values[lines.line(k)]; }, [=](Index j) { return simd::load(scale + j); }, out);
+      add_lines<1>(
+          lines, cols, [=](int, Index j) { return simd::load(shift + j); },
+          [=](int k) { return values[lines.line(k)]; },
+          [=](Index j) { return simd::load(scale + j); }, out);
     });
   } else if (rows.count >= kLanes) {
     for_each_group(x, rows, x.cols, x.col_stride, [=](auto lines) {
-      const auto dots = dot_lines<1>(lines, rows.count, [=](int k, Index) { return shift[lines.line(k)]; },
-                                     [=](Index i) { return simd::load(values + i); });
-      for (int k = 0; k < std::ssize(dots); ++k) out[lines.line(k)] += dots[k] * scale[lines.line(k)];
+      const auto dots = dot_lines<1>(
+          lines, rows.count, [=](int k, Index) { return shift[lines.line(k)]; },
+          [=](Index i) { return simd::load(values + i); });
+      for (int k = 0; k < std::ssize(dots); ++k)
+        out[lines.line(k)] += dots[k] * scale[lines.line(k)];
     });
   } else {
     for_each_value(z, rows, [=](Index i, Index j, double value) { out[j] += value * values[i]; });

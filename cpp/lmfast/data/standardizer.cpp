@@ -47,9 +47,9 @@ Standardizer Standardizer::guess(const ArrayView& x, const Weights& weights, boo
   for (Index j = 0; j < x.cols; ++j) {
     std::array<double, kGuessRows> v{};
     for (int k = 0; k < kGuessRows; ++k) v[k] = x(rows[k], j);
-    const double shift =
-        center ? median(median(v[0], v[3], v[6]), median(v[1], v[4], v[7]), median(v[2], v[5], v[8]))
-               : 0;
+    const double shift = center ? median(median(v[0], v[3], v[6]), median(v[1], v[4], v[7]),
+                                         median(v[2], v[5], v[8]))
+                                : 0;
     double spread = 0;
     for (const double value : v) spread = std::max(spread, std::abs(value - shift));
     result.shift[j] = shift;

@@ -44,7 +44,8 @@ Weights::Weights(Index rows, const ArrayView& values, std::string_view name)
   const WeightTally tally = tally_weights(values, 1);
   if (!std::isfinite(tally.total)) require_finite(values, name);
   for (Index i = 0; tally.least < 0; ++i) {
-    if (values(i) < 0) throw InvalidInput(describe_value(values, name, i) + "; it cannot be negative");
+    if (values(i) < 0)
+      throw InvalidInput(describe_value(values, name, i) + "; it cannot be negative");
   }
   positive_rows_ = tally.positive;
   scale_ = unit_scale(tally.most);

@@ -6,52 +6,64 @@
 
 namespace lmfast {
 
+// Prefetches from inside a kernel's loop. A burst would be dropped once the miss buffers are full.
+struct Trickle {
+  const std::byte* address;
+  Index step;
+
+  void next() {
+    __builtin_prefetch(address, 0, 2);
+    address += step;
+  }
+};
+
 class Lookahead {
  public:
   Lookahead() = default;
 
   // `runs` stretches of `run_bytes`, `stride` bytes apart.
   Lookahead(const std::byte* start, Index run_bytes, Index runs, Index stride)
-      : run_(start),
-        stride_(stride),
-        run_lines_(ceil_div(run_bytes, kCacheLine)),
-        lines_left_(run_lines_ * runs) {}
+      : run_(start), run_bytes_(run_bytes), runs_left_(runs), stride_(stride) {}
 
-  // Spreads the lines over `work` multiply-adds.
-  void spread_over(Index work) { rate_ = (lines_left_ * kOne / std::max<Index>(work, 1)) + 1; }
-
-  // Kernels call this between tiles, with the multiply-adds just done.
-  void advance(Index work) {
-    credit_ += work * rate_;
-    fetch(std::min(credit_ / kOne, lines_left_));
-    credit_ %= kOne;
+  // Spreads the bytes over `work` multiply-adds.
+  void spread_over(Index work) {
+    bytes_per_work_ = static_cast<double>(run_bytes_ * runs_left_) / static_cast<double>(work);
   }
 
-  void fetch_all() { fetch(lines_left_); }
+  // The share of a loop that does `work` multiply-adds in `iterations`. It stays within one run.
+  Trickle share(Index work, Index iterations) {
+    if (runs_left_ == 0) return {reinterpret_cast<const std::byte*>(this), 0};
+    credit_ += static_cast<Index>(static_cast<double>(work) * bytes_per_work_) + 1;
+    const Index rest = run_bytes_ - done_;
+    const Index wanted = std::max<Index>(3 * credit_ > 2 * rest ? rest : credit_, 0);
+    const Trickle trickle{run_ + done_, std::min(ceil_div(wanted, iterations), kCacheLine)};
+    const Index bytes = std::min(trickle.step * iterations, rest);
+    credit_ -= bytes;
+    done_ += bytes;
+    if (done_ == run_bytes_) next_run();
+    return trickle;
+  }
 
- private:
-  void fetch(Index lines) {
-    lines_left_ -= lines;
-    while (lines > 0) {
-      const Index end = std::min(line_ + lines, run_lines_);
-      lines -= end - line_;
-      for (Index line = line_; line < end; ++line) __builtin_prefetch(run_ + (line * kCacheLine), 0, 2);
-      line_ = end;
-      if (line_ == run_lines_) {
-        line_ = 0;
-        run_ += stride_;
-      }
+  void fetch_all() {
+    for (; runs_left_ > 0; next_run()) {
+      for (; done_ < run_bytes_; done_ += kCacheLine) __builtin_prefetch(run_ + done_, 0, 2);
     }
   }
 
-  static constexpr Index kOne = Index{1} << 20;  // rate_ and credit_ are in fixed point
+ private:
+  void next_run() {
+    run_ += stride_;
+    done_ = 0;
+    --runs_left_;
+  }
+
   const std::byte* run_ = nullptr;
+  Index run_bytes_ = 0;
+  Index runs_left_ = 0;
   Index stride_ = 0;
-  Index run_lines_ = 0;
-  Index lines_left_ = 0;
-  Index line_ = 0;
-  Index rate_ = 0;
+  Index done_ = 0;  // bytes of the present run
   Index credit_ = 0;
+  double bytes_per_work_ = 0;
 };
 
 }  // namespace lmfast

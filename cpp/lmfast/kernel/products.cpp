@@ -44,12 +44,13 @@ template <int Max, class Body>
 // out(i, j) += aᵢ·bⱼ for Tall columns of a and Wide columns of b.
 template <int Tall, int Wide, class T>
 [[gnu::noinline]] void dot_tile(Columns<const T> a, Columns<const T> b, Index rows,
-                                Columns<double> out) {
+                                Columns<double> out, Trickle ahead) {
   using Packet = simd::PacketOf<T>;
   unroll<Wide>([&](int j) { __builtin_prefetch(out[j] + Tall - 1); });
   Packet sums[Tall][Wide] = {};
 #pragma GCC unroll 2
   for (Index row = 0; row < rows; row += simd::kLanesOf<T>) {
+    ahead.next();
     Packet right[Wide];
     unroll<Wide>([&](int j) { right[j] = simd::load(b[j] + row); });
     unroll<Tall>([&](int i) {
@@ -60,8 +61,8 @@ template <int Tall, int Wide, class T>
   unroll<Wide>([&](int j) { unroll<Tall>([&](int i) { out[j][i] += simd::sum(sums[i][j]); }); });
 }
 
-// out += aᵀb, or only the tiles that reach the upper triangle. A slab of a stays in the second-level
-// cache, and streams past one band of b at a time, which stays in the first.
+// out += aᵀb, or only the tiles that reach the upper triangle. A slab of a stays in the
+// second-level cache, and streams past one band of b at a time, which stays in the first.
 template <class T>
 void dot_tiles(Columns<const T> a, Index a_cols, Columns<const T> b, Index b_cols, Index rows,
                bool upper, Columns<double> out, Lookahead& ahead) {
@@ -71,17 +72,18 @@ void dot_tiles(Columns<const T> a, Index a_cols, Columns<const T> b, Index b_col
   for_each_block({0, a_cols}, columns_in(kSlabKilobytes, Index{kTall} * kWide), [&](RowRange slab) {
     const Index start = upper ? slab.first : 0;
     for_each_block({start, b_cols - start}, columns_in(kBandKilobytes, kWide), [&](RowRange band) {
-      for (Index i = slab.first; i < std::min(slab.end(), upper ? band.end() : a_cols); i += kTall) {
+      for (Index i = slab.first; i < std::min(slab.end(), upper ? band.end() : a_cols);
+           i += kTall) {
         for (Index j = band.first; j < band.end(); j += kWide) {
           const Index wide = std::min<Index>(kWide, band.end() - j);
           const Index tall = std::min<Index>(kTall, (upper ? j + wide : a_cols) - i);
           if (tall <= 0) continue;
+          const Trickle trickle = ahead.share(rows * tall * wide, rows / simd::kLanesOf<T>);
           with_size<kTall>(tall, [&]<int Tall>() {
             with_size<kWide>(wide, [&]<int Wide>() {
-              dot_tile<Tall, Wide>(a.from(0, i), b.from(0, j), rows, out.from(i, j));
+              dot_tile<Tall, Wide>(a.from(0, i), b.from(0, j), rows, out.from(i, j), trickle);
             });
           });
-          ahead.advance(rows * tall * wide);
         }
       }
     });
@@ -91,10 +93,11 @@ void dot_tiles(Columns<const T> a, Index a_cols, Columns<const T> b, Index b_col
 // kRowUnit rows of a·b, for Wide columns of b.
 template <int Wide>
 void product_tile(Columns<const double> a, Columns<const double> b, Index depth,
-                  Columns<double> out) {
+                  Columns<double> out, Trickle ahead) {
   constexpr int kPackets = kRowUnit / simd::kLanes;
   simd::Packet sums[Wide][kPackets] = {};
   for (Index k = 0; k < depth; ++k) {
+    ahead.next();
     simd::Packet right[Wide];
     unroll<Wide>([&](int j) { right[j] = simd::broadcast(b[j][k]); });
     unroll<kPackets>([&](int i) {
@@ -114,8 +117,8 @@ void multiply(const ConstMatrixRef& a, const ConstMatrixRef& b, MatrixRef out, L
     for (Index j = 0; j < b.cols(); j += kWide) {
       with_size<kWide>(b.cols() - j, [&]<int Wide>() {
         product_tile<Wide>(columns_of(a).from(row, 0), columns_of(b).from(0, j), a.cols(),
-                           columns_of(out).from(row, j));
-        ahead.advance(kRowUnit * a.cols() * Wide);
+                           columns_of(out).from(row, j),
+                           ahead.share(kRowUnit * a.cols() * Wide, std::max<Index>(a.cols(), 1)));
       });
     }
   }
@@ -133,7 +136,7 @@ void add_gram(const PanelView<T>& a, MatrixRef out, Lookahead& ahead) {
 }
 
 template <class T>
-void scale_rows(const ConstMatrixRef& a, const double* factors, PanelView<T> out, Lookahead& ahead) {
+void scale_rows(const ConstMatrixRef& a, const double* factors, PanelView<T> out) {
   const Index rows = a.rows();
   for (Index j = 0; j < a.cols(); ++j) {
     const double* source = columns_of(a)[j];
@@ -142,13 +145,12 @@ void scale_rows(const ConstMatrixRef& a, const double* factors, PanelView<T> out
     for (Index row = 0; row < rows; row += simd::kLanes) {
       simd::store(target + row, simd::load(source + row) * simd::load(factors + row));
     }
-    ahead.advance(rows);
   }
 }
 
 template void add_gram(const PanelView<float>&, MatrixRef, Lookahead&);
 template void add_gram(const PanelView<double>&, MatrixRef, Lookahead&);
-template void scale_rows(const ConstMatrixRef&, const double*, PanelView<float>, Lookahead&);
-template void scale_rows(const ConstMatrixRef&, const double*, PanelView<double>, Lookahead&);
+template void scale_rows(const ConstMatrixRef&, const double*, PanelView<float>);
+template void scale_rows(const ConstMatrixRef&, const double*, PanelView<double>);
 
 }  // namespace lmfast::kernel

@@ -17,6 +17,6 @@ void add_gram(const PanelView<T>& a, MatrixRef out, Lookahead& ahead);
 
 // out = diag(factors)·a, rounded to T. `out` may be `a`.
 template <class T>
-void scale_rows(const ConstMatrixRef& a, const double* factors, PanelView<T> out, Lookahead& ahead);
+void scale_rows(const ConstMatrixRef& a, const double* factors, PanelView<T> out);
 
 }  // namespace lmfast::kernel

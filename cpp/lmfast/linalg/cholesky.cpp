@@ -21,7 +21,8 @@ Band schur_band(const Matrix& a, RowRange band) {
   for_each_task(partition, [&](RowRange part) {
     Matrix product = Matrix::Zero(part.count, band.count);
     Lookahead nothing;
-    kernel::add_cross(above.middleCols(part.first, part.count), above.leftCols(band.count), product, nothing);
+    kernel::add_cross(above.middleCols(part.first, part.count), above.leftCols(band.count), product,
+                      nothing);
     rows.middleCols(part.first, part.count) -= product.transpose();
   });
   return rows;

@@ -17,7 +17,8 @@ void set_null_vectors(Dependence& dependence, Index size, const Matrix& combinat
 Index count_independent(const Matrix& r) {
   Index candidates = 0;
   while (candidates < r.rows() && std::abs(r(candidates, candidates)) > 1) ++candidates;
-  const Matrix inverse = Factor{first_indices(candidates), r.topLeftCorner(candidates, candidates)}.inverse();
+  const Matrix inverse =
+      Factor{first_indices(candidates), r.topLeftCorner(candidates, candidates)}.inverse();
   Index rank = 0;
   while (rank < candidates && inverse.col(rank).norm() < 1) ++rank;
   return rank;
@@ -29,10 +30,8 @@ Dependence suspected_dependence(Factor factor, const Matrix& gram) {
   Indices dropped = factor.dropped(gram.cols());
   Dependence dependence{std::move(factor), std::move(dropped), {}};
   if (dependence.dropped.empty()) return dependence;
-  const Matrix combinations =
-      dependence.factor.solve_many(gram(kAll, at(dependence.dropped)));
-  set_null_vectors(dependence, gram.cols(),
-                   combinations(at(dependence.factor.kept), kAll));
+  const Matrix combinations = dependence.factor.solve_many(gram(kAll, at(dependence.dropped)));
+  set_null_vectors(dependence, gram.cols(), combinations(at(dependence.factor.kept), kAll));
   return dependence;
 }
 
@@ -56,7 +55,8 @@ Dependence reveal_rank(const Matrix& triangle, const Vector& budgets, Index fixe
                         {order.begin() + rank, order.end()},
                         {}};
   Matrix combinations = r.topRightCorner(rank, size - rank);
-  if (combinations.size() > 0) dependence.factor.r.triangularView<Eigen::Upper>().solveInPlace(combinations);
+  if (combinations.size() > 0)
+    dependence.factor.r.triangularView<Eigen::Upper>().solveInPlace(combinations);
   set_null_vectors(dependence, size, combinations);
   return dependence;
 }

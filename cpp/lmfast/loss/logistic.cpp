@@ -54,7 +54,8 @@ class SampledLogisticLoss final : SampledArrays, public LogisticLoss {
  public:
   SampledLogisticLoss(SampledArrays arrays, const Weights& whole)
       : SampledArrays(std::move(arrays)),
-        LogisticLoss(ArrayView::of(y), whole.part(y.rows(), ArrayView::of(SampledArrays::weights)), ArrayView::of(offset)) {}
+        LogisticLoss(ArrayView::of(y), whole.part(y.rows(), ArrayView::of(SampledArrays::weights)),
+                     ArrayView::of(offset)) {}
 };
 
 }  // namespace
@@ -115,14 +116,16 @@ LossTotals LogisticLoss::differentiate(RowRange range, MatrixRef scores, MatrixR
     if (wants_roots) simd::store(roots.data() + i, simd::sqrt(w * sigmoid.variance()));
   }
   double whole_product = 0;
-  simd::unroll<kLanes>([&](int lane) { whole_product = compound<double>(whole_product, product[lane]); });
+  simd::unroll<kLanes>(
+      [&](int lane) { whole_product = compound<double>(whole_product, product[lane]); });
   return {simd::sum(loss) + std::log1p(whole_product), simd::sum(curvature),
           simd::smallest(least_margin), simd::smallest(least_miss)};
 }
 
 std::unique_ptr<Loss> LogisticLoss::sampled(const SampledDesign& sample) const {
   return std::make_unique<SampledLogisticLoss>(
-      SampledArrays{sample.gather(y_), sample.gather(weights_.values()), sample.gather(offset_)}, weights_);
+      SampledArrays{sample.gather(y_), sample.gather(weights_.values()), sample.gather(offset_)},
+      weights_);
 }
 
 Constraints LogisticLoss::constraints(const Design& design, const Matrix& params) const {

@@ -62,7 +62,8 @@ class Loss {
   // The loss of the sampled rows, in the same units.
   [[nodiscard]] virtual std::unique_ptr<Loss> sampled(const SampledDesign& sample) const = 0;
 
-  [[nodiscard]] virtual Constraints constraints(const Design& design, const Matrix& params) const = 0;
+  [[nodiscard]] virtual Constraints constraints(const Design& design,
+                                                const Matrix& params) const = 0;
 };
 
 }  // namespace lmfast

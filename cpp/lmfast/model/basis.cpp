@@ -10,8 +10,12 @@ constexpr double kWhitenBeyond = 1e6;  // a condition number
 }  // namespace
 
 Basis::Basis(Regressors& x, bool thorough)
-    : x_(x), masked_(x.columns()), standardized_(x.intercept(), masked_), ridge_{x.ridge(), {}},
-      pins_(Vector::Zero(x.size())), rank_(x.size()) {
+    : x_(x),
+      masked_(x.columns()),
+      standardized_(x.intercept(), masked_),
+      ridge_{x.ridge(), {}},
+      pins_(Vector::Zero(x.size())),
+      rank_(x.size()) {
   sampled_ = !thorough && accept_sample();
   if (!sampled_) analyze_all(x);
 }
@@ -27,7 +31,8 @@ bool Basis::accept_sample() {
   moments.diagonal() += x_.ridge() * (weights.total() / x_.weights().total());
   if (!well_standardized(moments, x_.intercept())) return false;
   const std::optional<ColumnSpace> space = factor_gram(moments, x_.rounding(), weights.total());
-  if (!space || !space->full_rank() || space->condition > (narrow ? 1e4 : kWhitenBeyond)) return false;
+  if (!space || !space->full_rank() || space->condition > (narrow ? 1e4 : kWhitenBeyond))
+    return false;
   note_conditioning(moments, space->condition, sample.rows());
   squares_ *= x_.weights().total() / weights.total();
   return true;
@@ -52,7 +57,8 @@ void Basis::analyze_all(Regressors& x) {
 
 // Sampling m rows of p columns alone shrinks the least eigenvalue by (1 − √(p/m))².
 void Basis::note_conditioning(const Matrix& gram, double condition, Index sampled_rows) {
-  const double share = sampled_rows > 0 ? static_cast<double>(x_.size()) / static_cast<double>(sampled_rows) : 0;
+  const double share =
+      sampled_rows > 0 ? static_cast<double>(x_.size()) / static_cast<double>(sampled_rows) : 0;
   nearly_uncorrelated_ = condition * square(1 - std::sqrt(share)) < 4;
   squares_ = gram.diagonal();
 }
@@ -66,7 +72,8 @@ void Basis::whiten(const Factor& factor) {
   unwhitening_(kAll, at(factor.kept)) = factor.r / norm;
   whitened_.emplace(standardized_, whitening_);
   ridge_ = {Vector::Zero(rank_), {}};
-  if (x_.penalized()) ridge_.dense = whitening_.transpose() * Matrix(x_.ridge().asDiagonal() * whitening_);
+  if (x_.penalized())
+    ridge_.dense = whitening_.transpose() * Matrix(x_.ridge().asDiagonal() * whitening_);
   squares_ = Vector::Constant(rank_, x_.weights().total());
 }
 

@@ -13,7 +13,9 @@ class Basis {
   // Gram matrix. `thorough` takes it regardless, which also finds values that are not finite.
   Basis(Regressors& x, bool thorough);
 
-  [[nodiscard]] const Design& design() const { return whitened_ ? static_cast<const Design&>(*whitened_) : standardized_; }
+  [[nodiscard]] const Design& design() const {
+    return whitened_ ? static_cast<const Design&>(*whitened_) : standardized_;
+  }
   [[nodiscard]] const Ridge& ridge() const { return ridge_; }
   [[nodiscard]] Index rank() const { return rank_; }
   [[nodiscard]] Indices aliased() const { return null_.involved(x_.first_slope()); }
@@ -45,7 +47,7 @@ class Basis {
   const Regressors& x_;
   Standardized masked_;
   DenseDesign standardized_;
-  Matrix whitening_;    // standardised parameters = whitening_ · parameters
+  Matrix whitening_;  // standardised parameters = whitening_ · parameters
   Matrix unwhitening_;
   std::optional<TransformedDesign> whitened_;
   Ridge ridge_;

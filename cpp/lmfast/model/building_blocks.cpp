@@ -23,7 +23,8 @@ Matrix pivoted_root(Matrix a, double noise) {
     a.noalias() -= row * row.transpose();
     root.row(k) = row;
   }
-  if (a.cwiseAbs().maxCoeff() > std::sqrt(noise)) throw InvalidInput("A is not positive semi-definite");
+  if (a.cwiseAbs().maxCoeff() > std::sqrt(noise))
+    throw InvalidInput("A is not positive semi-definite");
   return root;
 }
 
@@ -43,17 +44,20 @@ NormalSolution solve_normal(const Matrix& a, const Matrix& b, double epsilon) {
   const Vector norms = a.diagonal().cwiseAbs().cwiseSqrt();
   const Vector scales = norms.unaryExpr(&unit_scale);
   const Matrix unit = scales.asDiagonal() * a * scales.asDiagonal();
-  if ((unit - unit.transpose()).cwiseAbs().maxCoeff() > std::sqrt(epsilon)) throw InvalidInput("A is not symmetric");
+  if ((unit - unit.transpose()).cwiseAbs().maxCoeff() > std::sqrt(epsilon))
+    throw InvalidInput("A is not symmetric");
   const double noise = (epsilon == kEpsilon ? 100 : 8) * epsilon;
   const Factor factor = cholesky(a);
-  if (factor.rank() == a.cols() && factor.inverse_norm(norms) * noise < 0.01) return {factor.solve_many(b), a.cols(), false};
+  if (factor.rank() == a.cols() && factor.inverse_norm(norms) * noise < 0.01)
+    return {factor.solve_many(b), a.cols(), false};
 
   const Vector budgets = std::sqrt(noise) * norms.cwiseProduct(scales);
   Dependence dependence = reveal_rank(pivoted_root(unit, noise), budgets, 0);
   // Entries of a null vector of A itself are good to the noise, not to its square root.
   const Vector sensitivity = dependence.factor.inverse().rowwise().norm();
   const double spread = sensitivity.size() > 0 ? sensitivity.maxCoeff() : 1;
-  const Matrix errors = clean_null_vectors(dependence, budgets * std::min(1.0, std::sqrt(noise) * spread));
+  const Matrix errors =
+      clean_null_vectors(dependence, budgets * std::min(1.0, std::sqrt(noise) * spread));
   const NullSpace null{scales.asDiagonal() * dependence.null, scales.asDiagonal() * errors};
   Matrix in_range = b;
   null.shorten(in_range, 0);
@@ -62,12 +66,14 @@ NormalSolution solve_normal(const Matrix& a, const Matrix& b, double epsilon) {
   return {x, dependence.factor.rank(), true};
 }
 
-Derivatives logistic_derivatives(const ArrayView& z, const ArrayView& y, const Matrix& beta, bool with_hessian) {
+Derivatives logistic_derivatives(const ArrayView& z, const ArrayView& y, const Matrix& beta,
+                                 bool with_hessian) {
   require_rows(y, "y", z.rows);
   require_finite(ArrayView::of(beta), "beta");
   const Standardized given = Standardized::as_given(z);
   const LogisticLoss loss(y, Weights(z.rows), {});
-  Derivatives result = derivatives(DenseDesign(false, given), loss, beta, with_hessian ? std::optional(Precision::float64) : std::nullopt);
+  Derivatives result = derivatives(DenseDesign(false, given), loss, beta,
+                                   with_hessian ? std::optional(Precision::float64) : std::nullopt);
   require_in_range(result.gradient * (1 + (0 * result.totals.loss)), z);
   require_in_range(result.hessian, z);
   return result;

@@ -1,7 +1,7 @@
 // The fits' own passes on a design as given, for callers who write their own loop.
 #pragma once
 
-#include "lmfast/pass/derivatives.hpp"
+#include "lmfast/loss/derivatives.hpp"
 
 namespace lmfast {
 
@@ -19,6 +19,7 @@ struct NormalSolution {
 NormalSolution solve_normal(const Matrix& a, const Matrix& b, double epsilon = kEpsilon);
 
 // y is 0 or 1.
-Derivatives logistic_derivatives(const ArrayView& z, const ArrayView& y, const Matrix& beta, bool with_hessian);
+Derivatives logistic_derivatives(const ArrayView& z, const ArrayView& y, const Matrix& beta,
+                                 bool with_hessian);
 
 }  // namespace lmfast

@@ -39,7 +39,8 @@ bool confirm_null_vectors(Dependence& suspected, const Design& design, const Wei
 
 }  // namespace
 
-std::optional<ColumnSpace> factor_gram(const Matrix& gram, const Rounding& rounding, double total_weight) {
+std::optional<ColumnSpace> factor_gram(const Matrix& gram, const Rounding& rounding,
+                                       double total_weight) {
   const Vector norms = column_norms(gram, rounding);
   const Vector budgets = budgets_of(norms, rounding, total_weight);
   Factor factor = cholesky(gram, (kLeastPivot * gram.diagonal()).cwiseMax(budgets.cwiseAbs2()));
@@ -49,8 +50,10 @@ std::optional<ColumnSpace> factor_gram(const Matrix& gram, const Rounding& round
   // No combination of the kept columns may come near its budget. A bound usually shows it.
   constexpr double kMargin = 0.1;
   double loosest = 0;
-  for (const Index j : factor.kept) loosest = norms[j] > 0 ? std::max(loosest, budgets[j] / norms[j]) : loosest;
-  if (square(loosest) * condition > kMargin && factor.inverse_norm(budgets) > kMargin) return std::nullopt;
+  for (const Index j : factor.kept)
+    loosest = norms[j] > 0 ? std::max(loosest, budgets[j] / norms[j]) : loosest;
+  if (square(loosest) * condition > kMargin && factor.inverse_norm(budgets) > kMargin)
+    return std::nullopt;
   return ColumnSpace{suspected_dependence(std::move(factor), gram), {}, condition};
 }
 

@@ -17,7 +17,8 @@ struct ColumnSpace : Dependence {
 
 // Cholesky, if the condition estimate and the rank rule both vouch for the columns that it keeps.
 // `gram` includes the ridge. The dropped columns are only suspects.
-std::optional<ColumnSpace> factor_gram(const Matrix& gram, const Rounding& rounding, double total_weight);
+std::optional<ColumnSpace> factor_gram(const Matrix& gram, const Rounding& rounding,
+                                       double total_weight);
 
 // Cholesky where it can be trusted, with one more pass to confirm each dependency on the data
 // themselves; otherwise QR of the data. `ridge` is the diagonal that `gram` includes.

@@ -8,7 +8,9 @@ namespace {
 
 Metric scaled(Metric metric, double factor) {
   metric.diagonal *= factor;
-  metric.solve = [solve = std::move(metric.solve), factor](const Vector& v) { return Vector(solve(v) / factor); };
+  metric.solve = [solve = std::move(metric.solve), factor](const Vector& v) {
+    return Vector(solve(v) / factor);
+  };
   return metric;
 }
 
@@ -20,7 +22,8 @@ double sampling_noise(const Design& design, const Loss& loss, double rows) {
 }
 
 // The sample size that makes the whole fit cheapest, counted in passes; or 0 for no sample.
-Index rows_to_sample(const Design& design, const Loss& loss, double hessian_cost, double tolerance) {
+Index rows_to_sample(const Design& design, const Loss& loss, double hessian_cost,
+                     double tolerance) {
   constexpr double kLeastRows = 1000;
   constexpr double kMostNoise = 0.35;
   const auto rows = static_cast<double>(design.rows());
@@ -29,7 +32,8 @@ Index rows_to_sample(const Design& design, const Loss& loss, double hessian_cost
   for (const double part : {1.0 / 4, 1.0 / 6, 1.0 / 10, 1.0 / 16, 1.0 / 25, 1.0 / 50, 1.0 / 100}) {
     const double noise = sampling_noise(design, loss, part * rows);
     if (part * rows < kLeastRows || !(noise < kMostNoise)) break;
-    const double cost = (part * (8 + (1.5 * hessian_cost))) + (std::log(std::max(tolerance, 1e-14)) / std::log(noise));
+    const double cost = (part * (8 + (1.5 * hessian_cost))) +
+                        (std::log(std::max(tolerance, 1e-14)) / std::log(noise));
     if (cost < best_cost) std::tie(best_rows, best_cost) = std::pair(part * rows, cost);
   }
   return static_cast<Index>(best_rows);
@@ -42,14 +46,17 @@ struct SampleFit {
   double total_weight;
 
   // Each sample starts from the fit to a sample of itself.
-  [[nodiscard]] std::optional<Guess> guess_for(const Design& design, const Loss& loss, double tolerance) const {
-    const double hessian_cost = given_metric ? 0 : PenalizedLoss(design, loss, {}, true).hessian_cost();
+  [[nodiscard]] std::optional<Guess> guess_for(const Design& design, const Loss& loss,
+                                               double tolerance) const {
+    const double hessian_cost =
+        given_metric ? 0 : PenalizedLoss(design, loss, {}, true).hessian_cost();
     const SampledDesign sample(design, rows_to_sample(design, loss, hessian_cost, tolerance));
     if (sample.rows() == 0) return std::nullopt;
     const std::unique_ptr<Loss> sample_loss = loss.sampled(sample);
     const double weight = sample_loss->weights().total();
     const double part = weight / loss.weights().total();
-    const bool typical = (sample_loss->class_weights().array() > 0.5 * part * loss.class_weights().array()).all();
+    const bool typical =
+        (sample_loss->class_weights().array() > 0.5 * part * loss.class_weights().array()).all();
     if (!typical) return std::nullopt;
 
     const Ridge ridge = ridge_for(weight);
@@ -77,7 +84,8 @@ struct SampleFit {
 
 Metric diagonal_metric(const Design& design, const Loss& loss, const Ridge& ridge, bool intercept,
                        bool from_sample) {
-  const SampledDesign sample(design, from_sample ? std::max(design.rows() / 8, 8 * design.cols()) : design.rows());
+  const SampledDesign sample(
+      design, from_sample ? std::max(design.rows() / 8, 8 * design.cols()) : design.rows());
   const Matrix sampled_weights = sample.gather(loss.weights().values());
   const Weights weights = loss.weights().part(sample.rows(), ArrayView::of(sampled_weights));
   const Matrix moments = column_moments(sample, weights) / weights.total();
@@ -106,8 +114,9 @@ std::optional<Guess> fit_sample(const Basis& basis, const Loss& loss, const Vect
   const double row_weight = total / static_cast<double>(loss.weights().positive_rows());
   const auto ridge_for = [&](double weight) {
     const double part = weight / total;
-    return Ridge{(part * basis.ridge().diagonal) + (0.25 * (part * basis.squares()).cwiseMin(row_weight)),
-                 part * basis.ridge().dense};
+    return Ridge{
+        (part * basis.ridge().diagonal) + (0.25 * (part * basis.squares()).cwiseMin(row_weight)),
+        part * basis.ridge().dense};
   };
   return SampleFit{ridge_for, start, metric, total}.guess_for(basis.design(), loss, tolerance);
 }

@@ -22,7 +22,8 @@ class NormalEquations {
         moments_(x.settle_gram(&y)),
         norms_(moments_.diagonal().head(x.size()).cwiseSqrt()),
         space_(analyze_columns(DenseDesign(x.intercept(), x.columns()), x.weights(),
-                               moments_.topLeftCorner(x.size(), x.size()), x.ridge(), x.rounding())),
+                               moments_.topLeftCorner(x.size(), x.size()), x.ridge(),
+                               x.rounding())),
         coef_(space_.factor.solve_many(moments_.topRightCorner(x.size(), targets()))),
         sse_(targets()) {
     needs_refinement_ = x.weights().rows() * x.size() <= kAlwaysRefine || space_.from_qr;
@@ -32,7 +33,8 @@ class NormalEquations {
       sse_[t] = cross[x.size() + t] - coef.dot(cross.head(x.size())) - penalty(coef);
       const double size = std::sqrt(cross[x.size() + t]) + norms_.cwiseProduct(coef).norm();
       if (x.intercept()) {
-        coef[0] += (y.coordinates.shift[t] * y.coordinates.scale[t]) - x.rounding().origin.dot(coef);
+        coef[0] +=
+            (y.coordinates.shift[t] * y.coordinates.scale[t]) - x.rounding().origin.dot(coef);
       }
       needs_refinement_ = needs_refinement_ || !accurate(t, size);
     }
@@ -44,7 +46,8 @@ class NormalEquations {
     fit.rank = space_.factor.rank();
     fit.orthogonal = space_.from_qr || !space_.full_rank();
     fit.params = std::move(coef_);
-    fit.params.bottomRows(x_.columns().values.cols).array().colwise() *= x_.columns().coordinates.scale.array();
+    fit.params.bottomRows(x_.columns().values.cols).array().colwise() *=
+        x_.columns().coordinates.scale.array();
     fit.sse.resize(targets());
     fit.r2.resize(targets());
     for (Index t = 0; t < targets(); ++t) {
@@ -79,7 +82,8 @@ class NormalEquations {
   [[nodiscard]] bool accurate(Index target, double size) const {
     const double noise = kGramError * size;
     if (noise * size > 0.1 * kPromisedError * sse_[target]) return false;  // the SSE has cancelled
-    const double sigma = std::sqrt(sse_[target] / static_cast<double>(x_.weights().positive_rows()));
+    const double sigma =
+        std::sqrt(sse_[target] / static_cast<double>(x_.weights().positive_rows()));
     // A ridge shrinks standard errors most in just the directions that it lets rounding move.
     const double growth = x_.penalized() ? space_.condition : std::sqrt(space_.condition);
     if (noise * growth <= kPromisedError * sigma) return true;
@@ -96,7 +100,8 @@ class NormalEquations {
     const Standardized y = y_.unshifted();
     const DenseDesign design(x_.intercept(), x, &y);
     const Vector& origin = x_.rounding().origin;
-    const double contraction = kGramError * (space_.from_qr ? std::sqrt(space_.condition) : space_.condition);
+    const double contraction =
+        kGramError * (space_.from_qr ? std::sqrt(space_.condition) : space_.condition);
     double previous = kInfinity;
     for (int step = 1;; ++step) {
       ResidualMoments residual = residual_moments(design, x_.weights(), coef_, origin);
@@ -149,14 +154,17 @@ LeastSquaresFit fit_wide(const ArrayView& x, const ArrayView& y, const Weights& 
 }  // namespace
 
 LeastSquaresFit fit_least_squares(const ArrayView& x, const ArrayView& y,
-                                  const ArrayView& sample_weight, const RegressionOptions& options) {
+                                  const ArrayView& sample_weight,
+                                  const RegressionOptions& options) {
   if (!y.given()) throw InvalidInput("y has no columns");
   require_parameters(x, options);
   require_rows(y, "y", x.rows);
   const Weights weights(x.rows, sample_weight);
   weights.require_positive();
-  LeastSquaresFit fit = is_wide(x) ? fit_wide(x, y, weights, options) : fit_tall(x, y, weights, options);
-  if (!fit.params.allFinite()) throw InvalidInput("the coefficients overflow float64; rescale X or y");
+  LeastSquaresFit fit =
+      is_wide(x) ? fit_wide(x, y, weights, options) : fit_tall(x, y, weights, options);
+  if (!fit.params.allFinite())
+    throw InvalidInput("the coefficients overflow float64; rescale X or y");
   fit.n_obs = weights.positive_rows();
   return fit;
 }

@@ -14,7 +14,8 @@ namespace {
 
 constexpr int kMostIterations = 10000;
 
-LikelihoodFit report(SolverSummary summary, const PenalizedLoss& objective, const Weights& weights) {
+LikelihoodFit report(SolverSummary summary, const PenalizedLoss& objective,
+                     const Weights& weights) {
   LikelihoodFit fit;
   fit.converged = summary.stop == Stop::converged;
   fit.loss = (summary.history.back() - objective.penalty(summary.point)) / weights.scale();
@@ -26,7 +27,10 @@ LikelihoodFit report(SolverSummary summary, const PenalizedLoss& objective, cons
 class TallFit {
  public:
   TallFit(Regressors& x, const Loss& loss, const LikelihoodOptions& options, bool thorough)
-      : x_(x), loss_(loss), options_(options), basis_(x, thorough),
+      : x_(x),
+        loss_(loss),
+        options_(options),
+        basis_(x, thorough),
         objective_(basis_.design(), loss, basis_.ridge(), x.penalized()) {}
 
   // Returns nothing if the pass met values that are not finite.
@@ -59,16 +63,20 @@ class TallFit {
     settings.refuge = refuge.reshaped();
     settings.refuge_value = null.loss;
     const bool automatic = options_.solver == Solver::automatic;
-    if (!automatic) settings.refresh = options_.solver == Solver::newton ? Refresh::always : Refresh::rarely;
-    if (basis_.nearly_uncorrelated() && (automatic ? objective_.hessian_cost() > kCostlyHessian : options_.solver == Solver::lbfgs)) {
-      settings.metric = diagonal_metric(basis_.design(), loss_, basis_.ridge(), x_.intercept(), basis_.sampled());
+    if (!automatic)
+      settings.refresh = options_.solver == Solver::newton ? Refresh::always : Refresh::rarely;
+    if (basis_.nearly_uncorrelated() && (automatic ? objective_.hessian_cost() > kCostlyHessian
+                                                   : options_.solver == Solver::lbfgs)) {
+      settings.metric =
+          diagonal_metric(basis_.design(), loss_, basis_.ridge(), x_.intercept(), basis_.sampled());
     }
 
     Vector start = settings.refuge;
     if (options_.start.size() > 0) {
       start = basis_.from_given(options_.start).reshaped();
     } else if (automatic && !options_.max_iterations) {
-      if (std::optional<Guess> guess = fit_sample(basis_, loss_, start, settings.metric, settings.tolerance)) {
+      if (std::optional<Guess> guess =
+              fit_sample(basis_, loss_, start, settings.metric, settings.tolerance)) {
         sampled_hessian_ = !settings.metric;
         start = std::move(guess->point);
         settings.metric = std::move(guess->metric);
@@ -85,7 +93,8 @@ class TallFit {
       if (summary.stop == Stop::iteration_limit) break;
       if (estimate_exists(basis_, loss_, summary)) break;
       const Matrix params = objective_.shaped(summary.evaluated_point);
-      const Matrix direction = x_.penalized() ? Matrix() : separating_direction(basis_, x_.rounding(), loss_, params);
+      const Matrix direction =
+          x_.penalized() ? Matrix() : separating_direction(basis_, x_.rounding(), loss_, params);
       if (direction.size() > 0) return x_.to_given(direction);
       if (!polished) polish(summary);
     }
@@ -97,7 +106,8 @@ class TallFit {
     settings.refresh = Refresh::always;
     settings.tolerance = 0;
     settings.most_flat_steps = 800;  // each moves a far row's score by 1, and e^−800 is 0
-    settings.max_iterations = options_.max_iterations.value_or(kMostIterations) + 1 - static_cast<int>(summary.history.size());
+    settings.max_iterations = options_.max_iterations.value_or(kMostIterations) + 1 -
+                              static_cast<int>(summary.history.size());
     SolverSummary more = minimize(objective_, summary.point, settings);
     if (more.stop == Stop::stalled) more.stop = summary.stop;
     more.history.insert(more.history.begin(), summary.history.begin(), summary.history.end() - 1);
@@ -112,7 +122,8 @@ class TallFit {
   bool sampled_hessian_ = false;
 };
 
-LikelihoodFit fit_columns(const ArrayView& x, const Loss& loss, const NullModel& null, const LikelihoodOptions& options) {
+LikelihoodFit fit_columns(const ArrayView& x, const Loss& loss, const NullModel& null,
+                          const LikelihoodOptions& options) {
   Regressors regressors(x, loss.weights(), options);
   for (const bool thorough : {false, true}) {
     if (auto fit = TallFit(regressors, loss, options, thorough).run(null)) return std::move(*fit);
@@ -120,12 +131,15 @@ LikelihoodFit fit_columns(const ArrayView& x, const Loss& loss, const NullModel&
   throw InvalidInput("the likelihood overflows float64; check start and offset");
 }
 
-LikelihoodFit fit_rows(const ArrayView& x, const Loss& loss, const NullModel& null, LikelihoodOptions options) {
+LikelihoodFit fit_rows(const ArrayView& x, const Loss& loss, const NullModel& null,
+                       LikelihoodOptions options) {
   const RowSpace space(x, loss.weights(), options.intercept);
   if (options.start.size() > 0) {
     const Standardized given = Standardized::as_given(x);
     const Matrix start_scores = scores(DenseDesign(options.intercept, given), options.start);
-    options.start = fit_least_squares(space.coordinates(), ArrayView::of(start_scores), loss.weights().values(), {options.intercept}).params;
+    options.start = fit_least_squares(space.coordinates(), ArrayView::of(start_scores),
+                                      loss.weights().values(), {options.intercept})
+                        .params;
   }
   LikelihoodFit fit = fit_columns(space.coordinates(), loss, null, options);
   fit.params = space.expand(fit.params);
@@ -135,10 +149,12 @@ LikelihoodFit fit_rows(const ArrayView& x, const Loss& loss, const NullModel& nu
 }
 
 // The passes run in working coordinates, for accuracy; the steps are those of the given ones.
-LikelihoodFit fit_by_descent(const ArrayView& x, const Loss& loss, const LikelihoodOptions& options) {
+LikelihoodFit fit_by_descent(const ArrayView& x, const Loss& loss,
+                             const LikelihoodOptions& options) {
   const Weights& weights = loss.weights();
   const Vector nothing = Vector::Zero(x.rows);
-  const LeastSquaresFit columns = fit_least_squares(x, ArrayView::of(nothing), weights.values(), options);
+  const LeastSquaresFit columns =
+      fit_least_squares(x, ArrayView::of(nothing), weights.values(), options);
 
   const Regressors regressors(x, weights, options);
   const DenseDesign design(options.intercept, regressors.columns());
@@ -147,17 +163,22 @@ LikelihoodFit fit_by_descent(const ArrayView& x, const Loss& loss, const Likelih
   const double rate = options.learning_rate ? *options.learning_rate / weights.scale() : [&] {
     // The Hessian's trace bounds its norm, so this rate always descends.
     const Standardized given = Standardized::as_given(x);
-    const double trace = column_moments(DenseDesign(options.intercept, given), weights).col(1).sum();
+    const double trace =
+        column_moments(DenseDesign(options.intercept, given), weights).col(1).sum();
     return 1 / ((trace * (loss.width() > 1 ? 0.5 : 0.25)) + (options.l2 * weights.scale()));
   }();
   const auto step_for = [&](const Vector& gradient) -> Vector {
-    return regressors.to_working(-rate * regressors.gradient_as_given(objective.shaped(gradient))).reshaped();
+    return regressors.to_working(-rate * regressors.gradient_as_given(objective.shaped(gradient)))
+        .reshaped();
   };
-  const Matrix start = options.start.size() > 0 ? options.start : Matrix::Zero(design.cols(), loss.width());
-  SolverSummary summary = descend(objective, regressors.to_working(start).reshaped(), step_for,
-                                  diagonal_metric(design, loss, ridge, options.intercept, false),
-                                  options.tolerance, options.max_iterations.value_or(kMostIterations));
-  if (summary.stop == Stop::not_finite) throw InvalidInput("gradient descent diverged; lower learning_rate");
+  const Matrix start =
+      options.start.size() > 0 ? options.start : Matrix::Zero(design.cols(), loss.width());
+  SolverSummary summary =
+      descend(objective, regressors.to_working(start).reshaped(), step_for,
+              diagonal_metric(design, loss, ridge, options.intercept, false), options.tolerance,
+              options.max_iterations.value_or(kMostIterations));
+  if (summary.stop == Stop::not_finite)
+    throw InvalidInput("gradient descent diverged; lower learning_rate");
 
   Matrix params = regressors.to_given(objective.shaped(summary.point));
   LikelihoodFit fit = report(std::move(summary), objective, weights);

@@ -9,12 +9,14 @@ namespace {
 // −Σ share·log(share) over the two outcomes.
 double entropy(double events, double others) {
   if (events == 0 || others == 0) return 0;
-  return ((events * std::log1p(others / events)) + (others * std::log1p(events / others))) / (events + others);
+  return ((events * std::log1p(others / events)) + (others * std::log1p(events / others))) /
+         (events + others);
 }
 
 // Successes out of trials are a share of events, with the trials as a weight.
 struct GroupedOutcomes {
-  GroupedOutcomes(const BinomialData& data, const Weights& given) : share(data.y.rows), weight(data.y.rows) {
+  GroupedOutcomes(const BinomialData& data, const Weights& given)
+      : share(data.y.rows), weight(data.y.rows) {
     const Weights checked(data.y.rows, data.trials, "trials");
     if (checked.positive_rows() == 0) throw InvalidInput("trials is zero for every row");
     for (Index i = 0; i < share.size(); ++i) {
@@ -52,12 +54,14 @@ NullModel fit_null(const LogisticLoss& loss, const ArrayView& offset, bool inter
     const DenseDesign ones(true, nothing);
     return {null.intercepts, derivatives(ones, loss, null.intercepts).totals.loss};
   }
-  const LikelihoodFit fit = maximize_likelihood(ArrayView::of(no_columns), loss, {null.intercepts.array() - mean}, {});
+  const LikelihoodFit fit =
+      maximize_likelihood(ArrayView::of(no_columns), loss, {null.intercepts.array() - mean}, {});
   return {fit.params, fit.loss * weights.scale()};
 }
 
-LogisticFit fit_shares(const ArrayView& x, const ArrayView& y, const Weights& weights, const ArrayView& offset,
-                       double saturated_loss, const LikelihoodOptions& options) {
+LogisticFit fit_shares(const ArrayView& x, const ArrayView& y, const Weights& weights,
+                       const ArrayView& offset, double saturated_loss,
+                       const LikelihoodOptions& options) {
   weights.require_positive();
   const LogisticLoss loss(y, weights, offset);
   if (loss.class_weights().minCoeff() == 0) {
@@ -72,14 +76,16 @@ LogisticFit fit_shares(const ArrayView& x, const ArrayView& y, const Weights& we
     const Vector side = Vector::NullaryExpr(x.rows, [&](Index i) {
       return weights[i] > 0 ? std::floor(y(i)) - std::floor(1 - y(i)) : std::nan("");
     });
-    fit.separating_columns = separating_columns(x, options.intercept, side, fit.separation.bottomRows(x.cols));
+    fit.separating_columns =
+        separating_columns(x, options.intercept, side, fit.separation.bottomRows(x.cols));
   }
   return fit;
 }
 
 }  // namespace
 
-LogisticFit fit_logistic(const ArrayView& x, const BinomialData& data, const LikelihoodOptions& options) {
+LogisticFit fit_logistic(const ArrayView& x, const BinomialData& data,
+                         const LikelihoodOptions& options) {
   require_parameters(x, options);
   require_rows(data.y, "y", x.rows);
   require_rows(data.offset, "offset", x.rows);
@@ -87,8 +93,8 @@ LogisticFit fit_logistic(const ArrayView& x, const BinomialData& data, const Lik
   if (!data.trials.given()) return fit_shares(x, data.y, weights, data.offset, 0, options);
   weights.require_positive();
   const GroupedOutcomes grouped(data, weights);
-  return fit_shares(x, ArrayView::of(grouped.share), Weights(x.rows, ArrayView::of(grouped.weight)), data.offset,
-                    grouped.saturated_loss, options);
+  return fit_shares(x, ArrayView::of(grouped.share), Weights(x.rows, ArrayView::of(grouped.weight)),
+                    data.offset, grouped.saturated_loss, options);
 }
 
 }  // namespace lmfast

@@ -19,6 +19,7 @@ struct LogisticFit : LikelihoodFit {
   Indices separating_columns;
 };
 
-LogisticFit fit_logistic(const ArrayView& x, const BinomialData& data, const LikelihoodOptions& options);
+LogisticFit fit_logistic(const ArrayView& x, const BinomialData& data,
+                         const LikelihoodOptions& options);
 
 }  // namespace lmfast

@@ -5,16 +5,22 @@
 namespace lmfast {
 
 // Single precision halves the cost of a Hessian, where there is enough of it to matter.
-PenalizedLoss::PenalizedLoss(const Design& design, const Loss& loss, const Ridge& ridge, bool bounded)
-    : design_(design), loss_(loss), ridge_(ridge), bounded_(bounded),
-      precision_(design.cols() >= 8 && design.rows() >= 1000 ? Precision::float32 : Precision::float64) {}
+PenalizedLoss::PenalizedLoss(const Design& design, const Loss& loss, const Ridge& ridge,
+                             bool bounded)
+    : design_(design),
+      loss_(loss),
+      ridge_(ridge),
+      bounded_(bounded),
+      precision_(design.cols() >= 8 && design.rows() >= 1000 ? Precision::float32
+                                                             : Precision::float64) {}
 
 double PenalizedLoss::penalty(const Vector& point) const {
   return point.dot(ridge_.times(shaped(point)).reshaped()) / 2;
 }
 
 Evaluation PenalizedLoss::evaluate(const Vector& point, bool with_hessian) {
-  Derivatives at = derivatives(design_, loss_, shaped(point), with_hessian ? std::optional(precision_) : std::nullopt);
+  Derivatives at = derivatives(design_, loss_, shaped(point),
+                               with_hessian ? std::optional(precision_) : std::nullopt);
   const Matrix pull = ridge_.times(shaped(point));
   Evaluation result{.value = at.totals.loss + (point.dot(pull.reshaped()) / 2),
                     .gradient = (at.gradient + pull).reshaped(),
@@ -22,7 +28,9 @@ Evaluation PenalizedLoss::evaluate(const Vector& point, bool with_hessian) {
                     .curvature = at.totals.curvature,
                     .unbounded = !bounded_ && at.totals.least_margin > 0,
                     // See separation.hpp. The true bound is 4; metrics are only roughly Hessians.
-                    .existence_bound = bounded_ && at.totals.least_miss > 1e-16 ? kInfinity : 0.04 * at.totals.least_miss};
+                    .existence_bound = bounded_ && at.totals.least_miss > 1e-16
+                                           ? kInfinity
+                                           : 0.04 * at.totals.least_miss};
   if (!with_hessian || !result.finite()) return result;
 
   ridge_.add_to(at.hessian, 1);
@@ -33,7 +41,8 @@ Evaluation PenalizedLoss::evaluate(const Vector& point, bool with_hessian) {
 }
 
 // Returns nothing if single precision was not enough.
-std::optional<Metric> PenalizedLoss::factor(Matrix hessian, const Vector& point, const Vector& gradient) const {
+std::optional<Metric> PenalizedLoss::factor(Matrix hessian, const Vector& point,
+                                            const Vector& gradient) const {
   Vector diagonal = hessian.diagonal();
   Factor factor = cholesky(hessian);
   const bool singular = factor.rank() < point.size();
@@ -47,11 +56,13 @@ std::optional<Metric> PenalizedLoss::factor(Matrix hessian, const Vector& point,
   // proportion to the gradient bounds each coordinate's step, and fades at the optimum.
   const auto reach = 10 * (1 + point.array().abs());
   if (singular || !(factor.solve(gradient).array().abs() <= reach).all()) {
-    hessian.diagonal().array() += (gradient.array().abs() / reach) + (10 * kLeastPivot * diagonal.array());
+    hessian.diagonal().array() +=
+        (gradient.array().abs() / reach) + (10 * kLeastPivot * diagonal.array());
     factor = cholesky(std::move(hessian));
     error = 1;
   }
-  return Metric{[factor = std::move(factor)](const Vector& v) { return factor.solve(v); }, std::move(diagonal), error};
+  return Metric{[factor = std::move(factor)](const Vector& v) { return factor.solve(v); },
+                std::move(diagonal), error};
 }
 
 // In multiply-adds. A plain pass is bound by memory, and every pass has a fixed cost.

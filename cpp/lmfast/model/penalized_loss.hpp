@@ -1,7 +1,7 @@
 // The objective of every likelihood model: a loss over a design, plus a ridge.
 #pragma once
 
-#include "lmfast/pass/derivatives.hpp"
+#include "lmfast/loss/derivatives.hpp"
 #include "lmfast/solver/objective.hpp"
 
 namespace lmfast {
@@ -38,7 +38,8 @@ class PenalizedLoss final : public Objective {
   }
 
  private:
-  [[nodiscard]] std::optional<Metric> factor(Matrix hessian, const Vector& point, const Vector& gradient) const;
+  [[nodiscard]] std::optional<Metric> factor(Matrix hessian, const Vector& point,
+                                             const Vector& gradient) const;
 
   const Design& design_;
   const Loss& loss_;

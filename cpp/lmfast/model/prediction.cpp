@@ -37,7 +37,8 @@ void map_values(const ArrayView& z, double* out, const Function& function) {
 
 }  // namespace
 
-void predict(const ArrayView& x, const ConstMatrixRef& params, const ArrayView& offset, Link link, RowMajorMap out) {
+void predict(const ArrayView& x, const ConstMatrixRef& params, const ArrayView& offset, Link link,
+             RowMajorMap out) {
   require_rows(offset, "offset", x.rows);
   const Standardized given = Standardized::as_given(x);
   const DenseDesign design(params.rows() > x.cols, given);

@@ -63,9 +63,11 @@ Matrix Regressors::settle_gram(Standardized* targets) {
     if (targets != nullptr) require_finite(targets->values, "y");
   }
   adopt(Standardizer::measure(x_.values, weights_, intercept()));
-  if (targets != nullptr) targets->coordinates = Standardizer::measure(targets->values, weights_, intercept());
+  if (targets != nullptr)
+    targets->coordinates = Standardizer::measure(targets->values, weights_, intercept());
   moments = take();
-  if (!moments.allFinite()) throw InvalidInput("the values in a column of X or y span more than float64 can hold");
+  if (!moments.allFinite())
+    throw InvalidInput("the values in a column of X or y span more than float64 can hold");
   return moments;
 }
 

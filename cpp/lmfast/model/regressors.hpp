@@ -14,7 +14,8 @@ struct RegressionOptions {
 };
 
 inline void require_parameters(const ArrayView& x, const RegressionOptions& options) {
-  if (x.cols == 0 && !options.intercept) throw InvalidInput("X has no columns and there is no intercept to fit");
+  if (x.cols == 0 && !options.intercept)
+    throw InvalidInput("X has no columns and there is no intercept to fit");
 }
 
 // What rounding the stored values of a design carry.

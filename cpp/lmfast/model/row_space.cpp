@@ -13,7 +13,9 @@ namespace lmfast {
 class RowSpace::Observations final : public Design {
  public:
   Observations(const RowSpace& space, bool unit_free)
-      : Design(space.transposed_.values.rows, count_of(space.live_)), space_(space), unit_free_(unit_free) {}
+      : Design(space.transposed_.values.rows, count_of(space.live_)),
+        space_(space),
+        unit_free_(unit_free) {}
 
   void pack(RowRange range, MatrixRef out) const override {
     auto a = out.topRows(range.count);
@@ -34,7 +36,8 @@ class RowSpace::Observations final : public Design {
       a.colwise() -= (origin /= count + std::sqrt(count));
     }
     if (unit_free_) {
-      const Vector budgets = rounding_budget<Vector>(x.epsilon, stored_norms, a.rowwise().stableNorm());
+      const Vector budgets =
+          rounding_budget<Vector>(x.epsilon, stored_norms, a.rowwise().stableNorm());
       a.array().colwise() /= (budgets.array() > 0).select(budgets, 1.0).array().eval();
     }
   }
@@ -79,11 +82,11 @@ bool RowSpace::try_cholesky(const Matrix& kernel, const Indices& basis) {
   constexpr double kLimit = 1e6;  // leaves ten digits
   const Matrix gram = kernel(at(basis), at(basis));
   Factor factor = cholesky(gram);
-  if (factor.rank() < gram.cols() || factor.inverse_norm(gram.diagonal().cwiseSqrt()) > kLimit) return false;
+  if (factor.rank() < gram.cols() || factor.inverse_norm(gram.diagonal().cwiseSqrt()) > kLimit)
+    return false;
   factor.kept = basis;
   coordinates_ = Matrix::Zero(coordinates_.rows(), factor.rank());
-  coordinates_(at(live_), kAll) =
-      Matrix(kernel(kAll, at(basis))) * factor.inverse() / scale_;
+  coordinates_(at(live_), kAll) = Matrix(kernel(kAll, at(basis))) * factor.inverse() / scale_;
   factor_ = std::move(factor);
   return true;
 }
@@ -124,14 +127,16 @@ Matrix RowSpace::expand(const Matrix& params) const {
   }
   if (intercept_) {  // Any one row has the same score in both forms.
     const Index row = live_.front();
-    expanded.row(0) = params.row(0) + (coordinates_.row(row) * gamma) - (x.transposed().gather({row}) * slopes);
+    expanded.row(0) =
+        params.row(0) + (coordinates_.row(row) * gamma) - (x.transposed().gather({row}) * slopes);
   }
   return expanded;
 }
 
 // A column is aliased unless its axis lies in the row space. The part of a generic vector outside
 // the row space is zero in just those entries; two vectors make a chance zero too rare to matter.
-void RowSpace::describe_rank(const RegressionOptions& options, Index& rank, Indices& aliased) const {
+void RowSpace::describe_rank(const RegressionOptions& options, Index& rank,
+                             Indices& aliased) const {
   const Index cols = transposed_.values.rows;
   aliased.clear();
   if (options.l2 > 0) {
@@ -140,7 +145,8 @@ void RowSpace::describe_rank(const RegressionOptions& options, Index& rank, Indi
   }
   const Observations design = observations(unit_free_.has_value());
   const Factor& factor = unit_free_ ? *unit_free_ : factor_;
-  Matrix generic = Matrix::NullaryExpr(cols, 2, [](Index j, Index k) { return scatter((2 * j) + k) - 0.5; });
+  Matrix generic =
+      Matrix::NullaryExpr(cols, 2, [](Index j, Index k) { return scatter((2 * j) + k) - 0.5; });
   generic -= scores(design, factor.solve_many(cross(design, generic)));
   for (Index j = 0; j < cols; ++j) {
     if (generic.row(j).norm() > 1e-8) aliased.push_back(j);

@@ -11,8 +11,10 @@ const Design& rows_of(const Constraints& constraints, const Design& own) {
   return constraints.design ? *constraints.design : own;
 }
 
-bool rules_out_separation(const Design& design, const Loss& loss, const Ridge& pins, const SolverSummary& summary) {
-  const Constraints constraints = loss.constraints(design, summary.evaluated_point.reshaped(design.cols(), loss.width()));
+bool rules_out_separation(const Design& design, const Loss& loss, const Ridge& pins,
+                          const SolverSummary& summary) {
+  const Constraints constraints =
+      loss.constraints(design, summary.evaluated_point.reshaped(design.cols(), loss.width()));
   const Vector squares = constraints.miss.cwiseAbs2();
   const Weights weights(squares.size(), ArrayView::of(squares));
   Matrix a = gram(rows_of(constraints, design), weights) / weights.scale();
@@ -25,7 +27,8 @@ bool rules_out_separation(const Design& design, const Loss& loss, const Ridge& p
 
 // The rows that a null vector moves by more than rounding: each is its image under the null
 // vectors, signed by its side and scaled to a largest entry of 1.
-Matrix free_rows(const Design& design, const Vector& side, const Matrix& null, const Rounding& rounding) {
+Matrix free_rows(const Design& design, const Vector& side, const Matrix& null,
+                 const Rounding& rounding) {
   const BlockPlan plan(design, {.products = 2, .width = null.cols(), .needs_panel = true});
   const Matrix sizes = null.cwiseAbs();
   const auto collect = [&](RowRange task) {
@@ -38,7 +41,9 @@ Matrix free_rows(const Design& design, const Vector& side, const Matrix& null, c
       const Matrix noise = Matrix((4 * rounding.epsilon * stored) + (1e-9 * z.cwiseAbs())) * sizes;
       for (Index i = 0; i < rows.count; ++i) {
         if (side[rows.first + i] == 0) continue;
-        const Vector image = (images.row(i).array().abs() > noise.row(i).array()).select(images.row(i), 0).transpose();
+        const Vector image = (images.row(i).array().abs() > noise.row(i).array())
+                                 .select(images.row(i), 0)
+                                 .transpose();
         const double largest = image.lpNorm<Eigen::Infinity>();
         if (largest == 0) continue;
         for (const double entry : image) found.push_back(side[rows.first + i] * entry / largest);
@@ -46,9 +51,9 @@ Matrix free_rows(const Design& design, const Vector& side, const Matrix& null, c
     });
     return found;
   };
-  const std::vector<double> all = reduce(plan.partition(), collect, [](auto& total, const auto& next) {
-    total.insert(total.end(), next.begin(), next.end());
-  });
+  const std::vector<double> all = reduce(
+      plan.partition(), collect,
+      [](auto& total, const auto& next) { total.insert(total.end(), next.begin(), next.end()); });
   return Eigen::Map<const Matrix>(all.data(), null.cols(), count_of(all) / null.cols()).transpose();
 }
 
@@ -58,21 +63,28 @@ bool estimate_exists(const Basis& basis, const Loss& loss, const SolverSummary& 
   if (summary.decrement_squared < summary.evaluation.existence_bound) return true;
   const Design& design = basis.design();
   const SampledDesign sample(design, (2 * design.cols()) + 4096);
-  if (4 * sample.rows() < design.rows() && rules_out_separation(sample, *loss.sampled(sample), basis.ridge(), summary)) return true;
+  if (4 * sample.rows() < design.rows() &&
+      rules_out_separation(sample, *loss.sampled(sample), basis.ridge(), summary))
+    return true;
   return rules_out_separation(design, loss, basis.ridge(), summary);
 }
 
 // Rows that are still in doubt have margin 0 along any separating direction, so it lies in their
 // null space. Whether some direction there favours all the other rows is the same question in
 // fewer dimensions, and a fit answers it. It ends at a point that classifies every row rightly.
-Matrix separating_direction(const Basis& basis, const Rounding& rounding, const Loss& loss, const Matrix& params) {
+Matrix separating_direction(const Basis& basis, const Rounding& rounding, const Loss& loss,
+                            const Matrix& params) {
   constexpr double kInDoubt = 1e-5;
   const Index width = loss.width();
-  const Constraints constraints = loss.constraints(basis.standardized(), basis.to_standardized(params));
+  const Constraints constraints =
+      loss.constraints(basis.standardized(), basis.to_standardized(params));
   const Design& design = rows_of(constraints, basis.standardized());
-  const double typical_weight = loss.weights().total() / static_cast<double>(loss.weights().positive_rows());
+  const double typical_weight =
+      loss.weights().total() / static_cast<double>(loss.weights().positive_rows());
   const auto miss = constraints.miss.array();
-  const Vector doubtful = (miss > kInDoubt * typical_weight || (miss > 0 && constraints.side.array() == 0)).cast<double>();
+  const Vector doubtful =
+      (miss > kInDoubt * typical_weight || (miss > 0 && constraints.side.array() == 0))
+          .cast<double>();
 
   const Weights weights(design.rows(), ArrayView::of(doubtful));
   const Vector pins = basis.pins().replicate(width, 1);
@@ -90,12 +102,14 @@ Matrix separating_direction(const Basis& basis, const Rounding& rounding, const 
   options.intercept = false;
   options.solver = Solver::newton;
   const LogisticLoss reduced(ArrayView::of(events), Weights(rows.rows()), {});
-  const Matrix direction = maximize_likelihood(ArrayView::of(rows), reduced, {}, options).separation;
+  const Matrix direction =
+      maximize_likelihood(ArrayView::of(rows), reduced, {}, options).separation;
   if (direction.size() == 0) return {};
   return Matrix(space.null * direction).reshaped(basis.standardized().cols(), width);
 }
 
-Indices separating_columns(const ArrayView& x, bool intercept, const Vector& side, const Vector& slopes) {
+Indices separating_columns(const ArrayView& x, bool intercept, const Vector& side,
+                           const Vector& slopes) {
   // For each class and column, the least value and the least negated value.
   const Standardized given = Standardized::as_given(x);
   const DenseDesign design(false, given);
@@ -115,7 +129,8 @@ Indices separating_columns(const ArrayView& x, bool intercept, const Vector& sid
     });
     return least;
   };
-  const Eigen::ArrayX4d least = reduce(plan.partition(), scan, [](auto& total, const auto& next) { total = total.min(next); });
+  const Eigen::ArrayX4d least = reduce(
+      plan.partition(), scan, [](auto& total, const auto& next) { total = total.min(next); });
 
   Indices alone;
   Vector effects(x.cols);

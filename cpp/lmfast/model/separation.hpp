@@ -15,10 +15,12 @@ bool estimate_exists(const Basis& basis, const Loss& loss, const SolverSummary& 
 
 // A direction, in standardised coordinates, that misclassifies no row and favours some; or an empty
 // matrix. `params` are from a solver that has run until the objective is flat.
-Matrix separating_direction(const Basis& basis, const Rounding& rounding, const Loss& loss, const Matrix& params);
+Matrix separating_direction(const Basis& basis, const Rounding& rounding, const Loss& loss,
+                            const Matrix& params);
 
 // The columns to blame: those that separate the classes alone, if any do, or else those that
 // `slopes` uses. `side` is +1 or −1 for a row's class, 0 for both, and NaN to leave the row out.
-Indices separating_columns(const ArrayView& x, bool intercept, const Vector& side, const Vector& slopes);
+Indices separating_columns(const ArrayView& x, bool intercept, const Vector& side,
+                           const Vector& slopes);
 
 }  // namespace lmfast

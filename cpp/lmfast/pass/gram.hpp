@@ -20,8 +20,8 @@ Matrix triangular_factor(const Design& design, const Weights& weights);
 
 // For E = Z·V, formed row by row so that a small E keeps its digits.
 struct Images {
-  Matrix cross;     // ZᵀWE
-  Vector squares;   // the diagonal of EᵀWE
+  Matrix cross;    // ZᵀWE
+  Vector squares;  // the diagonal of EᵀWE
 
   void operator+=(const Images& other) {
     cross += other.cross;

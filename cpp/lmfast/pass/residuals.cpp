@@ -46,10 +46,13 @@ double weighted_residuals(const PanelView<double>& panel, const double* y,
   return simd::sum(squares);
 }
 
-DoubleDouble<double> exact_dot(const double* z, const double* high, const double* low, Index rows) {
+DoubleDouble<double> exact_dot(const double* z, const double* high, const double* low, Index rows,
+                               Trickle ahead) {
   DoubleDouble<Packet> sum;
   for (Index row = 0; row < rows; row += kLanes) {
-    sum += DoubleDouble<Packet>{simd::load(high + row), simd::load(low + row)} * simd::load(z + row);
+    ahead.next();
+    sum +=
+        DoubleDouble<Packet>{simd::load(high + row), simd::load(low + row)} * simd::load(z + row);
   }
   DoubleDouble<double> total;
   simd::unroll<kLanes>([&](int lane) { total += {sum.high[lane], sum.low[lane]}; });
@@ -75,10 +78,12 @@ ResidualMoments residual_moments(const Design& design, const Weights& weights, c
       weights.read(rows, weight);
       const PanelView<double> panel = block.panel();
       for (Index t = 0; t < targets; ++t) {
-        sum.squares[t] += weighted_residuals(panel, panel.col(size + t).data(), coef.col(t), weight, high, low);
+        sum.squares[t] +=
+            weighted_residuals(panel, panel.col(size + t).data(), coef.col(t), weight, high, low);
         for (Index j = 0; j < size; ++j) {
-          sum.cross[j + (t * size)] += exact_dot(panel.col(j).data(), high, low, panel.rows());
-          block.worked(16 * panel.rows());
+          sum.cross[j + (t * size)] +=
+              exact_dot(panel.col(j).data(), high, low, panel.rows(),
+                        block.lookahead().share(16 * panel.rows(), panel.rows() / kLanes));
         }
       }
     });

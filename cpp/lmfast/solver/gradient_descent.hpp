@@ -8,8 +8,8 @@ namespace lmfast {
 
 // `step_for(gradient)` is the step to take. The metric only judges whether the gradient is small.
 template <class StepFor>
-SolverSummary descend(Objective& objective, Vector start, const StepFor& step_for, const Metric& metric,
-                      double tolerance, int max_iterations) {
+SolverSummary descend(Objective& objective, Vector start, const StepFor& step_for,
+                      const Metric& metric, double tolerance, int max_iterations) {
   SolverSummary summary;
   summary.point = std::move(start);
   while (true) {
@@ -19,7 +19,8 @@ SolverSummary descend(Objective& objective, Vector start, const StepFor& step_fo
     summary.decrement_squared = here.gradient.dot(newton);
     if (!here.finite()) {
       summary.stop = Stop::not_finite;
-    } else if (!here.unbounded && step_size(newton, summary.decrement_squared, metric, here.curvature) <= tolerance) {
+    } else if (!here.unbounded &&
+               step_size(newton, summary.decrement_squared, metric, here.curvature) <= tolerance) {
       summary.stop = Stop::converged;
     } else if (std::ssize(summary.history) <= max_iterations) {
       summary.point += step_for(here.gradient);

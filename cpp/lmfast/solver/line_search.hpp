@@ -13,8 +13,9 @@ struct Step {
 };
 
 // Tries the whole of `direction` first, since near the optimum that is always right.
-inline std::optional<Step> line_search(Objective& objective, const Vector& point, const Evaluation& here,
-                                       const Vector& direction, bool with_hessian) {
+inline std::optional<Step> line_search(Objective& objective, const Vector& point,
+                                       const Evaluation& here, const Vector& direction,
+                                       bool with_hessian) {
   constexpr double kSufficient = 1e-4;
   constexpr int kMostTrials = 50;
   const double slope = here.gradient.dot(direction);

@@ -56,7 +56,8 @@ struct SolverSummary {
 
 // The size of a step in standardised units: the root-mean-square change of score that it makes, or
 // that any one coordinate of it would make alone. No scale of columns or weights affects it.
-inline double step_size(const Vector& step, double decrement_squared, const Metric& metric, double curvature) {
+inline double step_size(const Vector& step, double decrement_squared, const Metric& metric,
+                        double curvature) {
   const double alone = metric.diagonal.cwiseProduct(step.cwiseAbs2()).lpNorm<Eigen::Infinity>();
   const double change = std::max(decrement_squared, alone);
   return change > 0 ? std::sqrt(change / curvature) : 0;

@@ -11,7 +11,8 @@ namespace {
 class Progress {
  public:
   // `age` counts the steps taken with this metric; `fresh` says it is this point's Hessian.
-  void observe(double decrement, double size, const Vector& step, const Metric& metric, int age, bool fresh) {
+  void observe(double decrement, double size, const Vector& step, const Metric& metric, int age,
+               bool fresh) {
     const double ratio = decrement_ > 0 ? decrement / decrement_ : 0;
     if (fresh) {
       const double quadratic = std::max({3 * size, step.lpNorm<Eigen::Infinity>(), metric.error});
@@ -35,7 +36,8 @@ class Progress {
   // Whether the proposed step will end within the tolerance, or rounding allows no more.
   [[nodiscard]] bool finishing(double tolerance) const {
     const double rate = std::min(cautious_, 0.97);
-    return size_ * rate / (1 - rate) <= tolerance || (size_ < 1e-9 && stagnant_ > 8) || (size_ < 1e-14 && rate < 0.1);
+    return size_ * rate / (1 - rate) <= tolerance || (size_ < 1e-9 && stagnant_ > 8) ||
+           (size_ < 1e-14 && rate < 0.1);
   }
 
   // Compares the passes left at the present rate with those left after a new Hessian, whose rate
@@ -43,7 +45,9 @@ class Progress {
   [[nodiscard]] bool hessian_pays(double cost, double tolerance) const {
     const double rate = std::clamp(expected_, 1e-10, 0.98);
     const double next_size = std::min(size_ * rate, 1.0);
-    const auto passes_at = [&](double r) { return std::ceil(std::log(std::max(tolerance, 1e-14) / next_size) / std::log(r)); };
+    const auto passes_at = [&](double r) {
+      return std::ceil(std::log(std::max(tolerance, 1e-14) / next_size) / std::log(r));
+    };
     return cost + passes_at(std::min(2 * next_size, 0.2)) < passes_at(rate);
   }
 
@@ -89,9 +93,9 @@ class QuasiNewton {
     const Vector direction = memory_.direction(here().gradient, metric_);
     const double decrement_squared = std::max(0.0, -here().gradient.dot(direction));
     summary_.decrement_squared = decrement_squared;
-    progress_.observe(std::sqrt(decrement_squared), step_size(direction, decrement_squared, metric_, here().curvature),
-                      direction, metric_, age_, fresh_);
-    if (getenv("TRACE")) fprintf(stderr, "f %.10g size %.3g fresh %d err %.2g cost %.2g\n", here().value, progress_.size(), fresh_, metric_.error, objective_.hessian_cost());
+    progress_.observe(std::sqrt(decrement_squared),
+                      step_size(direction, decrement_squared, metric_, here().curvature), direction,
+                      metric_, age_, fresh_);
     // Along a separating direction the value goes flat while the steps never shrink.
     flat_steps_ = decrement_squared < 1e-14 * here().value ? flat_steps_ + 1 : 0;
     if (progress_.finishing(options_.tolerance) || flat_steps_ > options_.most_flat_steps) {
@@ -100,7 +104,8 @@ class QuasiNewton {
       return Stop::converged;
     }
 
-    std::optional<Step> step = line_search(objective_, summary_.evaluated_point, here(), direction, wants_hessian());
+    std::optional<Step> step =
+        line_search(objective_, summary_.evaluated_point, here(), direction, wants_hessian());
     if (!step && fresh_) return Stop::stalled;
     if (!step) {
       move_to(summary_.evaluated_point, objective_.evaluate(summary_.evaluated_point, true));
@@ -110,7 +115,8 @@ class QuasiNewton {
     if (!step->evaluation.hessian) {
       // Curvature changes with the scores, so the metric ages by the distance travelled.
       metric_.error += progress_.size();
-      memory_.remember(std::move(step->change), step->evaluation.gradient - here().gradient, metric_);
+      memory_.remember(std::move(step->change), step->evaluation.gradient - here().gradient,
+                       metric_);
     }
     ++age_;
     move_to(point, std::move(step->evaluation));

@@ -1,4 +1,4 @@
-#include "lmfast/pass/derivatives.hpp"
+#include "lmfast/loss/derivatives.hpp"
 
 #include "lmfast/pass/gram.hpp"
 
@@ -8,7 +8,9 @@ Derivatives derivatives(const Design& design, const Loss& loss, const ConstMatri
                         std::optional<Precision> hessian) {
   const Index cols = design.cols();
   const Index grams = hessian ? loss.grams() : 0;
-  const BlockPlan plan(design, {.products = 2, .width = loss.width(), .grams = grams,
+  const BlockPlan plan(design, {.products = 2,
+                                .width = loss.width(),
+                                .grams = grams,
                                 .precision = hessian.value_or(Precision::float64)});
   Derivatives total = reduce(plan.partition(), [&](RowRange task) {
     Derivatives sum{{}, Matrix::Zero(cols, loss.width()), Matrix::Zero(cols, grams * cols)};
@@ -20,7 +22,8 @@ Derivatives derivatives(const Design& design, const Loss& loss, const ConstMatri
       block.multiply(params, z);
       sum.totals += loss.differentiate(rows, z, roots.top(z.rows()));
       block.add_cross(z, sum.gradient);
-      for (Index k = 0; k < grams; ++k) block.add_gram(roots.col(k), sum.hessian.middleCols(k * cols, cols));
+      for (Index k = 0; k < grams; ++k)
+        block.add_gram(roots.col(k), sum.hessian.middleCols(k * cols, cols));
     });
     return sum;
   });
