@@ -13,6 +13,7 @@ import lmfast
 
 EQUAL_ACCURACY = 1e-8
 ROUNDS = 5
+PATIENCE = 2  # seconds; a slower peer is timed once, and not measured for memory
 RESULTS = []
 
 
@@ -44,15 +45,17 @@ def fastest_accurate(peers, accurate):
         for call in calls:
             start = time.perf_counter()
             try:
-                good = accurate(call())
+                answer = call()
             except (np.linalg.LinAlgError, ValueError, RuntimeError):
                 break
-            hopeless = time.perf_counter() - start > 1 + 2 * min(times.values(), default=np.inf)
+            taken = time.perf_counter() - start
+            good = accurate(answer)
+            hopeless = taken > 0.05 + 1.5 * min(times.values(), default=np.inf)
             if good and not hopeless:
-                times[name, call] = settled_seconds(call)
+                times[name, call] = settled_seconds(call) if taken < 0.3 else taken
             if good or hopeless:
                 break
-    return min(times, key=times.get)
+    return *min(times, key=times.get), min(times.values())
 
 
 @pytest.fixture
@@ -69,12 +72,17 @@ def race(benchmark):
 
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            peer, theirs = fastest_accurate(peers, accurate)
+            peer, theirs, once = fastest_accurate(peers, accurate)
+            slow = once > PATIENCE
             # Alternating keeps a slow spell of the machine from favouring either side.
             times = np.median(
-                [[settled_seconds(ours), settled_seconds(theirs)] for _ in range(ROUNDS)], axis=0
+                [
+                    [settled_seconds(ours), once if slow else settled_seconds(theirs)]
+                    for _ in range(ROUNDS)
+                ],
+                axis=0,
             )
-            peaks = machine.peak_bytes(ours), machine.peak_bytes(theirs)
+            peaks = machine.peak_bytes(ours), np.nan if slow else machine.peak_bytes(theirs)
         result = Result(name, times[0], peer, times[1], target, limit, *peaks)
         RESULTS.append(result)
         benchmark.extra_info.update(vars(result))
@@ -85,10 +93,11 @@ def race(benchmark):
 
 
 def pytest_terminal_summary(terminalreporter):
+    flops, bandwidth = machine.limits()
     write = terminalreporter.write_line
     write(
         f"{lmfast.build_info()}, {lmfast.get_num_threads()} threads, "
-        f"{machine.flops() / 1e9:.0f} GFLOP/s, {machine.bandwidth() / 1e9:.0f} GB/s\n"
+        f"{flops / 1e9:.0f} GFLOP/s, {bandwidth / 1e9:.0f} GB/s\n"
     )
     write("| workload | ms | fastest peer | its ms | lead | target | of limit | MB | its MB |")
     write("|---|--:|---|--:|--:|--:|--:|--:|--:|")
@@ -100,5 +109,7 @@ def pytest_terminal_summary(terminalreporter):
         target = f"{r.target:g}×" if r.target else ""
         write(
             f"| {r.name} | {ours} | {r.peer} | {theirs} | {r.theirs / r.ours:.1f}× | {target} "
-            f"| {r.limit / r.ours:.0%} | {r.peak / 1e6:.0f} | {r.peer_peak / 1e6:.0f} |"
+            f"| {r.limit / r.ours:.0%} | {r.peak / 1e6:.0f} | {r.peer_peak / 1e6:.0f} |".replace(
+                "nan", ""
+            )
         )

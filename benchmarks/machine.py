@@ -2,14 +2,13 @@
 
 import ctypes
 import re
+import subprocess
+import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 
 import numpy as np
-
-import lmfast
 
 
 def seconds(call):
@@ -19,25 +18,19 @@ def seconds(call):
 
 
 @cache
-def flops():
-    """The best float64 rate of a large matrix product."""
-    a = np.ones((3000, 3000))
-    b, out = a.copy(), a.copy()
-    return 2 * 3000**3 / min(seconds(lambda: np.matmul(a, b, out=out)) for _ in range(5))
-
-
-@cache
-def bandwidth():
-    """The best rate at which all cores read memory, in bytes a second."""
-    parts, v = np.ones((lmfast.get_num_threads(), 12_500, 2000)), np.ones(2000)
-    with ThreadPoolExecutor() as pool:
-        readers = (lambda: parts.reshape(-1, 2000) @ v, lambda: list(pool.map(np.max, parts)))
-        return parts.nbytes / min(seconds(read) for read in readers for _ in range(10))
+def limits():
+    """The most float64 operations, and the most bytes read, that all cores manage in a second."""
+    with tempfile.TemporaryDirectory() as folder:
+        program, source = Path(folder, "limits"), Path(__file__).with_name("limits.cpp")
+        flags = ["-std=gnu++20", "-O3", "-march=native", "-ffp-contract=fast", "-pthread"]
+        subprocess.run(["c++", *flags, source, "-o", program], check=True)
+        return [float(rate) for rate in subprocess.check_output([program]).split()]
 
 
 def least_seconds(values, nbytes, flops_per_value):
     """The time of one pass, if the slower of memory and arithmetic ran at its limit."""
-    return max(nbytes / bandwidth(), values * flops_per_value / flops())
+    flops, bandwidth = limits()
+    return max(nbytes / bandwidth, values * flops_per_value / flops)
 
 
 def peak_bytes(call):

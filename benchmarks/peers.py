@@ -1,4 +1,4 @@
-"""The other ways to fit. Each returns the intercept followed by the coefficients."""
+"""The other ways to fit. Unless noted, each returns the intercept and then the coefficients."""
 
 import importlib.util
 from functools import partial
@@ -8,6 +8,8 @@ import numpy as np
 import sklearn.linear_model
 import statsmodels.api as sm
 from scipy.special import expit
+
+TOLERANCES = [1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8]
 
 
 def with_ones(X):
@@ -111,3 +113,21 @@ def logistic_peers():
         peers[f"{name} L-BFGS"] = estimator(module, "lbfgs")
         peers[f"{name} L-BFGS, standardised"] = standardizing(estimator(module, "lbfgs"))
     return peers
+
+
+def softmax_peers(shape):
+    """With l2=1, which rules out standardising. Each returns the intercepts and the coefficients."""
+
+    def estimator(module, solver):
+        def fit(X, y, tol):
+            model = module.LogisticRegression(solver=solver, tol=tol, max_iter=1000).fit(X, y)
+            return model.intercept_, model.coef_
+
+        return fit
+
+    # On messy columns L-BFGS is far from the optimum after 1,000 iterations; on iid ones it wins.
+    if shape.startswith("messy"):
+        return {"scikit-learn Newton": estimator(sklearn.linear_model, "newton-cholesky")}
+    return {
+        f"{name} L-BFGS": estimator(module, "lbfgs") for name, module in linear_models().items()
+    }

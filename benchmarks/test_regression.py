@@ -11,8 +11,6 @@ from scipy.special import expit
 
 import lmfast
 
-TOLERANCES = [1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8]
-
 
 def scores_of(params, X):
     return params[0] + X @ params[1:].astype(float)
@@ -80,7 +78,7 @@ def test_logistic(race, shape, target):
         f"logistic {shape}",
         lambda: lmfast.logistic(X, y, cov=None).params,
         {
-            name: [partial(fit, X, y, tol) for tol in TOLERANCES]
+            name: [partial(fit, X, y, tol) for tol in peers.TOLERANCES]
             for name, fit in peers.logistic_peers().items()
         },
         lambda params: np.logaddexp(0, (1 - 2 * y) * scores_of(params, X)).sum(),

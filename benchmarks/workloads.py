@@ -3,15 +3,15 @@
 import numpy as np
 
 
-def design(kind, rows, cols, rng):
-    """An `iid`, `messy` or `collinear` matrix in C order, and scores of deviation 2."""
+def design(kind, rows, cols, rng, classes=None):
+    """An `iid`, `messy` or `collinear` matrix, and scores of deviation 2 (for each class)."""
     X = rng.standard_normal((rows, cols))
     if kind != "iid":
         for j in range(1, cols):
             X[:, j] = 0.9 * X[:, j - 1] + np.sqrt(1 - 0.9**2) * X[:, j]
         X[:, 4::5] = X[:, 4::5] > 0.5
-    scores = X @ (rng.standard_normal(cols) / X.std(axis=0))
-    scores = 2 * (scores - scores.mean()) / scores.std()
+    scores = X @ (rng.standard_normal((classes, cols) if classes else cols) / X.std(axis=0)).T
+    scores = 2 * (scores - scores.mean(axis=0)) / scores.std(axis=0)
     if kind != "iid":
         measured = np.arange(cols) % 5 != 4
         X += np.where(measured, rng.uniform(-3, 3, cols), 0)
@@ -22,10 +22,10 @@ def design(kind, rows, cols, rng):
     return X, scores
 
 
-def parse(shape, rng):
+def parse(shape, rng, classes=None):
     """The design and scores for a description such as "messy 1,000×10 F float32"."""
     kind, size, *traits = shape.split()
-    X, scores = design(kind, *(int(n.replace(",", "")) for n in size.split("×")), rng)
+    X, scores = design(kind, *(int(n.replace(",", "")) for n in size.split("×")), rng, classes)
     dtype = np.float32 if "float32" in traits else np.float64
     return np.asarray(X, dtype, order="F" if "F" in traits else "C"), scores
 

@@ -4,8 +4,9 @@ from fractions import Fraction
 
 import mpmath
 import numpy as np
+from scipy.linalg import block_diag
 from scipy.optimize import linprog
-from scipy.special import expit
+from scipy.special import expit, log_softmax, softmax
 
 mpmath.mp.dps = 80
 
@@ -79,6 +80,35 @@ def numpy_logistic(X, y, weights=None, l2=0.0, offset=0.0):
         beta += step
         if np.abs(step).max() < 1e-11:
             return np.r_[beta[0] - beta[1:] @ (mean / scale), beta[1:] / scale]
+    raise AssertionError("the reference did not converge")
+
+
+def draw_classes(rng, scores):
+    return np.argmax(scores + rng.gumbel(size=scores.shape), axis=1)
+
+
+def numpy_softmax(X, y, weights=None, l2=0.0):
+    """Damped Newton on every class's parameters, which start and stay summing to zero."""
+    w, classes = np.ones(len(y)) if weights is None else weights, y.max() + 1
+    mean, scale = X.mean(axis=0), X.std(axis=0)
+    Z, hot, ridge = with_ones((X - mean) / scale), np.eye(classes)[y], np.r_[0, l2 / scale**2]
+
+    def objective(B):
+        return -w @ (log_softmax(Z @ B.T, axis=1) * hot).sum(axis=1) + (B**2 @ ridge).sum() / 2
+
+    B = np.zeros((classes, Z.shape[1]))
+    for _ in range(100):
+        p = softmax(Z @ B.T, axis=1)
+        outer = (p[:, :, None] * Z[:, None]).reshape(len(Z), -1)
+        own = [Z.T * (w * share) @ Z + np.diag(ridge) for share in p.T]
+        shared = np.kron(np.ones((classes, classes)), np.eye(Z.shape[1]))
+        hessian = block_diag(*own) - outer.T * w @ outer + shared
+        step = np.linalg.solve(hessian, ((hot - p).T * w @ Z - B * ridge).ravel()).reshape(B.shape)
+        while objective(B + step) > objective(B) * (1 + 1e-12):
+            step /= 2
+        B += step
+        if np.abs(step).max() < 1e-10:
+            return np.c_[B[:, 0] - B[:, 1:] @ (mean / scale), B[:, 1:] / scale]
     raise AssertionError("the reference did not converge")
 
 

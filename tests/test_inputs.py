@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import lmfast
 
-MODELS = [lmfast.ols, lmfast.logistic]
+MODELS = [lmfast.ols, lmfast.logistic, lmfast.multinomial]
 X = np.c_[[0, 0, 0, 1, 1, 1], [1, 2, 3, 3, 1, 2]].astype(float)
 Y = np.array([0, 1, 0, 1, 1, 0.0])
 
@@ -91,7 +91,7 @@ def test_value_that_is_not_finite_is_located(rng, model, value, rows, cols, weig
         ({"offset": Y[1:]}, ValueError, "offset has 5 rows"),
         ({"solver": "sag"}, ValueError, "solver must be one of"),
         ({"on_separation": "warn"}, ValueError, "on_separation must be one of"),
-        ({"start": [0, 0]}, ValueError, "start must be 3 finite numbers"),
+        ({"start": [0, 0]}, ValueError, "start must be finite and have the shape"),
         ({"max_iter": 1.5}, TypeError, "max_iter must be an integer"),
         ({"tol": -1}, ValueError, "tol must be"),
         ({"learning_rate": 0.1}, ValueError, "learning_rate applies only"),

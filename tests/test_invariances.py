@@ -9,22 +9,23 @@ from oracles import coin
 
 import lmfast
 
-MODELS = [lmfast.ols, lmfast.logistic]
+MODELS = [lmfast.ols, lmfast.logistic, lmfast.multinomial]
 seeds = st.integers(0, 2**32)
 sizes = st.sampled_from([150, 12_000])
 
 
-def problem(seed, rows, cols=3):
+def problem(model, seed, rows, cols=3):
     """Small integers, so that shifting and retyping them is exact."""
     rng = np.random.default_rng(seed)
     X = rng.integers(0, 64, (rows, cols)).astype(float)
-    return rng, X, coin(rng, (X[:, 0] - X[:, 1]) / 25)
+    y = coin(rng, (X[:, 0] - X[:, 1]) / 25)
+    return rng, X, y + coin(rng, X[:, 2] / 25 - 1) if model is lmfast.multinomial else y
 
 
 @pytest.mark.parametrize("model", MODELS)
 @given(seeds, sizes, st.lists(st.integers(-150, 150), min_size=3, max_size=3), st.integers(0, 12))
 def test_units_and_origin(model, seed, rows, powers, origin):
-    _, X, y = problem(seed, rows)
+    _, X, y = problem(model, seed, rows)
     right, scales = model(X, y).coef, 10.0 ** np.array(powers)
     assert_allclose(model(X * scales, y).coef * scales, right, atol=2e-9)
     assert_allclose(model(X + 10.0**origin, y).coef, right, atol=2e-9)
@@ -33,7 +34,7 @@ def test_units_and_origin(model, seed, rows, powers, origin):
 @pytest.mark.parametrize("model", MODELS)
 @given(seeds, sizes, st.integers(-300, 300), st.sampled_from([0, 10]))
 def test_weights_are_copies(model, seed, rows, power, l2):
-    rng, X, y = problem(seed, rows)
+    rng, X, y = problem(model, seed, rows)
     w = rng.integers(0, 4, rows)
     copies = model(X.repeat(w, axis=0), y.repeat(w), l2=l2)
     X[w == 0] = 1e100
@@ -68,7 +69,7 @@ LAYOUTS = {
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("cols", [3, 37])
 def test_layout_and_dtype(model, layout, cols):
-    rng, X, y = problem(1, 2003, cols)
+    rng, X, y = problem(model, 1, 2003, cols)
     w = rng.integers(1, 5, (len(X), 1)).astype(float)
     stored = LAYOUTS[layout](X)
     fit, right = model(stored, y, sample_weight=LAYOUTS[layout](w)), model(X, y, sample_weight=w)
@@ -81,7 +82,7 @@ def test_layout_and_dtype(model, layout, cols):
 @pytest.mark.parametrize(("rows", "cols"), [(100_000, 7), (6000, 150), (40, 20_000)])
 @pytest.mark.parametrize("dependent", [False, True])
 def test_same_bits_at_any_thread_count(model, rows, cols, dependent):
-    rng, X, y = problem(2, rows, cols)
+    rng, X, y = problem(model, 2, rows, cols)
     X += rng.random(X.shape)
     if dependent:
         X[:, 2], X[:, 4] = X[:, 0] + 1e-6 * X[:, 2], X[:, 1]

@@ -50,6 +50,16 @@ def test_rows_that_defeat_a_sample(rng, kind):
     assert standardized_error(lmfast.logistic(X, y).params, numpy_logistic(X, y), X) < 10 * CLOSE
 
 
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("unit", [1e-25, 1e-6, 1e6, 1e25])
+@pytest.mark.parametrize(("rows", "flagged"), [(300, 12), (40_000, 12), (40_000, 2000)])
+def test_units_of_a_column_that_is_mostly_zero(rng, solver, unit, rows, flagged):
+    X = np.c_[rng.standard_normal(rows), np.arange(rows) >= rows - flagged]
+    y = coin(rng, X.sum(axis=1))
+    fit = lmfast.logistic(X * [1, unit], y, solver=solver)
+    assert standardized_error(fit.params * [1, 1, unit], numpy_logistic(X, y), X) < CLOSE
+
+
 @pytest.mark.parametrize("rows", [300, 30_000])
 def test_weights_and_offset(rng, rows):
     X, scores = messy(rng, rows, 4)

@@ -3,15 +3,18 @@
 #include "convert.hpp"
 #include "lmfast/data/labels.hpp"
 #include "lmfast/model/building_blocks.hpp"
+#include "lmfast/model/generative.hpp"
 #include "lmfast/model/least_squares.hpp"
 #include "lmfast/model/logistic.hpp"
+#include "lmfast/model/multinomial.hpp"
 #include "lmfast/model/prediction.hpp"
 
 namespace lmfast::bindings {
 namespace {
 
 constexpr std::array<std::string_view, 4> kSolvers{"auto", "newton", "lbfgs", "gd"};
-constexpr std::array<std::string_view, 3> kLinks{"score", "probability", "log_probability"};
+constexpr std::array<std::string_view, 4> kLinks{"score", "probability", "log_probability",
+                                                 "label"};
 
 template <class Enum, class Names>
 Enum parse(const Names& names, std::string_view name) {
@@ -38,38 +41,100 @@ py::tuple ols(py::handle x, const py::array& y, py::handle weights, bool interce
                         by_target(fit.r2), fit.refinements);
 }
 
-py::tuple logistic(py::handle x, py::handle y, py::handle weights, py::handle offset,
-                   py::handle trials, bool intercept, double l2, std::string_view solver,
-                   py::handle start, double tolerance, std::optional<int> max_iterations,
-                   std::optional<double> learning_rate, int threads) {
-  const BinomialData data{view(y), view(weights), view(offset), view(trials)};
-  const LikelihoodOptions options{{intercept, l2}, parse<Solver>(kSolvers, solver),
-                                  tolerance,       max_iterations,
-                                  learning_rate,   to_matrix(start)};
-  const LogisticFit fit =
-      released(threads, [&, x = view(x)] { return fit_logistic(x, data, options); });
-  const py::object blamed =
-      fit.separation.size() > 0 ? py::object(to_tuple(fit.separating_columns)) : py::none();
-  return py::make_tuple(blamed, frozen(to_rows(fit.params, true)), fit.rank, to_tuple(fit.aliased),
-                        kSolvers.at(static_cast<std::size_t>(fit.solver)), fit.n_obs, fit.converged,
-                        frozen(to_array(fit.history.data(), count_of(fit.history))), fit.deviance,
-                        fit.null_deviance);
+// intercept, l2, solver, start, tolerance, max_iterations, learning_rate
+using Settings = std::tuple<bool, double, std::string_view, py::object, double, std::optional<int>,
+                            std::optional<double>>;
+
+LikelihoodOptions to_options(const Settings& settings) {
+  const auto& [intercept, l2, solver, start, tolerance, max_iterations, learning_rate] = settings;
+  LikelihoodOptions options{
+      {intercept, l2}, parse<Solver>(kSolvers, solver), tolerance, max_iterations, learning_rate};
+  options.start = to_matrix(start);
+  return options;
 }
 
-py::array predict_rows(py::handle x, const py::array_t<double, py::array::c_style>& params,
-                       py::handle offset, std::string_view link_name, int threads) {
-  const ArrayView rows = view(x);
+py::tuple to_python(const LikelihoodFit& fit, bool one_score) {
+  const py::object blame =
+      fit.separated
+          ? py::object(py::make_tuple(to_tuple(fit.blame.columns), to_tuple(fit.blame.classes)))
+          : py::none();
+  return py::make_tuple(
+      blame, frozen(to_rows(fit.params, one_score)), fit.rank, to_tuple(fit.aliased),
+      kSolvers.at(static_cast<std::size_t>(fit.solver)), fit.n_obs, fit.converged,
+      frozen(to_array(fit.history.data(), count_of(fit.history))), 2 * fit.loss, 2 * fit.null_loss);
+}
+
+py::tuple logistic(py::handle x, py::handle y, py::handle weights, py::handle offset,
+                   py::handle trials, const Settings& settings, int threads) {
+  const BinomialData data{view(y), view(weights), view(offset), view(trials)};
+  const auto fit = [&, x = view(x), options = to_options(settings)] {
+    return fit_logistic(x, data, options);
+  };
+  return to_python(released(threads, fit), true);
+}
+
+py::tuple multinomial(py::handle x, py::handle y, Index classes, py::handle weights,
+                      const Settings& settings, int threads) {
+  const auto fit = [classes, x = view(x), y = view(y), weights = view(weights),
+                    options = to_options(settings)] {
+    return fit_multinomial(x, y, classes, weights, options);
+  };
+  return to_python(released(threads, fit), false);
+}
+
+template <class Setting, GenerativeFit (*Fit)(const LabelledData&, Setting)>
+py::tuple generative(py::handle x, py::handle y, Index classes, py::handle weights,
+                     py::handle priors, Setting setting, int threads) {
+  const LabelledData data{view(x), view(y), classes, view(weights), to_matrix(priors).reshaped()};
+  const GenerativeFit fit = released(threads, [&] { return Fit(data, setting); });
+  const auto vector = [](const Matrix& values) { return frozen(to_rows(values, true)); };
+  const auto rows = [](const Matrix& values) { return frozen(to_rows(values, false)); };
+  return py::make_tuple(vector(fit.priors), rows(fit.means), fit.n_obs, vector(fit.scale),
+                        rows(fit.spread), rows(fit.params), fit.rank, rows(fit.whitening),
+                        vector(fit.constants));
+}
+
+using Doubles = py::array_t<double, py::array::c_style>;
+
+// The transpose, or a vector as one column.
+Eigen::Map<const Matrix> by_columns(const Doubles& array) {
+  if (array.ndim() == 1) return {array.data(), array.shape(0), 1};
+  return {array.data(), array.shape(1), array.shape(0)};
+}
+
+// Runs write(link, out) on a new array: with `scores` columns for scores (a vector if 0), with one
+// for each class for probabilities, and a vector for labels.
+template <class Write>
+py::array linked(Index rows, Index scores, Index classes, std::string_view link_name, int threads,
+                 const Write& write) {
   const auto link = parse<Link>(kLinks, link_name);
-  const bool one = params.ndim() == 1;
-  const Eigen::Map<const Matrix> by_score(params.data(), params.shape(one ? 0 : 1),
-                                          one ? 1 : params.shape(0));
-  const Index width = one && link != Link::score ? 2 : by_score.cols();
-  py::array_t<double> out = one && link == Link::score ? py::array_t<double>(rows.rows)
-                                                       : py::array_t<double>({rows.rows, width});
-  released(threads, [&, offset = view(offset), data = out.mutable_data()] {
-    predict(rows, by_score, offset, link, {data, rows.rows, width});
+  Index width = link == Link::score ? scores : classes;
+  if (link == Link::label) width = 0;
+  Doubles out = width == 0 ? Doubles(rows) : Doubles({rows, width});
+  released(threads, [&, data = out.mutable_data()] {
+    write(link, RowMajorMap(data, rows, std::max<Index>(width, 1)));
   });
   return out;
+}
+
+py::array predict_linear(py::handle x, const Doubles& params, py::handle offset, bool indicators,
+                         std::string_view link, int threads) {
+  const ArrayView rows = view(x);
+  const auto coef = by_columns(params);
+  return linked(rows.rows, params.ndim() == 1 ? 0 : coef.cols(), coef.cols() + 1, link, threads,
+                [&, offset = view(offset)](Link chosen, RowMajorMap out) {
+                  predict(rows, coef, offset, indicators, chosen, out);
+                });
+}
+
+py::array predict_quadratic(py::handle x, const Doubles& means, const Doubles& scale,
+                            const Doubles& whitening, const Doubles& constants,
+                            std::string_view link, int threads) {
+  const ArrayView rows = view(x);
+  const QuadraticModel model{by_columns(means), by_columns(scale).col(0), by_columns(whitening),
+                             by_columns(constants).col(0)};
+  return linked(rows.rows, constants.size(), constants.size(), link, threads,
+                [&](Link chosen, RowMajorMap out) { predict(rows, model, chosen, out); });
 }
 
 template <void (*Function)(const ArrayView&, double*)>
@@ -83,6 +148,11 @@ py::array elementwise(py::handle z, int threads) {
 void define_kernels(py::module_& module) {
   module.def("sigmoid", elementwise<sigmoid>);
   module.def("log1pexp", elementwise<log1pexp>);
+  module.def("softmax", [](py::handle z, std::string_view link, int threads) {
+    const ArrayView rows = view(z);
+    return linked(rows.rows, rows.cols, rows.cols, link, threads,
+                  [&](Link chosen, RowMajorMap out) { softmax(rows, chosen, out); });
+  });
   module.def("gram", [](py::handle z, py::handle weights, int threads) {
     return to_rows(
         released(threads, [z = view(z), weights = view(weights)] { return gram_of(z, weights); }),
@@ -96,12 +166,13 @@ void define_kernels(py::module_& module) {
     return py::make_tuple(to_rows(solution.x, b.ndim() == 1), solution.rank,
                           method_name(solution.orthogonal));
   });
-  module.def("logistic_derivatives", [](py::handle z, py::handle y, py::handle beta,
-                                        bool with_hessian, int threads) {
+  module.def("derivatives", [](py::handle z, py::handle y, const py::array& beta, bool with_hessian,
+                               int threads) {
     const Derivatives at = released(threads, [&, z = view(z), y = view(y), beta = to_matrix(beta)] {
-      return logistic_derivatives(z, y, beta, with_hessian);
+      return derivatives_of(z, y, beta, with_hessian);
     });
-    return py::make_tuple(at.totals.loss, to_rows(at.gradient, true), to_rows(at.hessian, false));
+    return py::make_tuple(at.totals.loss, to_rows(at.gradient, beta.ndim() == 1),
+                          to_rows(at.hessian, false));
   });
 }
 
@@ -112,12 +183,18 @@ PYBIND11_MODULE(LMFAST_MODULE, module) {
       py::str("{}.{}.{}").format(EIGEN_WORLD_VERSION, EIGEN_MAJOR_VERSION, EIGEN_MINOR_VERSION);
   module.attr("compiler") = LMFAST_COMPILER;
   module.def("available_cpus", [] { return Execution{}.thread_count(); });
-  module.def("two_labels", [](py::handle y, int threads) {
-    return released(threads, [y = view(y)] { return two_labels(y); });
+  module.def("distinct_labels", [](py::handle y, int threads) {
+    return released(threads, [y = view(y)] { return distinct_labels(y); });
   });
   module.def("ols", ols);
   module.def("logistic", logistic);
-  module.def("predict", predict_rows);
+  module.def("multinomial", multinomial);
+  module.def("lda", generative<double, fit_lda>);
+  module.def("qda", generative<double, fit_qda>);
+  module.def("gaussian_nb", generative<bool, fit_gaussian_nb>);
+  module.def("bernoulli_nb", generative<double, fit_bernoulli_nb>);
+  module.def("predict_linear", predict_linear);
+  module.def("predict_quadratic", predict_quadratic);
   define_kernels(module);
 }
 

@@ -1,7 +1,9 @@
-"""Fast, accurate linear and logistic regression."""
+"""Fast, accurate linear, logistic and softmax regression."""
 
 from lmfast import kernels
 from lmfast._errors import ConvergenceWarning, SeparationError
+from lmfast._generative import GenerativeFit, bernoulli_nb, gaussian_nb, lda, qda
+from lmfast._multinomial import MultinomialFit, multinomial
 from lmfast._linear import LinearFit, ols
 from lmfast._logistic import LogisticFit, logistic
 from lmfast._runtime import build_info, get_num_threads, set_num_threads
@@ -19,5 +21,12 @@ __all__ = [
     "kernels",
     "logistic",
     "ols",
+    "GenerativeFit",
+    "MultinomialFit",
+    "bernoulli_nb",
+    "gaussian_nb",
+    "lda",
+    "qda",
+    "multinomial",
     "set_num_threads",
 ]

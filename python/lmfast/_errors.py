@@ -24,8 +24,13 @@ class SeparationError(ValueError):
     def __str__(self) -> str:
         shown = ", ".join(map(repr, self.columns[:10]))
         more = f" and {len(self.columns) - 10} more" if len(self.columns) > 10 else ""
+        subject = (
+            f"class {self.classes[0]!r} is"
+            if len(self.classes) == 1
+            else f"classes {self.classes} are"
+        )
         return (
-            f"classes {self.classes} are separated by column{'s' * (len(self.columns) != 1)} "
+            f"{subject} separated by column{'s' * (len(self.columns) != 1)} "
             f"{shown}{more}: the likelihood keeps rising as coefficients grow, so no finite "
             "estimate exists. Add a penalty (l2=1.0), remove or merge those columns, or pass "
             "on_separation='stop' for the last iterate."

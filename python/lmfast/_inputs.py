@@ -128,10 +128,17 @@ def require_choice(value: Any, name: str, choices: tuple[Any, ...]) -> None:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
 
 
-def check_common(X: Any, y: Any, sample_weight: Any, fit_intercept: Any, cov: Any) -> Names | None:
-    """Checks the arguments that every regression takes, and returns the names of X's columns."""
-    if fit_intercept is not True and not isinstance(fit_intercept, bool | np.bool_):
-        raise TypeError(f"fit_intercept must be True or False, not {fit_intercept!r}")
+def require_flag(value: Any, name: str) -> None:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+
+
+def check_common(
+    X: Any, y: Any, sample_weight: Any, fit_intercept: Any = True, cov: Any = None
+) -> Names | None:
+    """Checks the arguments that fits share, and returns the names of X's columns."""
+    if fit_intercept is not True:
+        require_flag(fit_intercept, "fit_intercept")
     if cov is not None:
         raise ValueError(f"cov must be None, not {cov!r}")
     if type(X) is np.ndarray and sample_weight is None:

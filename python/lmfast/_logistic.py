@@ -1,49 +1,28 @@
 """Logistic regression."""
 
-import warnings
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lmfast import _inputs
-from lmfast._errors import ConvergenceWarning, SeparationError
-from lmfast._inputs import Floats, as_matrix, as_nonnegative, as_vector, optional_vector
-from lmfast._labels import encode_binary
-from lmfast._results import RegressionFit, named
+from lmfast._inputs import Floats, as_matrix, as_vector, optional_vector
+from lmfast._labels import encode
+from lmfast._likelihood import LikelihoodFit, OnSeparation, Solver, fields_of, settings
 from lmfast._runtime import native, threads
 
-Solver = Literal["auto", "newton", "lbfgs", "gd"]
+_GROUPED_CLASSES = np.broadcast_to([0, 1], 2)  # read-only
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LogisticFit(RegressionFit):
-    """The result of `logistic`.
+class LogisticFit(LikelihoodFit):
+    """The result of `logistic`. The second of `classes` is the event.
 
     A model that was fitted with an offset needs one to predict; pass 0 for none.
-
-    Attributes:
-        classes: The two labels. The second is the event.
-        converged: Whether the optimum was reached.
-        loss_history: The objective at the start and after each iteration.
-        deviance: Twice the log-likelihood that the fit falls short of a perfect one.
-        null_deviance: The same for the model with no columns, which keeps the offset.
     """
 
-    _shown: ClassVar = ("intercept", "coef", "classes", "n_obs", "converged")
-
-    classes: NDArray[Any]
-    converged: bool
-    loss_history: Floats
-    deviance: float
-    null_deviance: float
     _has_offset: bool
-
-    @property
-    def n_iter(self) -> int:
-        """The number of iterations on all the rows."""
-        return len(self.loss_history) - 1
 
     def decision_function(self, X: ArrayLike, *, offset: ArrayLike | None = None) -> Floats:
         """The log-odds of the event: (n,)."""
@@ -59,16 +38,17 @@ class LogisticFit(RegressionFit):
 
     def predict(self, X: ArrayLike, *, offset: ArrayLike | None = None) -> NDArray[Any]:
         """The more probable class of each row."""
-        return self.classes.take((self._link(X, "score", offset) > 0).view(np.uint8))
+        return self.classes.take(self._link(X, "label", offset).astype(np.intp))
 
     def _link(self, X: ArrayLike, link: str, offset: ArrayLike | None) -> Floats:
         if offset is not None:
             _inputs.require_same_index(X, offset=offset)
-            X = self._matrix(X)
-            offset = _per_row(offset, "offset", len(X))
         elif self._has_offset:
             raise ValueError("this model was fitted with an offset; pass offset=, or 0 for none")
-        return self._predict(X, link, offset)
+        rows = self._matrix(X)
+        return native.predict_linear(
+            rows, self.params, _per_row(offset, "offset", len(rows)), False, link, threads()
+        )
 
 
 def logistic(
@@ -82,7 +62,7 @@ def logistic(
     n_threads: int | None = None,
     offset: ArrayLike | None = None,
     trials: ArrayLike | None = None,
-    on_separation: Literal["raise", "stop"] = "raise",
+    on_separation: OnSeparation = "raise",
     solver: Solver = "auto",
     start: ArrayLike | None = None,
     tol: float = 1e-8,
@@ -110,53 +90,29 @@ def logistic(
     array([[0.3333, 0.6667]])
     """
     names = _inputs.check_common(X, y, sample_weight, fit_intercept, cov)
-    _inputs.require_choice(on_separation, "on_separation", ("raise", "stop"))
-    _inputs.require_choice(solver, "solver", ("auto", "newton", "lbfgs", "gd"))
     if offset is not None or trials is not None:
         _inputs.require_same_index(X, y=y, offset=offset, trials=trials)
     matrix, count = as_matrix(X, "X"), threads(n_threads)
-    if trials is None:
-        classes, events = encode_binary(y, count)
-    else:
-        classes, events = np.array([0, 1]), as_vector(y, "y")
-    classes.flags.writeable = False
-    separating, params, rank, aliased, used, n_obs, converged, history, deviance, null_deviance = (
-        native.logistic(
-            matrix,
-            events,
-            optional_vector(sample_weight, "sample_weight"),
-            _per_row(offset, "offset", len(matrix)),
-            _per_row(trials, "trials", len(matrix)),
-            fit_intercept,
-            as_nonnegative(l2, "l2"),
-            solver,
-            None if start is None else _start(start, fit_intercept + _inputs.width(matrix)),
-            as_nonnegative(tol, "tol"),
-            None if max_iter is None else _inputs.as_count(max_iter, "max_iter", least=0),
-            None if learning_rate is None else _learning_rate(learning_rate, solver),
-            count,
+    weights = optional_vector(sample_weight, "sample_weight")
+    classes, events = (
+        encode(y, weights, count) if trials is None else (_GROUPED_CLASSES, as_vector(y, "y"))
+    )
+    if len(classes) > 2:
+        raise ValueError(
+            f"y has {len(classes)} different labels, starting with {classes[:3].tolist()}; use "
+            "multinomial for more than two classes, or pass trials for counts of successes"
         )
+    shape = (fit_intercept + _inputs.width(matrix),)
+    checked = settings(
+        shape, fit_intercept, l2, on_separation, solver, start, tol, max_iter, learning_rate
     )
-    if separating is not None and on_separation == "raise":
-        raise SeparationError(named(separating, names), classes.tolist())
-    if separating is None and not converged:
-        message = f"stopped short of the optimum after {len(history) - 1} iterations"
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    return LogisticFit._of(
-        _names=names,
-        params=params,
-        fit_intercept=bool(fit_intercept),
-        rank=rank,
-        _aliased=aliased,
-        solver=used,
-        n_obs=n_obs,
-        classes=classes,
-        converged=converged,
-        loss_history=history,
-        deviance=deviance,
-        null_deviance=null_deviance,
-        _has_offset=offset is not None,
+    offsets, totals = (
+        _per_row(offset, "offset", len(matrix)),
+        _per_row(trials, "trials", len(matrix)),
     )
+    outcome = native.logistic(matrix, events, weights, offsets, totals, checked, count)
+    fields = fields_of(outcome, names, classes, fit_intercept, on_separation)
+    return LogisticFit._of(_has_offset=offset is not None, **fields)
 
 
 def _per_row(values: ArrayLike | None, name: str, rows: int) -> NDArray[Any] | None:
@@ -164,18 +120,3 @@ def _per_row(values: ArrayLike | None, name: str, rows: int) -> NDArray[Any] | N
         return None
     array = _inputs.as_numbers(values, name)
     return _inputs.one_column(array, name) if array.ndim else np.broadcast_to(array, rows)
-
-
-def _start(start: ArrayLike, size: int) -> NDArray[Any]:
-    params = _inputs.as_numbers(start, "start")
-    if params.shape != (size,) or not np.isfinite(params).all():
-        raise ValueError(f"start must be {size} finite numbers, laid out like params")
-    return params
-
-
-def _learning_rate(value: float, solver: str) -> float:
-    if solver != "gd":
-        raise ValueError("learning_rate applies only to solver='gd'")
-    if value == 0:
-        raise ValueError("learning_rate must be positive")
-    return as_nonnegative(value, "learning_rate")

@@ -1,53 +1,72 @@
 # Every _lmfast_<isa> extension has this interface. `threads` of 0 means every available CPU.
-from typing import Any
+from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
 from lmfast._inputs import Floats
+from lmfast._likelihood import Outcome, Settings
+
+# One or two dimensions of float64, float32, int64, uint8 or bool.
+Array: TypeAlias = NDArray[Any]
 
 eigen: str
 compiler: str
 
 def available_cpus() -> int: ...
-def two_labels(y: NDArray[Any], threads: int, /) -> tuple[float, float] | None: ...
+def distinct_labels(y: Array, threads: int, /) -> list[float] | None: ...
 
 # -> params, rank, aliased, solver, n_obs, sse, r2, n_refinements
 def ols(
-    x: NDArray[Any],
-    y: NDArray[Any],
-    weights: NDArray[Any] | None,
-    intercept: bool,
-    l2: float,
-    threads: int,
-    /,
+    x: Array, y: Array, weights: Array | None, intercept: bool, l2: float, threads: int, /
 ) -> tuple[Floats, int, tuple[int, ...], str, int, float | Floats, float | Floats, int]: ...
-
-# -> separating columns, params, rank, aliased, solver, n_obs, converged, history, deviances
 def logistic(
-    x: NDArray[Any],
-    y: NDArray[Any],
-    weights: NDArray[Any] | None,
-    offset: NDArray[Any] | None,
-    trials: NDArray[Any] | None,
-    intercept: bool,
-    l2: float,
-    solver: str,
-    start: NDArray[Any] | None,
-    tol: float,
-    max_iter: int | None,
-    learning_rate: float | None,
+    x: Array,
+    y: Array,
+    weights: Array | None,
+    offset: Array | None,
+    trials: Array | None,
+    settings: Settings,
     threads: int,
     /,
-) -> tuple[
-    tuple[int, ...] | None, Floats, int, tuple[int, ...], str, int, bool, Floats, float, float
-]: ...
-def predict(
-    x: NDArray[Any], params: Floats, offset: NDArray[Any] | None, link: str, threads: int, /
+) -> Outcome: ...
+def multinomial(
+    x: Array, y: Array, classes: int, weights: Array | None, settings: Settings, threads: int, /
+) -> Outcome: ...
+
+# -> the fields of GenerativeFit from `priors` on
+def lda(
+    x: Array,
+    y: Array,
+    classes: int,
+    weights: Array | None,
+    priors: Array | None,
+    setting: float,
+    threads: int,
+    /,
+) -> tuple[Floats, Floats, int, Floats, Floats, Floats, int, Floats, Floats]: ...
+
+qda = gaussian_nb = bernoulli_nb = lda
+
+def predict_linear(
+    x: Array, params: Floats, offset: Array | None, indicators: bool, link: str, threads: int, /
 ) -> Floats: ...
-def sigmoid(z: NDArray[Any], threads: int, /) -> Floats: ...
-def log1pexp(z: NDArray[Any], threads: int, /) -> Floats: ...
-def gram(z: NDArray[Any], weights: NDArray[Any] | None, threads: int, /) -> Floats: ...
-def solve_normal(a: NDArray[Any], b: NDArray[Any], threads: int, /) -> tuple[Floats, int, str]: ...
-def logistic_derivatives(
-    z: NDArray[Any], y: NDArray[Any], beta: NDArray[Any], with_hessian: bool, threads: int, /
+def predict_quadratic(
+    x: Array,
+    means: Floats,
+    scale: Floats,
+    whitening: Floats,
+    constants: Floats,
+    link: str,
+    threads: int,
+    /,
+) -> Floats: ...
+def sigmoid(z: Array, threads: int, /) -> Floats: ...
+def log1pexp(z: Array, threads: int, /) -> Floats: ...
+def softmax(z: Array, link: str, threads: int, /) -> Floats: ...
+def gram(z: Array, weights: Array | None, threads: int, /) -> Floats: ...
+def solve_normal(a: Array, b: Array, threads: int, /) -> tuple[Floats, int, str]: ...
+
+# `params` has a column for each class but the first. -> loss, gradient (transposed), Hessian
+def derivatives(
+    z: Array, y: Array, params: Array, with_hessian: bool, threads: int, /
 ) -> tuple[float, Floats, Floats]: ...

@@ -1,19 +1,20 @@
 """What the results of all fits share."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lmfast._inputs import Floats, Names, as_matrix, column_names, optional_vector, width
+from lmfast._inputs import Floats, Names, as_matrix, column_names, width
 from lmfast._runtime import native, threads
 
 FORMAT = 1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(ABC):
     """An immutable result that holds no training data."""
 
     _shown: ClassVar[tuple[str, ...]] = ()
@@ -28,9 +29,13 @@ class Fit:
         return fit
 
     @property
+    @abstractmethod
     def n_columns(self) -> int:
         """The number of columns of X."""
-        raise NotImplementedError
+
+    @abstractmethod
+    def _predict(self, X: ArrayLike, link: str) -> Floats:
+        """The rows' "score", "probability", "log_probability" or "label"."""
 
     @property
     def names(self) -> Names:
@@ -68,6 +73,24 @@ class Fit:
             object.__setattr__(self, field.name, value)
 
 
+class Classifier(Fit):
+    """A fit that predicts classes."""
+
+    classes: NDArray[Any]
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """The most probable class of each row."""
+        return self.classes.take(self._predict(X, "label").astype(np.intp))
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        """The probability of each class: (n, classes)."""
+        return self._predict(X, "probability")
+
+    def predict_log_proba(self, X: ArrayLike) -> Floats:
+        """The logarithm of `predict_proba`, exact even where that underflows."""
+        return self._predict(X, "log_probability")
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class RegressionFit(Fit):
     """A fit whose scores are linear in X.
@@ -93,24 +116,27 @@ class RegressionFit(Fit):
         return int(self.params.shape[-1]) - self.fit_intercept
 
     @property
+    def _by_score(self) -> Floats:
+        return self.params
+
+    @property
     def coef(self) -> Floats:
-        """One coefficient for each column; a row of them for each target if there are several."""
-        return self.params[..., int(self.fit_intercept) :]
+        """One coefficient for each column; a row of them for each of several targets or classes."""
+        return self._by_score[..., int(self.fit_intercept) :]
 
     @property
     def intercept(self) -> float | Floats:
         """The intercept, or 0 if none was fitted."""
-        values = self.params[..., 0] if self.fit_intercept else np.zeros(self.params.shape[:-1])
+        params = self._by_score
+        values = params[..., 0] if self.fit_intercept else np.zeros(params.shape[:-1])
         return values if values.ndim else float(values)
 
     @property
     def aliased(self) -> list[Any]:
         return named(self._aliased, self._names)
 
-    def _predict(self, X: ArrayLike, link: str, offset: ArrayLike | None = None) -> Floats:
-        return native.predict(
-            self._matrix(X), self.params, optional_vector(offset, "offset"), link, threads()
-        )
+    def _predict(self, X: ArrayLike, link: str) -> Floats:
+        return native.predict_linear(self._matrix(X), self.params, None, False, link, threads())
 
 
 def named(columns: tuple[int, ...], names: Names | None) -> list[Any]:

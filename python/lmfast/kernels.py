@@ -10,9 +10,20 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lmfast._inputs import Floats, as_matrix, as_numbers, as_vector, optional_vector, width
+from lmfast._labels import find_classes
 from lmfast._runtime import native, threads
 
-__all__ = ["gram", "log1pexp", "logistic_loss_grad", "newton_step", "sigmoid", "solve_normal"]
+__all__ = [
+    "gram",
+    "log1pexp",
+    "logistic_loss_grad",
+    "newton_step",
+    "sigmoid",
+    "solve_normal",
+    "softmax",
+    "log_softmax",
+    "softmax_loss_grad",
+]
 
 
 def sigmoid(z: ArrayLike) -> Floats:
@@ -27,6 +38,20 @@ def sigmoid(z: ArrayLike) -> Floats:
 def log1pexp(z: ArrayLike) -> Floats:
     """log(1 + eᶻ), elementwise, with no overflow and no loss in either tail."""
     return _elementwise(native.log1pexp, z)
+
+
+def softmax(z: ArrayLike) -> Floats:
+    """exp(z) / Σ exp(z) over the last axis. A score of −inf has probability 0.
+
+    >>> softmax([1000, 1001, 1002]).round(4)
+    array([0.09  , 0.2447, 0.6652])
+    """
+    return _over_last_axis(z, "probability")
+
+
+def log_softmax(z: ArrayLike) -> Floats:
+    """The logarithm of `softmax`, exact in both tails."""
+    return _over_last_axis(z, "log_probability")
 
 
 def gram(Z: ArrayLike, weights: ArrayLike | None = None) -> Floats:
@@ -55,6 +80,18 @@ def logistic_loss_grad(Z: ArrayLike, y: ArrayLike, beta: ArrayLike) -> tuple[flo
     return loss, gradient
 
 
+def softmax_loss_grad(Z: ArrayLike, y: ArrayLike, B: ArrayLike) -> tuple[float, Floats]:
+    """The summed softmax loss and its gradient, for class indices y and B of shape (classes, p)."""
+    design, labels, params = as_matrix(Z, "Z"), as_vector(y, "y"), as_matrix(B, "B")
+    if params.ndim != 2 or len(params) < 2 or params.shape[1] != width(design):
+        raise ValueError(f"B must have shape (classes, {width(design)}), but has {params.shape}")
+    if not set(find_classes(labels, threads())[0].tolist()) <= set(range(len(params))):
+        raise ValueError(f"y must hold class indices from 0 to {len(params) - 1}")
+    contrasts = np.subtract(_finite(params, "B")[1:], params[0], dtype=float)
+    loss, gradient, _ = native.derivatives(design, labels, contrasts.T, False, threads())
+    return loss, np.vstack([-gradient.sum(axis=0), gradient])
+
+
 def newton_step(
     Z: ArrayLike, y: ArrayLike, beta: ArrayLike
 ) -> tuple[Floats, float, Floats, Floats]:
@@ -71,14 +108,28 @@ def _elementwise(function: Callable[[NDArray[Any], int], Floats], z: ArrayLike) 
     return function(values.reshape(-1), threads()).reshape(values.shape)[()]
 
 
+def _over_last_axis(z: ArrayLike, link: str) -> Floats:
+    values = as_numbers(z, "z")
+    if values.shape[-1:] in ((), (0,)):
+        raise ValueError(f"z needs a last axis of classes, but has shape {values.shape}")
+    rows = values.reshape(-1, values.shape[-1])
+    return native.softmax(rows, link, threads()).reshape(values.shape)
+
+
+def _finite(params: NDArray[Any], name: str) -> NDArray[Any]:
+    if not np.isfinite(params).all():
+        raise ValueError(f"{name} has {params[~np.isfinite(params)][0]}; it must be finite")
+    return params
+
+
 def _logistic_derivatives(
     Z: ArrayLike, y: ArrayLike, beta: ArrayLike, *, with_hessian: bool
 ) -> tuple[float, Floats, Floats]:
     design, labels, params = as_matrix(Z, "Z"), as_vector(y, "y"), as_vector(beta, "beta")
     if len(params) != width(design):
         raise ValueError(f"beta has {len(params)} values, but Z has {width(design)} columns")
-    found = set(native.two_labels(labels, threads()) or np.unique(labels))
+    found = set(find_classes(labels, threads())[0].tolist())
     if not (found <= {0, 1} or found <= {-1, 1}):
         raise ValueError("y must hold only 0 and 1, or only -1 and +1")
     events = labels > 0 if -1 in found else labels
-    return native.logistic_derivatives(design, events, params, with_hessian, threads())
+    return native.derivatives(design, events, _finite(params, "beta"), with_hessian, threads())

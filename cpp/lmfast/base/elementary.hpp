@@ -45,18 +45,21 @@ template <std::size_t Terms>
   return exp_r * __builtin_bit_cast(Packet, power) * 0x1p-64;
 }
 
-// log(1 + x) for 0 ≤ x ≤ 1, as 2·atanh(x / (2 + x)), after halving 1 + x where it exceeds √2.
-[[gnu::always_inline]] inline Packet log1p_unit(Packet x) {
+// log(1 + x) for x ≥ 0, as k·ln 2 + 2·atanh(s), where 1 + x = 2ᵏ·(1 + s) / (1 − s) and |s| < 0.172.
+[[gnu::always_inline]] inline Packet log1p_nonnegative(Packet x) {
   static constexpr auto kTaylor = [] {  // of (atanh(s) − s) / s³, in s²
     std::array<double, 10> c{};
     for (std::size_t k = 0; k < c.size(); ++k) c[k] = 1 / static_cast<double>((2 * k) + 3);
     return c;
   }();
-  const Packet halved = x > std::numbers::sqrt2 - 1 ? broadcast(1.0) : Packet{};
-  const Packet twice_s = (x - halved) / multiply_add(x + halved, broadcast(0.5), broadcast(1.0));
+  const auto exponent =
+      __builtin_bit_cast(Lanes<std::uint64_t>, (1.0 + x) * std::numbers::sqrt2) >> 52U;
+  const auto power = __builtin_bit_cast(Packet, exponent << 52U);
+  const Packet k = __builtin_bit_cast(Packet, exponent | 0x4330000000000000U) - (0x1p52 + 1023);
+  const Packet twice_s = (x - (power - 1.0)) / (0.5 * (x + (power + 1.0)));
   const Packet s2 = 0.25 * twice_s * twice_s;
   const Packet reduced = multiply_add(twice_s * s2, polynomial(s2, kTaylor), twice_s);
-  return multiply_add(halved, broadcast(std::numbers::ln2), reduced);
+  return multiply_add(k, broadcast(std::numbers::ln2), reduced);
 }
 
 }  // namespace lmfast::simd

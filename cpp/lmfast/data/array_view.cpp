@@ -16,14 +16,14 @@ struct PackTarget {
   Index stride;
 };
 
-// Any layout: the rows from `skip` on.
-template <class T>
-void pack_singly(ArrayView x, RowRange range, Index skip, PackTarget to) {
+// Any layout. row(i) is the row of x that goes to row i, for i from `skip` up to `count`.
+template <class T, class Row>
+void pack_singly(ArrayView x, Row row, Index skip, Index count, PackTarget to) {
   for (Index j = 0; j < x.cols; ++j) {
     const double shift = to.shift[j];
     const double scale = to.scale[j];
-    for (Index i = skip; i < range.count; ++i) {
-      to.out[i + (j * to.stride)] = (x.get<T>(range.first + i, j) - shift) * scale;
+    for (Index i = skip; i < count; ++i) {
+      to.out[i + (j * to.stride)] = (x.get<T>(row(i), j) - shift) * scale;
     }
   }
 }
@@ -46,22 +46,24 @@ Index pack_columns(ArrayView x, RowRange range, PackTarget to) {
 }
 
 // Contiguous rows, transposed in registers. Returns the number of rows done.
-template <class T>
-Index pack_rows(ArrayView x, RowRange range, PackTarget to) {
+template <class T, class Row>
+Index pack_rows(ArrayView x, Row row, Index count, PackTarget to) {
+  if (x.col_stride != sizeof(T) || x.cols < kLanes) return 0;
   constexpr Index kStrip = 8;  // rows at a time: a whole cache line of each target column
-  const Index rows = range.count / kStrip * kStrip;
+  const Index rows = count / kStrip * kStrip;
   for (Index strip = 0; strip < rows; strip += kStrip) {
+    std::array<const std::byte*, kStrip> sources{};
+    simd::unroll<kStrip>([&](int k) { sources[k] = x.address(row(strip + k), 0); });
     for (Index next = 0; next < x.cols; next += kLanes) {
       const Index j = std::min(next, x.cols - kLanes);  // the last square overlaps its neighbour
       const simd::Packet shift = simd::load(to.shift + j);
       const simd::Packet scale = simd::load(to.scale + j);
-      const std::byte* source = x.data + ((range.first + strip) * x.row_stride) + (j * sizeof(T));
       double* target = to.out + strip + (j * to.stride);
       simd::unroll<kStrip / kLanes>([&](int part) {
         simd::Square square;
         simd::unroll<kLanes>([&](int k) {
-          const std::byte* row = source + (((part * kLanes) + k) * x.row_stride);
-          square.packet[k] = (simd::load_as_double<T>(row) - shift) * scale;
+          const std::byte* source = sources[(part * kLanes) + k] + (j * sizeof(T));
+          square.packet[k] = (simd::load_as_double<T>(source) - shift) * scale;
         });
         simd::transpose(square);
         simd::unroll<kLanes>([&](int k) {
@@ -78,14 +80,21 @@ Index pack_rows(ArrayView x, RowRange range, PackTarget to) {
 void ArrayView::pack(RowRange range, const double* shift, const double* scale, double* out,
                      Index out_stride) const {
   const PackTarget to{shift, scale, out, out_stride};
+  const auto row = [first = range.first](Index i) { return first + i; };
   with_type([&]<class T>(T) {
-    Index done = 0;
-    if (row_stride == sizeof(T)) {
-      done = pack_columns<T>(*this, range, to);
-    } else if (col_stride == sizeof(T) && cols >= kLanes) {
-      done = pack_rows<T>(*this, range, to);
-    }
-    if (done < range.count) pack_singly<T>(*this, range, done, to);
+    const Index done = row_stride == sizeof(T) ? pack_columns<T>(*this, range, to)
+                                               : pack_rows<T>(*this, row, range.count, to);
+    if (done < range.count) pack_singly<T>(*this, row, done, range.count, to);
+  });
+}
+
+void ArrayView::pack_picked(std::span<const Index> picked, const double* shift, const double* scale,
+                            double* out, Index out_stride) const {
+  const PackTarget to{shift, scale, out, out_stride};
+  const auto row = [picked](Index i) { return picked[i]; };
+  with_type([&]<class T>(T) {
+    pack_singly<T>(*this, row, pack_rows<T>(*this, row, count_of(picked), to), count_of(picked),
+                   to);
   });
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -71,6 +72,10 @@ struct ArrayView {
   // Writes (x − shiftⱼ)·scaleⱼ for the given rows into the top of `out`.
   void pack(RowRange range, const double* shift, const double* scale, double* out,
             Index out_stride) const;
+
+  // The same for rows picked one by one.
+  void pack_picked(std::span<const Index> picked, const double* shift, const double* scale,
+                   double* out, Index out_stride) const;
 
   // Writes x·scale for the given rows of a one-column view.
   void read(RowRange range, double* out, double scale = 1) const {

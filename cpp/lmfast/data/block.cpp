@@ -8,7 +8,7 @@ namespace {
 
 const Standardized* array_to_read_in_place(const Design& design, const Workload& workload) {
   const Standardized* array = design.plain_array();
-  const bool light = workload.grams == 0 && workload.width == 1 && !workload.needs_panel;
+  const bool light = workload.grams == 0 && workload.width <= 2 && !workload.needs_panel;
   return light && array != nullptr && in_place::suits(array->values) ? array : nullptr;
 }
 
@@ -17,9 +17,9 @@ const Standardized* array_to_read_in_place(const Design& design, const Workload&
 Index choose_block_rows(const Design& design, const Workload& workload) {
   constexpr Index kValues = 8192;
   const Standardized* array = design.plain_array();
-  const bool by_columns = array != nullptr && array->values.row_stride < array->values.col_stride;
+  const bool by_columns = array == nullptr || array->values.row_stride < array->values.col_stride;
   Index least = kRowUnit;
-  if (workload.width > 1) least = 128;
+  if (workload.width > 2) least = 128;
   if (workload.grams > 0 || by_columns) least = 256;
   if (workload.precision == Precision::float32) least = 384;
   const Index rows = std::clamp(kValues / std::max<Index>(design.cols(), 1), least, kMaxBlockRows);
@@ -63,16 +63,20 @@ void Block::load(RowRange rows, RowRange next) {
 void Block::multiply(const ConstMatrixRef& coef, MatrixRef out) {
   if (plan_.in_place_ == nullptr) return kernel::multiply(panel(), coef, out, ahead_);
   const Index ones = cols() - plan_.in_place_->values.cols;
-  out.col(0).head(rows_.count).setConstant(ones > 0 ? coef(0, 0) : 0);
-  out.col(0).tail(out.rows() - rows_.count).setZero();
-  in_place::add_product(*plan_.in_place_, rows_, coef.data() + ones, out.data());
+  out.bottomRows(out.rows() - rows_.count).setZero();
+  for (Index k = 0; k < coef.cols(); ++k) {
+    out.col(k).head(rows_.count).setConstant(ones > 0 ? coef(0, k) : 0);
+    in_place::add_product(*plan_.in_place_, rows_, coef.col(k).data() + ones, out.col(k).data());
+  }
 }
 
 void Block::add_cross(const ConstMatrixRef& values, MatrixRef out) {
   if (plan_.in_place_ == nullptr) return kernel::add_cross(panel(), values, out, ahead_);
   const Index ones = cols() - plan_.in_place_->values.cols;
-  if (ones > 0) out(0, 0) += values.col(0).sum();
-  in_place::add_cross(*plan_.in_place_, rows_, values.data(), out.data() + ones);
+  for (Index k = 0; k < values.cols(); ++k) {
+    if (ones > 0) out(0, k) += values.col(k).sum();
+    in_place::add_cross(*plan_.in_place_, rows_, values.col(k).data(), out.col(k).data() + ones);
+  }
 }
 
 void Block::add_gram(const double* roots, MatrixRef out) {

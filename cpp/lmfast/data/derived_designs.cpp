@@ -37,6 +37,13 @@ Matrix SampledDesign::gather(const ArrayView& values) const {
   return sampled;
 }
 
+void IndicatorDesign::pack(RowRange range, MatrixRef out) const {
+  source_.pack(range, out);
+  for (auto column : out.colwise()) {
+    for (double& value : std::span(column.data(), range.count)) value = indicator(value);
+  }
+}
+
 void TransformedDesign::pack(RowRange range, MatrixRef out) const {
   Panel<> source(range.count, source_.cols());
   Panel<> product(range.count, cols());

@@ -26,6 +26,28 @@ class SampledDesign final : public Design {
   const Design& whole_;
 };
 
+// 1 where x is positive and 0 elsewhere. A value that is not finite gives NaN, so that passes
+// notice.
+template <class T>
+T indicator(T x) {
+  return (x > 0 ? T{} + 1.0 : T{}) + (0.0 * x);
+}
+
+// The indicators of Z.
+class IndicatorDesign final : public Design {
+ public:
+  explicit IndicatorDesign(const Design* source)
+      : Design(source->rows(), source->cols()), source_(*source) {}
+
+  void pack(RowRange range, MatrixRef out) const override;
+  [[nodiscard]] Lookahead lookahead(RowRange range) const override {
+    return source_.lookahead(range);
+  }
+
+ private:
+  const Design& source_;
+};
+
 // Z·T, for a small matrix T.
 class TransformedDesign final : public Design {
  public:

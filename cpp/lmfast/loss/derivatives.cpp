@@ -5,13 +5,13 @@
 namespace lmfast {
 
 Derivatives derivatives(const Design& design, const Loss& loss, const ConstMatrixRef& params,
-                        std::optional<Precision> hessian) {
+                        Curvature curvature, Precision precision) {
   const Index cols = design.cols();
-  const Index grams = hessian ? loss.grams() : 0;
+  const Index grams = loss.grams(curvature);
   const BlockPlan plan(design, {.products = 2,
                                 .width = loss.width(),
                                 .grams = grams,
-                                .precision = hessian.value_or(Precision::float64)});
+                                .precision = grams > 0 ? precision : Precision::float64});
   Derivatives total = reduce(plan.partition(), [&](RowRange task) {
     Derivatives sum{{}, Matrix::Zero(cols, loss.width()), Matrix::Zero(cols, grams * cols)};
     Panel<> scores(plan.block_rows(), loss.width());
@@ -20,7 +20,7 @@ Derivatives derivatives(const Design& design, const Loss& loss, const ConstMatri
     block.for_each(task, [&](RowRange rows) {
       auto z = scores.top(padded(rows.count));
       block.multiply(params, z);
-      sum.totals += loss.differentiate(rows, z, roots.top(z.rows()));
+      sum.totals += loss.differentiate(rows, z, curvature, roots.top(z.rows()));
       block.add_cross(z, sum.gradient);
       for (Index k = 0; k < grams; ++k)
         block.add_gram(roots.col(k), sum.hessian.middleCols(k * cols, cols));
@@ -28,7 +28,7 @@ Derivatives derivatives(const Design& design, const Loss& loss, const ConstMatri
     return sum;
   });
   for (Index k = 0; k < grams; ++k) symmetrize(total.hessian.middleCols(k * cols, cols));
-  if (hessian) total.hessian = loss.hessian(std::move(total.hessian));
+  if (curvature == Curvature::full) total.hessian = loss.hessian(std::move(total.hessian));
   return total;
 }
 

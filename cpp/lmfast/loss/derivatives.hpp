@@ -1,4 +1,4 @@
-// The fused pass of iterative fits: scores, loss, gradient and Hessian from one read of the data.
+// The fused pass of iterative fits: scores, loss, gradient and curvature from one read of the data.
 #pragma once
 
 #include "lmfast/loss/loss.hpp"
@@ -8,7 +8,7 @@ namespace lmfast {
 struct Derivatives {
   LossTotals totals;
   Matrix gradient;  // shaped like the parameters
-  Matrix hessian;   // by the parameters in column order; empty unless asked for
+  Matrix hessian;   // for Curvature::by_class, each class's block, side by side
 
   void operator+=(const Derivatives& other) {
     totals += other.totals;
@@ -19,6 +19,7 @@ struct Derivatives {
 
 // The loss and the gradient are always in double precision.
 Derivatives derivatives(const Design& design, const Loss& loss, const ConstMatrixRef& params,
-                        std::optional<Precision> hessian = std::nullopt);
+                        Curvature curvature = Curvature::none,
+                        Precision precision = Precision::float64);
 
 }  // namespace lmfast

@@ -8,24 +8,6 @@ namespace lmfast {
 using simd::kLanes;
 using simd::Packet;
 
-// What the loss knows of one block's rows. Padding has weight 0.
-struct LogisticLoss::Rows {
-  using Buffer = Eigen::Array<double, Eigen::Dynamic, 1, Eigen::ColMajor, kMaxBlockRows>;
-
-  Rows(const LogisticLoss& loss, RowRange range)
-      : y(padded(range.count)), weight(y.size()), offset(y.size()) {
-    y.tail(y.size() - range.count).setZero();
-    offset.setZero();
-    loss.y_.read(range, y.data());
-    loss.weights_.read(range, weight.data());
-    if (loss.offset_.given()) loss.offset_.read(range, offset.data());
-  }
-
-  Buffer y;
-  Buffer weight;
-  Buffer offset;
-};
-
 namespace {
 
 // The probability of the outcome that did not happen.
@@ -44,36 +26,10 @@ T compound(T a, T b) {
   return a + b + (a * b);
 }
 
-struct SampledArrays {
-  Matrix y;
-  Matrix weights;
-  Matrix offset;
-};
-
-class SampledLogisticLoss final : SampledArrays, public LogisticLoss {
- public:
-  SampledLogisticLoss(SampledArrays arrays, const Weights& whole)
-      : SampledArrays(std::move(arrays)),
-        LogisticLoss(ArrayView::of(y), whole.part(y.rows(), ArrayView::of(SampledArrays::weights)),
-                     ArrayView::of(offset)) {}
-};
-
 }  // namespace
 
-LogisticLoss::LogisticLoss(const ArrayView& y, const Weights& weights, const ArrayView& offset)
-    : y_(y), weights_(weights), offset_(offset) {
-  class_weights_ = reduce(Partition(y.rows, kMaxBlockRows, 10), [&](RowRange task) {
-    Vector sum = Vector::Zero(2);
-    for_each_block(task, kMaxBlockRows, [&](RowRange range) {
-      const Rows rows(*this, range);
-      sum[0] += (rows.weight * (1 - rows.y)).sum();
-      sum[1] += (rows.weight * rows.y).sum();
-    });
-    return sum;
-  });
-}
-
-LossTotals LogisticLoss::differentiate(RowRange range, MatrixRef scores, MatrixRef roots) const {
+LossTotals LogisticLoss::differentiate(RowRange range, MatrixRef scores, Curvature wanted,
+                                       MatrixRef roots) const {
   const Rows rows(*this, range);
   const Index count = scores.rows();
   double* score = scores.data();
@@ -92,8 +48,8 @@ LossTotals LogisticLoss::differentiate(RowRange range, MatrixRef scores, MatrixR
 
   // With unit weights, Σ log(1 + odds) is the logarithm of one product, which cannot overflow.
   static_assert(kMaxBlockRows < std::numeric_limits<double>::max_exponent);
-  const bool uniform = weights_.uniform();
-  const bool wants_roots = roots.cols() > 0;
+  const bool uniform = weights().uniform();
+  const bool wants_roots = wanted != Curvature::none;
   Packet product{};
   Packet loss{};
   Packet curvature{};
@@ -123,25 +79,24 @@ LossTotals LogisticLoss::differentiate(RowRange range, MatrixRef scores, MatrixR
 }
 
 std::unique_ptr<Loss> LogisticLoss::sampled(const SampledDesign& sample) const {
-  return std::make_unique<SampledLogisticLoss>(
-      SampledArrays{sample.gather(y_), sample.gather(weights_.values()), sample.gather(offset_)},
-      weights_);
+  return make_sampled(
+      sample, [](const auto&... parts) { return std::make_unique<LogisticLoss>(parts...); });
 }
 
-Constraints LogisticLoss::constraints(const Design& design, const Matrix& params) const {
-  Constraints all{nullptr, Vector(padded(design.rows())), Vector(padded(design.rows()))};
-  for_each_score_block(design, params, [&](RowRange range, const PanelView<double>& scores) {
-    const Rows rows(*this, range);
-    for (Index i = 0; i < range.count; i += kLanes) {
-      const Packet w = simd::load(&rows.weight[i]);
-      const Packet y = simd::load(&rows.y[i]);
-      const Sigmoid sigmoid(simd::load(scores.data() + i) + simd::load(&rows.offset[i]));
-      simd::store(&all.side[range.first + i], side(y));
-      simd::store(&all.miss[range.first + i], Constraints::miss_of(w, miss(sigmoid, y)));
+Matrix LogisticLoss::misses(const Design& design, const Matrix& params) const {
+  Matrix all(design.rows(), 2);
+  for_each_score_block(design, params, [&](RowRange range, PanelView<double> scores) {
+    Rows rows(*this, range);
+    Vector no_event(scores.rows());
+    for (Index i = 0; i < scores.rows(); i += kLanes) {
+      const Sigmoid sigmoid(simd::load(&scores(i, 0)) + simd::load(&rows.offset[i]));
+      simd::store(&no_event[i], sigmoid.no_event());
+      simd::store(&scores(i, 0), sigmoid.event());
     }
+    write_misses(rows.weight * rows.y, no_event, all.col(0).segment(range.first, range.count));
+    write_misses(rows.weight * (1 - rows.y), scores.col(0),
+                 all.col(1).segment(range.first, range.count));
   });
-  all.side.conservativeResize(design.rows());
-  all.miss.conservativeResize(design.rows());
   return all;
 }
 

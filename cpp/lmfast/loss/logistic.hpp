@@ -1,6 +1,7 @@
 // The binomial loss w·[log(1 + eᶻ) − y·z], for z = score + offset and a share of events 0 ≤ y ≤ 1.
 #pragma once
 
+#include "lmfast/data/labels.hpp"
 #include "lmfast/loss/loss.hpp"
 
 namespace lmfast {
@@ -8,24 +9,18 @@ namespace lmfast {
 class LogisticLoss : public Loss {
  public:
   // `offset` may be empty.
-  LogisticLoss(const ArrayView& y, const Weights& weights, const ArrayView& offset);
+  LogisticLoss(const ArrayView& y, const Weights& weights, const ArrayView& offset)
+      : Loss(y, weights, offset, class_totals(y, weights, 2)) {}
 
-  [[nodiscard]] const Weights& weights() const override { return weights_; }
-  [[nodiscard]] Index width() const override { return 1; }
-  [[nodiscard]] Index grams() const override { return 1; }
+  [[nodiscard]] Index grams(Curvature curvature) const override {
+    return curvature == Curvature::none ? 0 : 1;
+  }
+  LossTotals differentiate(RowRange rows, MatrixRef scores, Curvature wanted,
+                           MatrixRef roots) const override;
   [[nodiscard]] Matrix hessian(Matrix gram) const override { return gram; }
-  LossTotals differentiate(RowRange rows, MatrixRef scores, MatrixRef roots) const override;
-  [[nodiscard]] const Vector& class_weights() const override { return class_weights_; }
+  [[nodiscard]] Matrix ridge_coupling() const override { return Matrix::Ones(1, 1); }
   [[nodiscard]] std::unique_ptr<Loss> sampled(const SampledDesign& sample) const override;
-  [[nodiscard]] Constraints constraints(const Design& design, const Matrix& params) const override;
-
- private:
-  struct Rows;
-
-  ArrayView y_;
-  Weights weights_;
-  ArrayView offset_;
-  Vector class_weights_;
+  [[nodiscard]] Matrix misses(const Design& design, const Matrix& params) const override;
 };
 
 }  // namespace lmfast

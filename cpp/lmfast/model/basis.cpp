@@ -16,11 +16,17 @@ Basis::Basis(Regressors& x, bool thorough)
       ridge_{x.ridge(), {}},
       pins_(Vector::Zero(x.size())),
       rank_(x.size()) {
-  sampled_ = !thorough && accept_sample();
+  sampled_ = !thorough && accept_sample(x);
   if (!sampled_) analyze_all(x);
 }
 
-bool Basis::accept_sample() {
+void Basis::adopt_scales(Regressors& x, Matrix& gram, double total_weight) {
+  x.rescale_by(gram, total_weight);
+  masked_ = x.columns();
+  ridge_.diagonal = x.ridge();
+}
+
+bool Basis::accept_sample(Regressors& x) {
   const SampledDesign sample(standardized_, (x_.size() * 5 / 4) + 256);
   if (3 * sample.rows() > standardized_.rows()) return false;
   const Matrix sampled_weights = sample.gather(x_.weights().values());
@@ -33,15 +39,15 @@ bool Basis::accept_sample() {
   const std::optional<ColumnSpace> space = factor_gram(moments, x_.rounding(), weights.total());
   if (!space || !space->full_rank() || space->condition > (narrow ? 1e4 : kWhitenBeyond))
     return false;
+  adopt_scales(x, moments, weights.total());
   note_conditioning(moments, space->condition, sample.rows());
   squares_ *= x_.weights().total() / weights.total();
   return true;
 }
 
 void Basis::analyze_all(Regressors& x) {
-  const Matrix moments = x.settle_gram();
-  masked_ = x.columns();
-  ridge_.diagonal = x.ridge();
+  Matrix moments = x.settle_gram();
+  adopt_scales(x, moments, x.weights().total());
   ColumnSpace space = analyze_columns(standardized_, x.weights(), moments, x.ridge(), x.rounding());
   note_conditioning(moments, space.condition, 0);
   rank_ = space.factor.rank();

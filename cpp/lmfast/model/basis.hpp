@@ -39,7 +39,8 @@ class Basis {
   [[nodiscard]] Matrix from_given(const Matrix& params) const;
 
  private:
-  bool accept_sample();
+  bool accept_sample(Regressors& x);
+  void adopt_scales(Regressors& x, Matrix& gram, double total_weight);
   void analyze_all(Regressors& x);
   void note_conditioning(const Matrix& gram, double condition, Index sampled_rows);
   void whiten(const Factor& factor);

@@ -18,8 +18,8 @@ struct NormalSolution {
 // Its entries are taken to have a relative error of about `epsilon`.
 NormalSolution solve_normal(const Matrix& a, const Matrix& b, double epsilon = kEpsilon);
 
-// y is 0 or 1.
-Derivatives logistic_derivatives(const ArrayView& z, const ArrayView& y, const Matrix& beta,
-                                 bool with_hessian);
+// y holds class indices, and `params` a column for each class but the first, whose score is 0.
+Derivatives derivatives_of(const ArrayView& z, const ArrayView& y, const Matrix& params,
+                           bool with_hessian);
 
 }  // namespace lmfast

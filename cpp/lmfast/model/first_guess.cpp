@@ -1,6 +1,5 @@
 #include "lmfast/model/first_guess.hpp"
 
-#include "lmfast/pass/gram.hpp"
 #include "lmfast/solver/quasi_newton.hpp"
 
 namespace lmfast {
@@ -81,30 +80,6 @@ struct SampleFit {
 };
 
 }  // namespace
-
-Metric diagonal_metric(const Design& design, const Loss& loss, const Ridge& ridge, bool intercept,
-                       bool from_sample) {
-  const SampledDesign sample(
-      design, from_sample ? std::max(design.rows() / 8, 8 * design.cols()) : design.rows());
-  const Matrix sampled_weights = sample.gather(loss.weights().values());
-  const Weights weights = loss.weights().part(sample.rows(), ArrayView::of(sampled_weights));
-  const Matrix moments = column_moments(sample, weights) / weights.total();
-
-  const Vector& classes = loss.class_weights();
-  const double curvature = classes.prod() / classes.sum();
-  Vector means = intercept ? Vector(moments.col(0)) : Vector::Zero(design.cols());
-  means[0] = 0;
-  const Vector variances = (moments.col(1) - means.cwiseAbs2()).cwiseMax(0);
-  Vector diagonal = (curvature * variances) + ridge.diagonal;
-  if (ridge.dense.size() > 0) diagonal += ridge.dense.diagonal();
-  diagonal = (diagonal.array() > 0).select(diagonal, kInfinity);
-  const auto solve = [means, diagonal](const Vector& v) {
-    Vector x = (v - (v[0] * means)).cwiseQuotient(diagonal);
-    x[0] -= means.dot(x);
-    return x;
-  };
-  return {solve, diagonal.array().isFinite().select(diagonal, 0), 1};
-}
 
 std::optional<Guess> fit_sample(const Basis& basis, const Loss& loss, const Vector& start,
                                 const std::optional<Metric>& metric, double tolerance) {

@@ -5,10 +5,6 @@
 
 namespace lmfast {
 
-// The Hessian as if the (centred) columns were uncorrelated and every row had the mean curvature.
-Metric diagonal_metric(const Design& design, const Loss& loss, const Ridge& ridge, bool intercept,
-                       bool from_sample);
-
 struct Guess {
   Vector point;
   Metric metric;

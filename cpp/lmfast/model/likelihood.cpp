@@ -1,5 +1,6 @@
 #include "lmfast/model/likelihood.hpp"
 
+#include "lmfast/model/class_metric.hpp"
 #include "lmfast/model/first_guess.hpp"
 #include "lmfast/model/least_squares.hpp"
 #include "lmfast/model/row_space.hpp"
@@ -37,8 +38,8 @@ class TallFit {
   std::optional<LikelihoodFit> run(const NullModel& null) {
     SolverSummary summary = solve(null);
     if (summary.stop == Stop::not_finite) return std::nullopt;
-    Matrix separation = find_separation(summary);
-    if (separation.size() > 0) summary.stop = Stop::unbounded;
+    Matrix direction = settle_existence(summary);
+    const bool separated = summary.stop == Stop::unbounded;
 
     Matrix params = basis_.to_given(objective_.shaped(summary.point));
     const Solver solver = summary.hessians > 0 || sampled_hessian_ ? Solver::newton : Solver::lbfgs;
@@ -47,13 +48,13 @@ class TallFit {
     fit.solver = options_.solver == Solver::automatic ? solver : options_.solver;
     fit.rank = basis_.rank();
     fit.aliased = basis_.aliased();
-    fit.separation = std::move(separation);
+    fit.separated = separated;
+    fit.direction = std::move(direction);
     return fit;
   }
 
  private:
   SolverSummary solve(const NullModel& null) {
-    constexpr double kCostlyHessian = 4;
     Matrix refuge = Matrix::Zero(basis_.design().cols(), loss_.width());
     if (x_.intercept()) refuge.row(0) = null.intercepts;
 
@@ -65,11 +66,9 @@ class TallFit {
     const bool automatic = options_.solver == Solver::automatic;
     if (!automatic)
       settings.refresh = options_.solver == Solver::newton ? Refresh::always : Refresh::rarely;
-    if (basis_.nearly_uncorrelated() && (automatic ? objective_.hessian_cost() > kCostlyHessian
-                                                   : options_.solver == Solver::lbfgs)) {
-      settings.metric =
-          diagonal_metric(basis_.design(), loss_, basis_.ridge(), x_.intercept(), basis_.sampled());
-    }
+    if (options_.solver == Solver::newton) objective_.insist_on_full_hessians();
+    settings.metric = first_metric();
+    if (!x_.penalized()) settings.known_unbounded = [&] { return separated_by_one_column(); };
 
     Vector start = settings.refuge;
     if (options_.start.size() > 0) {
@@ -85,18 +84,48 @@ class TallFit {
     return minimize(objective_, std::move(start), settings);
   }
 
-  // If the estimate cannot be shown to exist and the data are not separated either, a far-out row
-  // has made the objective look flat too early. Newton's method then goes on to the limit.
-  Matrix find_separation(SolverSummary& summary) {
+  // Something cheaper than a Hessian to begin with, where that is worth having.
+  [[nodiscard]] std::optional<Metric> first_metric() const {
+    if (options_.solver == Solver::newton) return std::nullopt;
+    const double cost = options_.solver == Solver::lbfgs ? kInfinity : objective_.hessian_cost();
+    const bool many_classes = loss_.width() > 1;
+    if (cost < (many_classes ? 15 : 4) && !objective_.hessian_is_rough()) return std::nullopt;
+    if (basis_.nearly_uncorrelated()) {
+      return diagonal_metric(basis_.design(), loss_, basis_.ridge(), x_.intercept(),
+                             basis_.sampled());
+    }
+    if (many_classes) return gram_metric(basis_.design(), loss_, basis_.ridge(), basis_.sampled());
+    return std::nullopt;
+  }
+
+  [[nodiscard]] bool separated_by_one_column() const {
+    return !options_.needs_direction && !ClassRanges(x_.columns().values, loss_, x_.intercept())
+                                             .single_columns()
+                                             .columns.empty();
+  }
+
+  // Sets summary.stop if there is no estimate, and returns the direction that shows it. If the
+  // estimate cannot be shown to exist and the data are not separated either, a far-out row may have
+  // made the objective look flat too early, so Newton's method goes on to the limit.
+  Matrix settle_existence(SolverSummary& summary) {
     for (const bool polished : {false, true}) {
-      if (summary.stop == Stop::unbounded) return basis_.to_given(objective_.shaped(summary.point));
-      if (summary.stop == Stop::iteration_limit) break;
+      if (summary.evaluation.unbounded) return basis_.to_given(objective_.shaped(summary.point));
+      if (summary.stop == Stop::unbounded || summary.stop == Stop::iteration_limit) break;
       if (estimate_exists(basis_, loss_, summary)) break;
-      const Matrix params = objective_.shaped(summary.evaluated_point);
-      const Matrix direction =
-          x_.penalized() ? Matrix() : separating_direction(basis_, x_.rounding(), loss_, params);
-      if (direction.size() > 0) return x_.to_given(direction);
-      if (!polished) polish(summary);
+      if (!x_.penalized()) {
+        const Stop stop = std::exchange(summary.stop, Stop::unbounded);
+        if (separated_by_one_column()) break;
+        if (!can_search_for_separation(basis_, loss_)) {
+          summary.stop = Stop::stalled;
+          break;
+        }
+        const Matrix direction = separating_direction(basis_, x_.rounding(), loss_,
+                                                      objective_.shaped(summary.evaluated_point));
+        if (direction.size() > 0) return x_.to_given(direction);
+        summary.stop = stop;
+      }
+      if (polished || objective_.hessian_is_rough()) break;
+      polish(summary);
     }
     return {};
   }
@@ -141,9 +170,10 @@ LikelihoodFit fit_rows(const ArrayView& x, const Loss& loss, const NullModel& nu
                                       loss.weights().values(), {options.intercept})
                         .params;
   }
+  options.needs_direction = true;
   LikelihoodFit fit = fit_columns(space.coordinates(), loss, null, options);
   fit.params = space.expand(fit.params);
-  if (fit.separation.size() > 0) fit.separation = space.expand(fit.separation);
+  if (fit.direction.size() > 0) fit.direction = space.expand(fit.direction);
   space.describe_rank(options, fit.rank, fit.aliased);
   return fit;
 }
@@ -160,16 +190,19 @@ LikelihoodFit fit_by_descent(const ArrayView& x, const Loss& loss,
   const DenseDesign design(options.intercept, regressors.columns());
   const Ridge ridge{regressors.ridge(), {}};
   PenalizedLoss objective(design, loss, ridge, regressors.penalized());
+  const Matrix lift =
+      cholesky(loss.ridge_coupling()).solve_many(Matrix::Identity(loss.width(), loss.width()));
   const double rate = options.learning_rate ? *options.learning_rate / weights.scale() : [&] {
     // The Hessian's trace bounds its norm, so this rate always descends.
     const Standardized given = Standardized::as_given(x);
     const double trace =
         column_moments(DenseDesign(options.intercept, given), weights).col(1).sum();
-    return 1 / ((trace * (loss.width() > 1 ? 0.5 : 0.25)) + (options.l2 * weights.scale()));
+    return 1 / ((trace * lift(0, 0) / 4) + (options.l2 * weights.scale()));
   }();
   const auto step_for = [&](const Vector& gradient) -> Vector {
-    return regressors.to_working(-rate * regressors.gradient_as_given(objective.shaped(gradient)))
-        .reshaped();
+    // Softmax moves every class's coefficients, the first's too; this is the effect on contrasts.
+    const Matrix by_contrast = regressors.gradient_as_given(objective.shaped(gradient)) * lift;
+    return regressors.to_working(-rate * by_contrast).reshaped();
   };
   const Matrix start =
       options.start.size() > 0 ? options.start : Matrix::Zero(design.cols(), loss.width());
@@ -190,6 +223,33 @@ LikelihoodFit fit_by_descent(const ArrayView& x, const Loss& loss,
 }
 
 }  // namespace
+
+NullModel null_model(const Loss& loss, bool intercept) {
+  const Eigen::ArrayXd totals = loss.class_weights();
+  if (totals.minCoeff() == 0) {
+    throw InvalidInput(
+        loss.classes() == 2
+            ? "y has only one class among the rows of positive weight; two are needed"
+            : "sample_weight leaves a class with no weight");
+  }
+  if (!intercept)
+    return {Eigen::RowVectorXd::Zero(loss.width()), totals.sum() * std::log(loss.classes())};
+  double entropy = 0;
+  for (Index k = 0; k < totals.size(); ++k) {
+    const double others = totals.head(k).sum() + totals.tail(loss.width() - k).sum();
+    entropy += totals[k] * std::log1p(others / totals[k]);
+  }
+  return {(totals.tail(loss.width()) / totals[0]).log().transpose(), entropy};
+}
+
+LikelihoodFit fit_classifier(const ArrayView& x, const Loss& loss, const NullModel& null,
+                             const LikelihoodOptions& options) {
+  LikelihoodFit fit = maximize_likelihood(x, loss, null, options);
+  fit.null_loss = null.loss / loss.weights().scale();
+  fit.n_obs = loss.weights().positive_rows();
+  if (fit.separated) fit.blame = ClassRanges(x, loss, options.intercept).blame(fit.direction);
+  return fit;
+}
 
 LikelihoodFit maximize_likelihood(const ArrayView& x, const Loss& loss, const NullModel& null,
                                   const LikelihoodOptions& options) {

@@ -2,7 +2,7 @@
 // that the estimate exists.
 #pragma once
 
-#include "lmfast/loss/loss.hpp"
+#include "lmfast/model/blame.hpp"
 #include "lmfast/model/regressors.hpp"
 
 namespace lmfast {
@@ -14,7 +14,8 @@ struct LikelihoodOptions : RegressionOptions {
   double tolerance = 1e-8;
   std::optional<int> max_iterations;
   std::optional<double> learning_rate;
-  Matrix start;  // shaped like the parameters, or empty
+  bool needs_direction = false;  // separation must come with a direction
+  Matrix start;                  // shaped like the parameters, or empty
 };
 
 struct LikelihoodFit {
@@ -25,7 +26,12 @@ struct LikelihoodFit {
   Solver solver = Solver::newton;
   Index rank = 0;
   Indices aliased;
-  Matrix separation;  // a direction of parameters that misclassifies no row; empty if there is none
+  bool separated = false;
+  Matrix
+      direction;  // of parameters, that misclassifies no row; empty if one column was proof enough
+  Blame blame;
+  double null_loss = 0;
+  Index n_obs = 0;
 };
 
 // The best fit with no slopes.
@@ -33,6 +39,13 @@ struct NullModel {
   Eigen::RowVectorXd intercepts;
   double loss = kInfinity;  // in the loss's own units of weight
 };
+
+// For a loss without an offset.
+NullModel null_model(const Loss& loss, bool intercept);
+
+// maximize_likelihood(), and what a report of it needs: blame, null_loss and n_obs.
+LikelihoodFit fit_classifier(const ArrayView& x, const Loss& loss, const NullModel& null,
+                             const LikelihoodOptions& options);
 
 LikelihoodFit maximize_likelihood(const ArrayView& x, const Loss& loss, const NullModel& null,
                                   const LikelihoodOptions& options);

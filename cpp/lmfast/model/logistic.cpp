@@ -1,7 +1,7 @@
 #include "lmfast/model/logistic.hpp"
 
+#include "lmfast/loss/derivatives.hpp"
 #include "lmfast/loss/logistic.hpp"
-#include "lmfast/model/separation.hpp"
 
 namespace lmfast {
 namespace {
@@ -37,10 +37,7 @@ struct GroupedOutcomes {
 };
 
 NullModel fit_null(const LogisticLoss& loss, const ArrayView& offset, bool intercept) {
-  const Vector& classes = loss.class_weights();
-  const double log_odds = intercept ? std::log(classes[1] / classes[0]) : 0;
-  NullModel null{Eigen::RowVectorXd::Constant(1, log_odds),
-                 classes.sum() * (intercept ? entropy(classes[1], classes[0]) : std::numbers::ln2)};
+  NullModel null = null_model(loss, intercept);
   if (!offset.given()) return null;
 
   // Starting from the mean offset keeps a large common part of it from saturating every row.
@@ -59,33 +56,21 @@ NullModel fit_null(const LogisticLoss& loss, const ArrayView& offset, bool inter
   return {fit.params, fit.loss * weights.scale()};
 }
 
-LogisticFit fit_shares(const ArrayView& x, const ArrayView& y, const Weights& weights,
-                       const ArrayView& offset, double saturated_loss,
-                       const LikelihoodOptions& options) {
+LikelihoodFit fit_shares(const ArrayView& x, const ArrayView& y, const Weights& weights,
+                         const ArrayView& offset, double saturated_loss,
+                         const LikelihoodOptions& options) {
   weights.require_positive();
   const LogisticLoss loss(y, weights, offset);
-  if (loss.class_weights().minCoeff() == 0) {
-    throw InvalidInput("y has only one class among the rows of positive weight; two are needed");
-  }
-  const NullModel null = fit_null(loss, offset, options.intercept);
-  LogisticFit fit{maximize_likelihood(x, loss, null, options)};
-  fit.deviance = std::max(0.0, 2 * (fit.loss - saturated_loss));
-  fit.null_deviance = std::max(0.0, 2 * ((null.loss / weights.scale()) - saturated_loss));
-  fit.n_obs = weights.positive_rows();
-  if (fit.separation.size() > 0) {
-    const Vector side = Vector::NullaryExpr(x.rows, [&](Index i) {
-      return weights[i] > 0 ? std::floor(y(i)) - std::floor(1 - y(i)) : std::nan("");
-    });
-    fit.separating_columns =
-        separating_columns(x, options.intercept, side, fit.separation.bottomRows(x.cols));
-  }
+  LikelihoodFit fit = fit_classifier(x, loss, fit_null(loss, offset, options.intercept), options);
+  fit.loss = std::max(0.0, fit.loss - saturated_loss);
+  fit.null_loss = std::max(0.0, fit.null_loss - saturated_loss);
   return fit;
 }
 
 }  // namespace
 
-LogisticFit fit_logistic(const ArrayView& x, const BinomialData& data,
-                         const LikelihoodOptions& options) {
+LikelihoodFit fit_logistic(const ArrayView& x, const BinomialData& data,
+                           const LikelihoodOptions& options) {
   require_parameters(x, options);
   require_rows(data.y, "y", x.rows);
   require_rows(data.offset, "offset", x.rows);

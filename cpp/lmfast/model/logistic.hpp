@@ -12,14 +12,8 @@ struct BinomialData {
   ArrayView trials;
 };
 
-struct LogisticFit : LikelihoodFit {
-  double deviance = 0;
-  double null_deviance = 0;
-  Index n_obs = 0;
-  Indices separating_columns;
-};
-
-LogisticFit fit_logistic(const ArrayView& x, const BinomialData& data,
-                         const LikelihoodOptions& options);
+// With trials, the losses are measured from those of a perfect fit, so they are half the deviances.
+LikelihoodFit fit_logistic(const ArrayView& x, const BinomialData& data,
+                           const LikelihoodOptions& options);
 
 }  // namespace lmfast

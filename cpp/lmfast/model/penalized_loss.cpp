@@ -1,6 +1,7 @@
 #include "lmfast/model/penalized_loss.hpp"
 
 #include "lmfast/linalg/cholesky.hpp"
+#include "lmfast/model/class_metric.hpp"
 
 namespace lmfast {
 
@@ -10,31 +11,47 @@ PenalizedLoss::PenalizedLoss(const Design& design, const Loss& loss, const Ridge
     : design_(design),
       loss_(loss),
       ridge_(ridge),
+      coupling_(loss.ridge_coupling()),
       bounded_(bounded),
+      curvature_(loss.width() > 3 && loss.width() * design.cols() > 1000 ? Curvature::by_class
+                                                                         : Curvature::full),
       precision_(design.cols() >= 8 && design.rows() >= 1000 ? Precision::float32
                                                              : Precision::float64) {}
 
+Matrix PenalizedLoss::penalty_gradient(const Vector& point) const {
+  return ridge_.times(shaped(point)).lazyProduct(coupling_);
+}
+
 double PenalizedLoss::penalty(const Vector& point) const {
-  return point.dot(ridge_.times(shaped(point)).reshaped()) / 2;
+  return point.dot(penalty_gradient(point).reshaped()) / 2;
 }
 
 Evaluation PenalizedLoss::evaluate(const Vector& point, bool with_hessian) {
   Derivatives at = derivatives(design_, loss_, shaped(point),
-                               with_hessian ? std::optional(precision_) : std::nullopt);
-  const Matrix pull = ridge_.times(shaped(point));
-  Evaluation result{.value = at.totals.loss + (point.dot(pull.reshaped()) / 2),
-                    .gradient = (at.gradient + pull).reshaped(),
-                    .hessian = std::nullopt,
-                    .curvature = at.totals.curvature,
-                    .unbounded = !bounded_ && at.totals.least_margin > 0,
-                    // See separation.hpp. The true bound is 4; metrics are only roughly Hessians.
-                    .existence_bound = bounded_ && at.totals.least_miss > 1e-16
-                                           ? kInfinity
-                                           : 0.04 * at.totals.least_miss};
+                               with_hessian ? curvature_ : Curvature::none, precision_);
+  const Matrix pull = penalty_gradient(point);
+  // A ridge guarantees a minimiser, but a far-out row can still make the value look flat too soon.
+  const bool trusted = bounded_ && (at.totals.least_miss > 1e-16 || hessian_is_rough());
+  Evaluation result{
+      .value = at.totals.loss + (point.dot(pull.reshaped()) / 2),
+      .gradient = (at.gradient + pull).reshaped(),
+      .hessian = std::nullopt,
+      .curvature = at.totals.curvature,
+      .unbounded = !bounded_ && at.totals.least_margin > 0,
+      // See separation.hpp. The factor allows for metrics that are only roughly Hessians.
+      .existence_bound = trusted ? kInfinity : 0.04 * at.totals.least_miss};
   if (!with_hessian || !result.finite()) return result;
 
-  ridge_.add_to(at.hessian, 1);
-  result.hessian = factor(std::move(at.hessian), point, result.gradient);
+  if (!hessian_is_rough()) {
+    const Index cols = design_.cols();
+    for (Index k = 0; k < coupling_.rows(); ++k) {
+      for (Index l = 0; l < coupling_.cols(); ++l)
+        ridge_.add_to(at.hessian.block(k * cols, l * cols, cols, cols), coupling_(k, l));
+    }
+    result.hessian = factor(std::move(at.hessian), point, result.gradient);
+  } else if (at.hessian.allFinite() || precision_ == Precision::float64) {
+    result.hessian = block_metric(at.hessian, loss_, ridge_);
+  }
   if (result.hessian) return result;
   precision_ = Precision::float64;
   return evaluate(point, true);
@@ -72,8 +89,10 @@ double PenalizedLoss::hessian_cost() const {
   const auto width = static_cast<double>(loss_.width());
   const double gram = (precision_ == Precision::float32 ? 0.28 : 0.55) * cols * (cols + 30);
   const double plain = (cols * std::max(8.0, 4 + (2 * width))) + (100 * width);
-  const double factoring = std::pow(cols * width, 3) / 2;
-  return ((rows * gram * static_cast<double>(loss_.grams())) + factoring) / ((rows * plain) + 3e4);
+  const double factoring =
+      std::pow(cols, 3) * (hessian_is_rough() ? width : std::pow(width, 3)) / 2;
+  return ((rows * gram * static_cast<double>(loss_.grams(curvature_))) + factoring) /
+         ((rows * plain) + 3e4);
 }
 
 }  // namespace lmfast

@@ -6,7 +6,8 @@
 
 namespace lmfast {
 
-// The penalty ½·θᵀAθ, for A = diag(diagonal) + dense. `dense` is usually empty.
+// The penalty ½·θᵀAθ on one score's parameters, for A = diag(diagonal) + dense. `dense` is usually
+// empty.
 struct Ridge {
   Vector diagonal;
   Matrix dense;
@@ -28,8 +29,11 @@ class PenalizedLoss final : public Objective {
   // Unless `bounded`, a point that classifies every row rightly is reported as unbounded.
   PenalizedLoss(const Design& design, const Loss& loss, const Ridge& ridge, bool bounded);
 
+  void insist_on_full_hessians() { curvature_ = Curvature::full; }
+
   Evaluation evaluate(const Vector& point, bool with_hessian) override;
   [[nodiscard]] double hessian_cost() const override;
+  [[nodiscard]] bool hessian_is_rough() const override { return curvature_ == Curvature::by_class; }
   [[nodiscard]] double penalty(const Vector& point) const;
 
   // The point as a matrix, with a column for each score.
@@ -38,13 +42,16 @@ class PenalizedLoss final : public Objective {
   }
 
  private:
+  [[nodiscard]] Matrix penalty_gradient(const Vector& point) const;
   [[nodiscard]] std::optional<Metric> factor(Matrix hessian, const Vector& point,
                                              const Vector& gradient) const;
 
   const Design& design_;
   const Loss& loss_;
   const Ridge& ridge_;
+  Matrix coupling_;
   bool bounded_;
+  Curvature curvature_;
   Precision precision_;
 };
 

@@ -1,6 +1,9 @@
 #include "lmfast/model/prediction.hpp"
 
+#include "lmfast/data/derived_designs.hpp"
+#include "lmfast/kernel/products.hpp"
 #include "lmfast/loss/sigmoid.hpp"
+#include "lmfast/loss/softmax_block.hpp"
 #include "lmfast/pass/scores.hpp"
 
 namespace lmfast {
@@ -8,6 +11,8 @@ namespace {
 
 using simd::kLanes;
 using simd::Packet;
+
+constexpr Index kWhitenedColumns = 12;  // at a time, so as to skip the zeros of the triangle
 
 void write_binary(const double* scores, Index count, Link link, double* out) {
   for (Index i = 0; i < count; i += kLanes) {
@@ -19,6 +24,71 @@ void write_binary(const double* scores, Index count, Link link, double* out) {
       out[(2 * (i + lane)) + 1] = second[lane];
     }
   }
+}
+
+// The first of the largest scores in each row.
+void write_labels(const PanelView<double>& scores, bool reference, Index count, double* out) {
+  for (Index i = 0; i < count; i += kLanes) {
+    Packet best = simd::broadcast(reference ? 0 : -kInfinity);
+    Packet label{};
+    for (Index k = 0; k < scores.cols(); ++k) {
+      const Packet score = simd::load(scores.col(k).data() + i);
+      label = score > best ? simd::broadcast(static_cast<double>(k + Index{reference})) : label;
+      best = simd::max(score, best);
+    }
+    for (Index lane = 0; lane < std::min(kLanes, count - i); ++lane) out[i + lane] = label[lane];
+  }
+}
+
+// `scores` is padded. With `reference`, a first class of score 0 comes before them.
+void write_link(const PanelView<double>& scores, bool reference, Link link, RowRange rows,
+                RowMajorMap& out) {
+  auto target = out.middleRows(rows.first, rows.count);
+  if (link == Link::score) {
+    target = scores.topRows(rows.count);
+  } else if (link == Link::label) {
+    write_labels(scores, reference, rows.count, target.data());
+  } else if (reference && scores.cols() == 1) {
+    write_binary(scores.data(), rows.count, link, target.data());
+  } else {
+    SoftmaxBlock softmax(scores, reference);
+    target =
+        (link == Link::probability ? softmax.probabilities() : softmax.take_log_probabilities())
+            .topRows(rows.count);
+  }
+}
+
+void require_finite_scores(const ConstMatrixRef& scores, const ArrayView& x,
+                           const ArrayView& offset) {
+  if (std::isfinite((0 * scores).sum())) return;
+  require_finite(x, "X");
+  require_finite(offset, "offset");
+  throw InvalidInput("X is so large that the prediction overflows float64");
+}
+
+// out = constant − ½·‖(z − mean)·W‖² for the rows of a panel. W is diagonal or upper triangular.
+void log_density(const PanelView<double>& x, const QuadraticModel& model, Index k, Panel<>& scratch,
+                 Lookahead& ahead, Eigen::Ref<Vector> out) {
+  const Index cols = x.cols();
+  const bool diagonal = model.whitening.cols() == model.constants.size();
+  const auto centred = [&](Index j) {
+    return (x.col(j).array() - model.means(j, k)) * model.scale[j];
+  };
+  out.setConstant(-2 * model.constants[k]);
+  if (diagonal) {
+    for (Index j = 0; j < cols; ++j) out.array() += (centred(j) * model.whitening(j, k)).square();
+  } else {
+    auto z = scratch.top(x.rows()).leftCols(cols);
+    for (Index j = 0; j < cols; ++j) z.col(j) = centred(j);
+    for_each_block({0, cols}, kWhitenedColumns, [&](RowRange part) {
+      auto white = scratch.top(x.rows()).rightCols(part.count);
+      kernel::multiply(z.leftCols(part.end()),
+                       model.whitening.block(0, (k * cols) + part.first, part.end(), part.count),
+                       white, ahead);
+      for (const auto column : white.colwise()) out += column.cwiseAbs2();
+    });
+  }
+  out *= -0.5;
 }
 
 template <class Function>
@@ -37,24 +107,48 @@ void map_values(const ArrayView& z, double* out, const Function& function) {
 
 }  // namespace
 
-void predict(const ArrayView& x, const ConstMatrixRef& params, const ArrayView& offset, Link link,
-             RowMajorMap out) {
+void predict(const ArrayView& x, const ConstMatrixRef& params, const ArrayView& offset,
+             bool indicators, Link link, RowMajorMap out) {
   require_rows(offset, "offset", x.rows);
   const Standardized given = Standardized::as_given(x);
   const DenseDesign design(params.rows() > x.cols, given);
-  for_each_score_block(design, params, [&](RowRange rows, PanelView<double> padded_scores) {
-    auto scores = padded_scores.topRows(rows.count);
+  const IndicatorDesign signs(&design);
+  const Design& chosen = indicators ? static_cast<const Design&>(signs) : design;
+  for_each_score_block(chosen, params, [&](RowRange rows, PanelView<double> scores) {
     for (Index i = 0; offset.given() && i < rows.count; ++i) scores(i, 0) += offset(rows.first + i);
-    if (!std::isfinite((0 * scores).sum())) {
-      require_finite(x, "X");
-      require_finite(offset, "offset");
-      throw InvalidInput("X is so large that the prediction overflows float64");
-    }
-    if (link == Link::score) {
-      out.middleRows(rows.first, rows.count) = scores;
-    } else {
-      write_binary(scores.data(), rows.count, link, &out(rows.first, 0));
-    }
+    require_finite_scores(scores.topRows(rows.count), x, offset);
+    write_link(scores, true, link, rows, out);
+  });
+}
+
+void predict(const ArrayView& x, const QuadraticModel& model, Link link, RowMajorMap out) {
+  const Standardized given = Standardized::as_given(x);
+  const DenseDesign design(false, given);
+  const Index classes = model.constants.size();
+  const BlockPlan plan(
+      design,
+      {.products = 1, .width = classes + (model.whitening.cols() / 2), .needs_panel = true});
+  for_each_task(plan.partition(), [&](RowRange task) {
+    Panel<> densities(plan.block_rows(), classes);
+    Panel<> scratch(plan.block_rows(), x.cols + kWhitenedColumns);
+    Block block(plan);
+    block.for_each(task, [&](RowRange rows) {
+      auto scores = densities.top(padded(rows.count));
+      for (Index k = 0; k < classes; ++k)
+        log_density(block.panel(), model, k, scratch, block.lookahead(), scores.col(k));
+      require_finite_scores(scores.topRows(rows.count), x, {});
+      write_link(scores, false, link, rows, out);
+    });
+  });
+}
+
+void softmax(const ArrayView& z, Link link, RowMajorMap out) {
+  const Standardized given = Standardized::as_given(z);
+  const DenseDesign design(false, given);
+  const BlockPlan plan(design, {.products = 16, .needs_panel = true});
+  for_each_task(plan.partition(), [&](RowRange task) {
+    Block block(plan);
+    block.for_each(task, [&](RowRange rows) { write_link(block.panel(), false, link, rows, out); });
   });
 }
 

@@ -5,15 +5,29 @@
 
 namespace lmfast {
 
-enum class Link : std::uint8_t { score, probability, log_probability };
+enum class Link : std::uint8_t { score, probability, log_probability, label };
 
 using RowMajorMap =
     Eigen::Map<Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>>;
 
 // `params` has a column for each score, with the intercept first if it has a row more than X has
-// columns. One score gives the probabilities of two classes. `offset` may be empty.
-void predict(const ArrayView& x, const ConstMatrixRef& params, const ArrayView& offset, Link link,
-             RowMajorMap out);
+// columns. As classes, the scores follow a first one of 0. `offset` may be empty.
+// With `indicators`, each value counts as 1 if it is positive and as 0 if not.
+void predict(const ArrayView& x, const ConstMatrixRef& params, const ArrayView& offset,
+             bool indicators, Link link, RowMajorMap out);
+
+// The quadratic posterior of a GenerativeFit.
+struct QuadraticModel {
+  ConstMatrixRef means;
+  Eigen::Ref<const Vector> scale;
+  ConstMatrixRef whitening;
+  Eigen::Ref<const Vector> constants;
+};
+
+void predict(const ArrayView& x, const QuadraticModel& model, Link link, RowMajorMap out);
+
+// The softmax of each row of z, or its logarithm.
+void softmax(const ArrayView& z, Link link, RowMajorMap out);
 
 // out = σ(z) and out = log(1 + eᶻ), for one column z.
 void sigmoid(const ArrayView& z, double* out);

@@ -71,6 +71,21 @@ Matrix Regressors::settle_gram(Standardized* targets) {
   return moments;
 }
 
+void Regressors::rescale_by(Matrix& gram, double total_weight) {
+  const double row_weight = weights_.total() / static_cast<double>(weights_.positive_rows());
+  Vector factors = Vector::Ones(size());
+  for (Index j = first_slope(); j < size(); ++j) {
+    if (gram(j, j) > row_weight / 16 && gram(j, j) < 256 * total_weight) continue;
+    // The sum of squares comes from one row, or from all, or from some number between.
+    factors[j] = unit_scale(std::sqrt(gram(j, j) / std::sqrt(row_weight * total_weight)));
+  }
+  if (factors.isOnes(0)) return;
+  gram.array() *= (factors * factors.transpose()).array();
+  ridge_.array() *= factors.array().square();
+  rounding_.origin.array() *= factors.array();
+  x_.coordinates.scale.array() *= factors.tail(x_.values.cols).array();
+}
+
 bool well_standardized(const Matrix& gram, bool intercept) {
   for (Index j = Index{intercept}; j < gram.cols(); ++j) {
     const double squares = gram(j, j);

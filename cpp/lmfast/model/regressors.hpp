@@ -51,6 +51,10 @@ class Regressors {
   // Throws InvalidInput for values that are not finite.
   Matrix settle_gram(Standardized* targets = nullptr);
 
+  // Nine rows say nothing of the size of a column that is mostly constant. This brings any column
+  // that is far from a size of 1 near it, in `gram` too, whose rows have this total weight.
+  void rescale_by(Matrix& gram, double total_weight);
+
  private:
   void adopt(Standardizer coordinates);
 

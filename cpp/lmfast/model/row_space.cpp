@@ -31,15 +31,20 @@ class RowSpace::Observations final : public Design {
     if (space_.intercept_) {
       const Vector last = a.col(cols() - 1);
       Vector origin = Vector::Zero(range.count);
-      for (auto column : a.colwise()) origin += (column -= last);
+      for (const auto column : a.colwise()) origin += column - last;
       const auto count = static_cast<double>(cols());
-      a.colwise() -= (origin /= count + std::sqrt(count));
+      origin /= count + std::sqrt(count);
+      for (auto column : a.colwise()) column = (column - last) - origin;
     }
     if (unit_free_) {
       const Vector budgets =
           rounding_budget<Vector>(x.epsilon, stored_norms, a.rowwise().stableNorm());
       a.array().colwise() /= (budgets.array() > 0).select(budgets, 1.0).array().eval();
     }
+  }
+
+  [[nodiscard]] Lookahead lookahead(RowRange range) const override {
+    return DenseDesign(false, space_.transposed_).lookahead(range);
   }
 
  private:

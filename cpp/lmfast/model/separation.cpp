@@ -7,27 +7,97 @@
 namespace lmfast {
 namespace {
 
-const Design& rows_of(const Constraints& constraints, const Design& own) {
-  return constraints.design ? *constraints.design : own;
+// Whether the weight behind misses(i, k) belongs to class `label`.
+bool misses_from(const Loss& loss, Index i, Index k, Index label) {
+  return loss.classes() == 2 ? label != k : loss.labels()(i) == static_cast<double>(label);
 }
 
+// One row for each entry of the misses, in column order: the margin of the true class over class k
+// as a function of all the parameters.
+class MarginDesign final : public Design {
+ public:
+  MarginDesign(const Design& source, const Loss& loss)
+      : Design(source.rows() * loss.classes(), source.cols() * loss.width()),
+        source_(source),
+        loss_(loss) {}
+
+  void pack(RowRange range, MatrixRef out) const override {
+    const Index size = source_.cols();
+    for (Index done = 0; done < range.count;) {
+      const Index rival = (range.first + done) / source_.rows();
+      const Index first = (range.first + done) % source_.rows();
+      Matrix z(std::min(range.count - done, source_.rows() - first), size);
+      source_.pack({first, z.rows()}, z);
+      for (Index k = 1; k < loss_.classes(); ++k) {
+        const Vector signs = Vector::NullaryExpr(z.rows(), [&](Index i) {
+          return static_cast<double>(misses_from(loss_, first + i, rival, k)) -
+                 static_cast<double>(k == rival);
+        });
+        out.block(done, (k - 1) * size, z.rows(), size) = signs.asDiagonal() * z;
+      }
+      done += z.rows();
+    }
+  }
+
+ private:
+  const Design& source_;
+  const Loss& loss_;
+};
+
+// Links each class but the first to the one that it is most confused with among those before it,
+// which makes a maximum spanning tree. Returns (class, parent) in that order.
+std::vector<std::pair<Index, Index>> confusion_tree(const Loss& loss, const Matrix& misses) {
+  if (loss.classes() == 2) return {{1, 0}};
+  Matrix confusion = Matrix::Zero(loss.classes(), loss.classes());
+  for (Index i = 0; i < misses.rows(); ++i)
+    confusion.row(static_cast<Index>(loss.labels()(i))) += misses.row(i);
+  confusion += confusion.transpose().eval();
+  std::vector<std::pair<Index, Index>> links;
+  Indices inside{0};
+  Indices outside = first_indices(loss.classes());
+  std::erase(outside, 0);
+  while (!outside.empty()) {
+    Index child = 0;
+    Index parent = 0;
+    Matrix(confusion(at(outside), at(inside))).maxCoeff(&child, &parent);
+    links.emplace_back(outside[child], inside[parent]);
+    inside.push_back(outside[child]);
+    std::erase(outside, inside.back());
+  }
+  return links;
+}
+
+// Keeping only the pairs of classes on a tree makes A block diagonal in the differences along its
+// links. The gradient by a link's difference is the sum of those by the classes beyond it.
 bool rules_out_separation(const Design& design, const Loss& loss, const Ridge& pins,
                           const SolverSummary& summary) {
-  const Constraints constraints =
-      loss.constraints(design, summary.evaluated_point.reshaped(design.cols(), loss.width()));
-  const Vector squares = constraints.miss.cwiseAbs2();
-  const Weights weights(squares.size(), ArrayView::of(squares));
-  Matrix a = gram(rows_of(constraints, design), weights) / weights.scale();
-  a.diagonal() += pins.diagonal.replicate(loss.width(), 1);
-  const Vector floors = 1e-9 * a.diagonal();
-  const Factor factor = cholesky(std::move(a), floors);
-  const Vector& gradient = summary.evaluation.gradient;
-  return factor.rank() == gradient.size() && gradient.dot(factor.solve(gradient)) < 0.25;
+  const Matrix misses =
+      loss.misses(design, summary.evaluated_point.reshaped(design.cols(), loss.width()));
+  Matrix gradient = summary.evaluation.gradient.reshaped(design.cols(), loss.width());
+  const auto links = confusion_tree(loss, misses);
+  double bound = 0;
+  for (auto link = links.rbegin(); link != links.rend() && bound < 0.25; ++link) {
+    const Index child = link->first;
+    const Index parent = link->second;
+    const Vector squares = Vector::NullaryExpr(design.rows(), [&](Index i) {
+      return (misses_from(loss, i, parent, child) ? square(misses(i, parent)) : 0) +
+             (misses_from(loss, i, child, parent) ? square(misses(i, child)) : 0);
+    });
+    const Weights weights(squares.size(), ArrayView::of(squares));
+    Matrix a = gram(design, weights) / weights.scale();
+    pins.add_to(a, 1);
+    const Vector floors = 1e-9 * a.diagonal();
+    const Factor factor = cholesky(std::move(a), floors);
+    if (factor.rank() < design.cols()) return false;
+    bound += gradient.col(child - 1).dot(factor.solve(gradient.col(child - 1)));
+    if (parent > 0) gradient.col(parent - 1) += gradient.col(child - 1);
+  }
+  return bound < 0.25;
 }
 
-// The rows that a null vector moves by more than rounding: each is its image under the null
-// vectors, signed by its side and scaled to a largest entry of 1.
-Matrix free_rows(const Design& design, const Vector& side, const Matrix& null,
+// Those of the settled rows that a null vector moves by more than rounding: each is its image under
+// the null vectors, scaled to a largest entry of 1.
+Matrix free_rows(const Design& design, const Vector& settled, const Matrix& null,
                  const Rounding& rounding) {
   const BlockPlan plan(design, {.products = 2, .width = null.cols(), .needs_panel = true});
   const Matrix sizes = null.cwiseAbs();
@@ -37,16 +107,18 @@ Matrix free_rows(const Design& design, const Vector& side, const Matrix& null,
     block.for_each(task, [&](RowRange rows) {
       const auto z = block.panel().topRows(rows.count);
       const Matrix images = z * null;
-      const Matrix stored = (z.rowwise() + rounding.origin.transpose()).cwiseAbs();
+      const Matrix stored =
+          (z.array() != 0)
+              .select(z.cwiseAbs().rowwise() + rounding.origin.cwiseAbs().transpose(), 0);
       const Matrix noise = Matrix((4 * rounding.epsilon * stored) + (1e-9 * z.cwiseAbs())) * sizes;
       for (Index i = 0; i < rows.count; ++i) {
-        if (side[rows.first + i] == 0) continue;
+        if (settled[rows.first + i] == 0) continue;
         const Vector image = (images.row(i).array().abs() > noise.row(i).array())
                                  .select(images.row(i), 0)
                                  .transpose();
         const double largest = image.lpNorm<Eigen::Infinity>();
         if (largest == 0) continue;
-        for (const double entry : image) found.push_back(side[rows.first + i] * entry / largest);
+        for (const double entry : image) found.push_back(entry / largest);
       }
     });
     return found;
@@ -62,11 +134,17 @@ Matrix free_rows(const Design& design, const Vector& side, const Matrix& null,
 bool estimate_exists(const Basis& basis, const Loss& loss, const SolverSummary& summary) {
   if (summary.decrement_squared < summary.evaluation.existence_bound) return true;
   const Design& design = basis.design();
-  const SampledDesign sample(design, (2 * design.cols()) + 4096);
+  const SampledDesign sample(design, loss.width() * (2 * design.cols() + 2048));
   if (4 * sample.rows() < design.rows() &&
       rules_out_separation(sample, *loss.sampled(sample), basis.ridge(), summary))
     return true;
   return rules_out_separation(design, loss, basis.ridge(), summary);
+}
+
+bool can_search_for_separation(const Basis& basis, const Loss& loss) {
+  const auto parameters = static_cast<double>(basis.design().cols() * loss.width());
+  const auto rows = static_cast<double>(basis.design().rows() * loss.classes());
+  return loss.width() == 1 || parameters < 500 || rows * square(parameters) < 2e12;
 }
 
 // Rows that are still in doubt have margin 0 along any separating direction, so it lies in their
@@ -76,15 +154,12 @@ Matrix separating_direction(const Basis& basis, const Rounding& rounding, const 
                             const Matrix& params) {
   constexpr double kInDoubt = 1e-5;
   const Index width = loss.width();
-  const Constraints constraints =
-      loss.constraints(basis.standardized(), basis.to_standardized(params));
-  const Design& design = rows_of(constraints, basis.standardized());
+  const Matrix misses = loss.misses(basis.standardized(), basis.to_standardized(params));
+  const MarginDesign design(basis.standardized(), loss);
   const double typical_weight =
       loss.weights().total() / static_cast<double>(loss.weights().positive_rows());
-  const auto miss = constraints.miss.array();
-  const Vector doubtful =
-      (miss > kInDoubt * typical_weight || (miss > 0 && constraints.side.array() == 0))
-          .cast<double>();
+  const auto miss = misses.reshaped().array();
+  const Vector doubtful = (miss > kInDoubt * typical_weight).cast<double>();
 
   const Weights weights(design.rows(), ArrayView::of(doubtful));
   const Vector pins = basis.pins().replicate(width, 1);
@@ -94,62 +169,18 @@ Matrix separating_direction(const Basis& basis, const Rounding& rounding, const 
   const ColumnSpace space = analyze_columns(design, weights, moments, pins, repeated);
   if (space.full_rank()) return {};
 
-  const Vector settled_side = (doubtful.array() == 0 && miss > 0).select(constraints.side, 0);
-  const Matrix rows = free_rows(design, settled_side, space.null, repeated);
+  const Vector settled = (doubtful.array() == 0 && miss > 0).cast<double>();
+  const Matrix rows = free_rows(design, settled, space.null, repeated);
   if (rows.rows() == 0) return {};
   const Vector events = Vector::Ones(rows.rows());
   LikelihoodOptions options;
   options.intercept = false;
   options.solver = Solver::newton;
+  options.needs_direction = true;
   const LogisticLoss reduced(ArrayView::of(events), Weights(rows.rows()), {});
-  const Matrix direction =
-      maximize_likelihood(ArrayView::of(rows), reduced, {}, options).separation;
-  if (direction.size() == 0) return {};
-  return Matrix(space.null * direction).reshaped(basis.standardized().cols(), width);
-}
-
-Indices separating_columns(const ArrayView& x, bool intercept, const Vector& side,
-                           const Vector& slopes) {
-  // For each class and column, the least value and the least negated value.
-  const Standardized given = Standardized::as_given(x);
-  const DenseDesign design(false, given);
-  const BlockPlan plan(design, {.products = 4, .needs_panel = true});
-  const auto scan = [&](RowRange task) {
-    Eigen::ArrayX4d least = Eigen::ArrayX4d::Constant(x.cols, 4, kInfinity);
-    Block block(plan);
-    block.for_each(task, [&](RowRange rows) {
-      const PanelView<double> panel = block.panel();
-      for (Index i = 0; i < rows.count; ++i) {
-        for (const Index event : {0, 1}) {
-          if (!(side[rows.first + i] * static_cast<double>((2 * event) - 1) >= 0)) continue;
-          least.col(event) = least.col(event).min(panel.row(i).transpose().array());
-          least.col(2 + event) = least.col(2 + event).min(-panel.row(i).transpose().array());
-        }
-      }
-    });
-    return least;
-  };
-  const Eigen::ArrayX4d least = reduce(
-      plan.partition(), scan, [](auto& total, const auto& next) { total = total.min(next); });
-
-  Indices alone;
-  Vector effects(x.cols);
-  for (Index j = 0; j < x.cols; ++j) {
-    const double low = std::min(least(j, 0), least(j, 1));
-    const double high = -std::min(least(j, 2), least(j, 3));
-    const double spread = intercept ? high - low : std::max(high, -low);
-    const auto lies_below = [&](Index lower, Index upper) {
-      const double top = -least(j, 2 + lower);
-      return intercept ? top <= least(j, upper) : top <= 0 && least(j, upper) >= 0;
-    };
-    if (spread > 0 && (lies_below(0, 1) || lies_below(1, 0))) alone.push_back(j);
-    effects[j] = spread * std::abs(slopes[j]);
-  }
-  if (!alone.empty()) return alone;
-  Indices used = first_indices(x.cols);
-  const double negligible = 1e-6 * effects.maxCoeff();
-  std::erase_if(used, [&](Index j) { return effects[j] <= negligible; });
-  return used;
+  const LikelihoodFit fit = maximize_likelihood(ArrayView::of(rows), reduced, {}, options);
+  if (!fit.separated) return {};
+  return Matrix(space.null * fit.direction).reshaped(basis.standardized().cols(), width);
 }
 
 }  // namespace lmfast

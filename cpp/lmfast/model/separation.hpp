@@ -1,9 +1,9 @@
 // Whether the maximum-likelihood estimate exists.
 //
-// Along a separating direction v every margin mᵢ is at least 0, and the gradient g has
-// −g·v = Σ aᵢ·mᵢ, where aᵢ = wᵢ·qᵢ is row i's weighted chance of a miss. So (g·v)² ≥ Σ aᵢ²·mᵢ² over
-// any set of rows. If those rows have full rank, with A = Σ aᵢ²·zᵢ·zᵢᵀ, then gᵀA⁻¹g < 1 rules out
-// every such v. Any Hessian is at most ZᵀWZ / 4, so a squared decrement below 4·min(w·q²) does too.
+// A direction v separates if it gives every row's true class a margin mᵢₖ ≥ 0 over every other
+// class k. The gradient g then has −g·v = Σ aᵢₖ·mᵢₖ for the misses a of Loss::misses, and so (g·v)²
+// ≥ Σ aᵢₖ²·mᵢₖ² = vᵀAv, over any set of rows and classes. If A has full rank, gᵀA⁻¹g < 1 rules out
+// every such v. Any Hessian is at most Σ w·m², so a squared decrement below min(w·q²) does too.
 #pragma once
 
 #include "lmfast/model/basis.hpp"
@@ -13,14 +13,12 @@ namespace lmfast {
 // Tries the bound that is free, then a sample of rows, then all rows.
 bool estimate_exists(const Basis& basis, const Loss& loss, const SolverSummary& summary);
 
+// Whether separating_direction() would finish in reasonable time.
+bool can_search_for_separation(const Basis& basis, const Loss& loss);
+
 // A direction, in standardised coordinates, that misclassifies no row and favours some; or an empty
 // matrix. `params` are from a solver that has run until the objective is flat.
 Matrix separating_direction(const Basis& basis, const Rounding& rounding, const Loss& loss,
                             const Matrix& params);
-
-// The columns to blame: those that separate the classes alone, if any do, or else those that
-// `slopes` uses. `side` is +1 or −1 for a row's class, 0 for both, and NaN to leave the row out.
-Indices separating_columns(const ArrayView& x, bool intercept, const Vector& side,
-                           const Vector& slopes);
 
 }  // namespace lmfast

@@ -13,7 +13,9 @@ class LbfgsMemory {
     constexpr std::size_t kPairs = 30;
     const double curvature = step.dot(gradient_change);
     if (!(curvature > 0)) return;
-    scale_ = curvature / gradient_change.dot(metric.solve(gradient_change));
+    // One direction in which the metric is far too soft must not shrink the steps in all the
+    // others, which would pass for convergence.
+    scale_ = std::max(0.1, curvature / gradient_change.dot(metric.solve(gradient_change)));
     if (pairs_.size() == kPairs) pairs_.erase(pairs_.begin());
     pairs_.push_back({std::move(step), std::move(gradient_change), curvature});
   }

@@ -38,6 +38,9 @@ class Objective {
 
   // What a Hessian adds to an evaluation, in evaluations without one.
   [[nodiscard]] virtual double hessian_cost() const = 0;
+
+  // Whether the Hessian is too large to form, so that evaluate() gives a preconditioner instead.
+  [[nodiscard]] virtual bool hessian_is_rough() const = 0;
 };
 
 enum class Stop : std::uint8_t { converged, iteration_limit, stalled, unbounded, not_finite };

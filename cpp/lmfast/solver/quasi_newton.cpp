@@ -22,7 +22,9 @@ class Progress {
       expected_ = std::min(metric.error, 0.2);
       cautious_ = 1;
     } else {
-      expected_ = age == 1 ? ratio : std::sqrt(ratio * ratio_);
+      // A running geometric mean, since BFGS gains unevenly.
+      const double share = 1.0 / std::min(age, 4);
+      expected_ = std::pow(ratio, share) * std::pow(expected_, 1 - share);
       cautious_ = age == 1 ? 2 * ratio : std::max(ratio, ratio_);
     }
     stagnant_ = decrement < least_decrement_ ? 0 : stagnant_ + 1;
@@ -42,13 +44,13 @@ class Progress {
 
   // Compares the passes left at the present rate with those left after a new Hessian, whose rate
   // is about its distance from the optimum.
-  [[nodiscard]] bool hessian_pays(double cost, double tolerance) const {
+  [[nodiscard]] bool hessian_pays(double cost, double least_rate, double tolerance) const {
     const double rate = std::clamp(expected_, 1e-10, 0.98);
     const double next_size = std::min(size_ * rate, 1.0);
     const auto passes_at = [&](double r) {
       return std::ceil(std::log(std::max(tolerance, 1e-14) / next_size) / std::log(r));
     };
-    return cost + passes_at(std::min(2 * next_size, 0.2)) < passes_at(rate);
+    return cost + passes_at(std::max(std::min(2 * next_size, 0.2), least_rate)) < passes_at(rate);
   }
 
   [[nodiscard]] double size() const { return size_; }
@@ -88,6 +90,9 @@ class QuasiNewton {
   std::optional<Stop> iterate() {
     if (!here().finite()) return Stop::not_finite;
     if (here().unbounded) return Stop::unbounded;
+    constexpr int kSlow = 40;
+    if (summary_.history.size() == kSlow && options_.known_unbounded && options_.known_unbounded())
+      return Stop::unbounded;
     if (std::ssize(summary_.history) > options_.max_iterations) return Stop::iteration_limit;
 
     const Vector direction = memory_.direction(here().gradient, metric_);
@@ -98,6 +103,9 @@ class QuasiNewton {
                       metric_, age_, fresh_);
     // Along a separating direction the value goes flat while the steps never shrink.
     flat_steps_ = decrement_squared < 1e-14 * here().value ? flat_steps_ + 1 : 0;
+    if (static bool t = getenv("TRACE"); t)
+      fprintf(stderr, "f %.10g size %.3g fresh %d err %.2g cost %.2g\n", here().value,
+              progress_.size(), fresh_, metric_.error, objective_.hessian_cost());
     if (progress_.finishing(options_.tolerance) || flat_steps_ > options_.most_flat_steps) {
       summary_.point = summary_.evaluated_point + direction;
       summary_.history.push_back(here().value - (decrement_squared / 2));  // exact to rounding
@@ -115,6 +123,7 @@ class QuasiNewton {
     if (!step->evaluation.hessian) {
       // Curvature changes with the scores, so the metric ages by the distance travelled.
       metric_.error += progress_.size();
+      travelled_ += progress_.size();
       memory_.remember(std::move(step->change), step->evaluation.gradient - here().gradient,
                        metric_);
     }
@@ -125,9 +134,15 @@ class QuasiNewton {
 
   [[nodiscard]] bool wants_hessian() const {
     constexpr int kRarely = 200;
-    if (options_.refresh == Refresh::always || age_ >= kRarely) return true;
-    if (options_.refresh == Refresh::rarely) return false;
-    return progress_.hessian_pays(objective_.hessian_cost(), options_.tolerance);
+    constexpr double kRoughRate = 0.7;
+    const double cost = objective_.hessian_cost();
+    if (options_.refresh == Refresh::always) return true;
+    if (options_.refresh == Refresh::rarely) return age_ >= kRarely;
+    if (!objective_.hessian_is_rough())
+      return age_ >= kRarely || progress_.hessian_pays(cost, 0, options_.tolerance);
+    // Another preconditioner from about the same point would be no better than this one.
+    return travelled_ > 0.5 && age_ > cost / 3 &&
+           progress_.hessian_pays(cost, kRoughRate, options_.tolerance);
   }
 
   void move_to(const Vector& point, Evaluation evaluation) {
@@ -136,6 +151,7 @@ class QuasiNewton {
       metric_ = std::move(*evaluation.hessian);
       memory_.clear();
       age_ = 0;
+      travelled_ = 0;
       ++summary_.hessians;
     }
     summary_.history.push_back(evaluation.value);
@@ -150,6 +166,7 @@ class QuasiNewton {
   Progress progress_;
   SolverSummary summary_;
   int age_ = 0;
+  double travelled_ = 0;  // since the last Hessian
   int flat_steps_ = 0;
   bool fresh_ = false;
 };

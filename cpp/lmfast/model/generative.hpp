@@ -1,0 +1,42 @@
+// Classifiers that model each class's rows, and find the posterior by Bayes' rule.
+#pragma once
+
+#include "lmfast/data/array_view.hpp"
+
+namespace lmfast {
+
+struct LabelledData {
+  ArrayView x;
+  ArrayView y;  // class indices
+  Index classes = 0;
+  ArrayView sample_weight;
+  Vector priors;  // or empty, for the classes' shares of the weight
+};
+
+struct GenerativeFit {
+  Vector priors;
+  Matrix means;  // columns by classes
+  Index n_obs = 0;
+
+  // Of x·scale, so as to stay in range: p × p matrices or p-vectors of variances, side by side.
+  // There is one for each class, or one for all.
+  Vector scale;
+  Matrix spread;
+
+  // A linear posterior has the parameters of a softmax model. A quadratic one has the log-density
+  // constants[k] − ½·‖((x − meanₖ)·scale)·whiteningₖ‖², with `whitening` shaped like `spread`.
+  Matrix params;
+  Index rank = 0;
+  Matrix whitening;
+  Vector constants;
+};
+
+// `shrinkage` moves each covariance that share of the way to its mean variance times the identity.
+GenerativeFit fit_lda(const LabelledData& data, double shrinkage);
+GenerativeFit fit_qda(const LabelledData& data, double shrinkage);
+GenerativeFit fit_gaussian_nb(const LabelledData& data, bool shared_variance);
+
+// The posterior is linear in the indicators x > 0. `alpha` is added to each count.
+GenerativeFit fit_bernoulli_nb(const LabelledData& data, double alpha);
+
+}  // namespace lmfast

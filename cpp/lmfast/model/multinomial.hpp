@@ -1,0 +1,13 @@
+// Softmax regression, by maximum likelihood or with a ridge on every class's coefficients.
+#pragma once
+
+#include "lmfast/model/likelihood.hpp"
+
+namespace lmfast {
+
+// `y` holds class indices, and every class has some weight. The parameters are contrasts against
+// class 0.
+LikelihoodFit fit_multinomial(const ArrayView& x, const ArrayView& y, Index classes,
+                              const ArrayView& sample_weight, const LikelihoodOptions& options);
+
+}  // namespace lmfast

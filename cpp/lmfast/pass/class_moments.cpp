@@ -1,0 +1,123 @@
+#include "lmfast/pass/class_moments.hpp"
+
+#include "lmfast/data/derived_designs.hpp"
+#include "lmfast/kernel/products.hpp"
+#include "lmfast/pass/gram.hpp"
+
+namespace lmfast {
+namespace {
+
+constexpr Index kBlockRows = 384;
+
+// Rows of one class at a time are packed into a panel, so the cost does not grow with the classes.
+class ClassAccumulator {
+ public:
+  ClassAccumulator(const ArrayView& x, const Weights& weights, const Matrix& shifts,
+                   const Vector& scale, Scatter scatter)
+      : x_(x),
+        weights_(weights),
+        shifts_(shifts),
+        scale_(scale),
+        scatter_(scatter),
+        panel_(kBlockRows, x.cols),
+        weight_(kBlockRows),
+        total_{Matrix::Zero(x.cols, shifts.cols()), Matrix::Zero(x.cols, shifts.cols()),
+               Matrix::Zero(x.cols, x.cols * gram_count(scatter, shifts.cols()))} {}
+
+  static Index gram_count(Scatter scatter, Index classes) {
+    return scatter == Scatter::by_class ? classes : Index{scatter == Scatter::pooled};
+  }
+
+  void add(Index label, std::span<const Index> rows, Lookahead& ahead) {
+    const Index count = count_of(rows);
+    x_.pack_picked(rows, shifts_.col(label).data(), scale_.data(), panel_.col(0),
+                   panel_.top(0).outerStride());
+    PanelView<double> z = panel_.zero_padded(count);
+    auto w = weight_.head(z.rows());
+    w.setZero();
+    for (Index i = 0; i < count; ++i) w[i] = weights_[rows[i]];
+    if (scatter_ == Scatter::indicators) {
+      add_moments(z, label, ahead,
+                  [](simd::Packet v) { return std::pair(indicator(v), 1.0 - indicator(v)); });
+      return;
+    }
+    add_moments(z, label, ahead, [](simd::Packet v) { return std::pair(v, v * v); });
+    if (scatter_ == Scatter::diagonal) return;
+    if (!weights_.uniform()) kernel::scale_rows(z, (w = w.cwiseSqrt()).data(), z);
+    kernel::add_gram(
+        z, total_.grams.middleCols(scatter_ == Scatter::by_class ? label * x_.cols : 0, x_.cols),
+        ahead);
+  }
+
+  ClassSums take() { return std::move(total_); }
+
+ private:
+  template <class Terms>
+  void add_moments(const PanelView<double>& z, Index label, Lookahead& ahead, const Terms& terms) {
+    for (Index j = 0; j < z.cols(); ++j) {
+      Trickle trickle = ahead.share(2 * z.rows(), z.rows() / simd::kLanes);
+      const double* column = z.col(j).data();
+      simd::Packet sums[2] = {};
+      simd::Packet squares[2] = {};
+      for (Index i = 0; i < z.rows(); i += 2 * simd::kLanes) {
+        simd::unroll<2>([&](int c) {
+          trickle.next();
+          const simd::Packet w = simd::load(weight_.data() + i + (c * simd::kLanes));
+          const auto [first, second] = terms(simd::load(column + i + (c * simd::kLanes)));
+          sums[c] = simd::multiply_add(w, first, sums[c]);
+          squares[c] = simd::multiply_add(w, second, squares[c]);
+        });
+      }
+      total_.sums(j, label) += simd::sum(sums[0] + sums[1]);
+      total_.squares(j, label) += simd::sum(squares[0] + squares[1]);
+    }
+  }
+
+  const ArrayView& x_;
+  const Weights& weights_;
+  const Matrix& shifts_;
+  const Vector& scale_;
+  Scatter scatter_;
+  Panel<> panel_;
+  Vector weight_;
+  ClassSums total_;
+};
+
+}  // namespace
+
+ClassSums class_sums(const ArrayView& x, const ArrayView& y, const Weights& weights,
+                     const Matrix& shifts, const Vector& scale, Scatter scatter) {
+  const Index classes = shifts.cols();
+  const Index grams = ClassAccumulator::gram_count(scatter, classes);
+  const Index row_work = x.cols * (2 + (grams > 0 ? x.cols / 2 : 0));
+  // A chunk is sorted by class while it is in cache, and fills most of a panel for each.
+  const Index chunk_rows = std::clamp<Index>(classes * (grams > 0 ? 256 : 128), 512, 16384);
+  const Standardized given = Standardized::as_given(x);
+  const DenseDesign design(false, given);
+  const Partition partition(x.rows, chunk_rows, static_cast<double>(row_work + (8 * x.cols) + 30),
+                            48 * static_cast<double>(x.cols * (classes + (grams * x.cols))));
+  ClassSums total = reduce(partition, [&](RowRange task) {
+    ClassAccumulator accumulator(x, weights, shifts, scale, scatter);
+    std::vector<Indices> rows_of(classes);
+    Vector labels(std::min(chunk_rows, task.count));
+    for_each_block(task, chunk_rows, [&](RowRange chunk) {
+      y.read(chunk, labels.data());
+      for (Index i = 0; i < chunk.count; ++i)
+        rows_of[static_cast<Index>(labels[i])].push_back(chunk.first + i);
+      Lookahead ahead =
+          design.lookahead({chunk.end(), std::min(chunk.count, task.end() - chunk.end())});
+      ahead.spread_over(chunk.count * row_work);
+      for (Index k = 0; k < classes; ++k) {
+        for_each_block({0, count_of(rows_of[k])}, kBlockRows, [&](RowRange part) {
+          accumulator.add(k, std::span(rows_of[k]).subspan(part.first, part.count), ahead);
+        });
+        rows_of[k].clear();
+      }
+    });
+    return accumulator.take();
+  });
+  for (Index k = 0; k < grams; ++k) symmetrize(total.grams.middleCols(k * x.cols, x.cols));
+  return total;
+}
+
+}  // namespace lmfast

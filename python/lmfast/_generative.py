@@ -1,0 +1,242 @@
+"""Classifiers that model each class's rows, and find the posterior by Bayes' rule."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lmfast import _inputs
+from lmfast._inputs import Floats, as_count, as_matrix, as_nonnegative, optional_vector
+from lmfast._labels import encode_many
+from lmfast._logistic import LogisticFit
+from lmfast._multinomial import MultinomialFit
+from lmfast._results import Classifier
+from lmfast._runtime import native, threads
+
+Model: TypeAlias = Literal["lda", "qda", "gaussian_nb", "bernoulli_nb"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GenerativeFit(Classifier):
+    """The result of `lda`, `qda`, `gaussian_nb` or `bernoulli_nb`.
+
+    Attributes:
+        model: The name of the function that made it.
+        classes: The labels, in order.
+        priors: (classes,) probabilities before X is seen.
+        means: (classes, p) class means; for `bernoulli_nb`, the smoothed chances of being on.
+        n_obs: The number of rows with a positive weight.
+    """
+
+    _shown: ClassVar = ("model", "classes", "priors", "n_columns", "n_obs")
+
+    model: Model
+    classes: NDArray[Any]
+    priors: Floats
+    means: Floats
+    n_obs: int
+    # cpp/lmfast/model/generative.hpp describes these, transposed.
+    _scale: Floats
+    _spread: Floats
+    _params: Floats
+    _rank: int
+    _whitening: Floats
+    _constants: Floats
+
+    @property
+    def n_columns(self) -> int:
+        return int(self.means.shape[1])
+
+    @property
+    def variances(self) -> Floats:
+        """(classes, p) variances of each column within each class, with divisor n."""
+        if self.model == "bernoulli_nb":
+            return self.means * (1 - self.means)
+        spread = self._spread_by_class()
+        return np.divide(spread if spread.ndim == 2 else spread.diagonal(0, 1, 2), self._scale**2)
+
+    @property
+    def covariances(self) -> Floats:
+        """(classes, p, p) covariances within each class, after any shrinkage."""
+        if self.model in ("lda", "qda"):
+            return np.divide(self._spread_by_class(), np.outer(self._scale, self._scale))
+        return np.multiply(self.variances[:, :, None], np.eye(self.n_columns))
+
+    def decision_function(self, X: ArrayLike) -> Floats:
+        """With two classes, the log-odds of the second: (n,). With more, `predict_log_proba`."""
+        logs = self.predict_log_proba(X)
+        return logs[:, 1] - logs[:, 0] if len(self.classes) == 2 else logs
+
+    def sample(
+        self, n: int, rng: np.random.Generator | int | None = None
+    ) -> tuple[Floats, NDArray[Any]]:
+        """Draw n rows and their labels from the model. `rng` is a NumPy generator or a seed."""
+        generator = np.random.default_rng(rng)
+        codes = generator.choice(len(self.classes), as_count(n, "n", least=0), p=self.priors)
+        X = self.means[codes]
+        if self.model == "bernoulli_nb":
+            return (generator.random(X.shape) < X).astype(float), self.classes[codes]
+        noise = generator.standard_normal(X.shape)
+        for code, spread in enumerate(self._spread_by_class()):
+            rows = codes == code
+            X[rows] += _with_spread(noise[rows], spread) / self._scale
+        return X, self.classes[codes]
+
+    def to_logistic(self) -> LogisticFit | MultinomialFit:
+        """The logistic or softmax model with the same probabilities.
+
+        For `bernoulli_nb` it expects columns of 0 and 1. Its deviances are NaN: it saw no rows.
+        """
+        if not self._params.size:
+            raise ValueError(
+                f"the posterior of this {self.model} fit is quadratic; it is linear for lda, "
+                "bernoulli_nb and gaussian_nb(shared_variance=True)"
+            )
+        fields: dict[str, Any] = {
+            "_names": self._names,
+            "fit_intercept": True,
+            "rank": self._rank,
+            "_aliased": (),
+            "solver": self.model,
+            "n_obs": self.n_obs,
+            "classes": self.classes,
+            "converged": True,
+            "loss_history": np.broadcast_to(np.nan, 1),
+            "deviance": np.nan,
+            "null_deviance": np.nan,
+        }
+        if len(self.classes) == 2:
+            return LogisticFit(params=self._params[0], _has_offset=False, **fields)
+        return MultinomialFit(params=self._params, **fields)
+
+    def _spread_by_class(self) -> Floats:
+        shape = (self.n_columns,) * (2 if self.model in ("lda", "qda") else 1)
+        return np.broadcast_to(self._spread.reshape(-1, *shape), (len(self.classes), *shape))
+
+    def _predict(self, X: ArrayLike, link: str) -> Floats:
+        rows = self._matrix(X)
+        if self._params.size:
+            return native.predict_linear(
+                rows, self._params, None, self.model == "bernoulli_nb", link, threads()
+            )
+        return native.predict_quadratic(
+            rows, self.means, self._scale, self._whitening, self._constants, link, threads()
+        )
+
+
+def _with_spread(noise: Floats, spread: Floats) -> Floats:
+    """Standard normal rows, given these variances or this covariance, which may be singular."""
+    if spread.ndim == 1:
+        return np.multiply(noise, np.sqrt(spread))
+    deviations = np.sqrt(spread.diagonal())
+    units = np.where(deviations > 0, deviations, 1)
+    values, vectors = np.linalg.eigh(spread / np.outer(units, units))
+    return np.multiply((noise * np.sqrt(values.clip(0))) @ vectors.T, deviations)
+
+
+def lda(
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    priors: ArrayLike | None = None,
+    shrinkage: float = 0.0,
+    sample_weight: ArrayLike | None = None,
+    n_threads: int | None = None,
+) -> GenerativeFit:
+    """Linear discriminant analysis: normal classes with one pooled covariance, divisor n.
+
+    A column, or a combination, that is constant within classes but differs between them decides.
+
+    Args:
+        X, sample_weight, n_threads: As in `ols`.
+        y: (n,) labels of two or more classes.
+        priors: Positive probabilities in the order of `classes`; by default, their shares.
+        shrinkage: From 0 to 1: how far to move the covariance to its mean variance times I.
+
+    >>> lda([0, 2, 4, 6], ["a", "a", "b", "b"]).to_logistic().params
+    array([-12.,   4.])
+    """
+    return _fit("lda", X, y, priors, _share(shrinkage), sample_weight, n_threads)
+
+
+def qda(
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    priors: ArrayLike | None = None,
+    shrinkage: float = 0.0,
+    sample_weight: ArrayLike | None = None,
+    n_threads: int | None = None,
+) -> GenerativeFit:
+    """Quadratic discriminant analysis: `lda` with a covariance for each class."""
+    return _fit("qda", X, y, priors, _share(shrinkage), sample_weight, n_threads)
+
+
+def gaussian_nb(
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    priors: ArrayLike | None = None,
+    shared_variance: bool = False,
+    sample_weight: ArrayLike | None = None,
+    n_threads: int | None = None,
+) -> GenerativeFit:
+    """Naive Bayes with independent normal columns. Other arguments are as in `lda`.
+
+    With `shared_variance`, each column has one variance for all classes.
+    """
+    _inputs.require_flag(shared_variance, "shared_variance")
+    return _fit("gaussian_nb", X, y, priors, shared_variance, sample_weight, n_threads)
+
+
+def bernoulli_nb(
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    priors: ArrayLike | None = None,
+    alpha: float = 1.0,
+    sample_weight: ArrayLike | None = None,
+    n_threads: int | None = None,
+) -> GenerativeFit:
+    """Naive Bayes with independent columns that are on where x > 0. Other arguments are as in `lda`.
+
+    `alpha` is added to each class's counts of on and of off; 0 gives the limit as it falls to 0.
+    """
+    return _fit(
+        "bernoulli_nb", X, y, priors, as_nonnegative(alpha, "alpha"), sample_weight, n_threads
+    )
+
+
+def _fit(
+    model: Model,
+    X: ArrayLike,
+    y: ArrayLike,
+    priors: ArrayLike | None,
+    setting: float,
+    sample_weight: ArrayLike | None,
+    n_threads: int | None,
+) -> GenerativeFit:
+    names = _inputs.check_common(X, y, sample_weight)
+    matrix, count = as_matrix(X, "X"), threads(n_threads)
+    weights, given = (
+        optional_vector(sample_weight, "sample_weight"),
+        optional_vector(priors, "priors"),
+    )
+    classes, codes = encode_many(y, weights, count)
+    if given is not None and not (
+        len(given) == len(classes) and (given > 0).all() and abs(given.sum() - 1) < 1e-6
+    ):
+        raise ValueError(
+            f"priors must be {len(classes)} positive numbers that sum to 1, for {classes.tolist()}"
+        )
+    fit = getattr(native, model)
+    return GenerativeFit(
+        names, model, classes, *fit(matrix, codes, len(classes), weights, given, setting, count)
+    )
+
+
+def _share(shrinkage: float) -> float:
+    if as_nonnegative(shrinkage, "shrinkage") > 1:
+        raise ValueError(f"shrinkage must lie between 0 and 1, but is {shrinkage}")
+    return shrinkage

@@ -1,0 +1,260 @@
+import pickle
+from functools import partial
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import log_softmax
+
+import lmfast
+
+shared_nb = partial(lmfast.gaussian_nb, shared_variance=True)
+GAUSSIAN = [lmfast.lda, lmfast.qda, lmfast.gaussian_nb, shared_nb]
+MODELS = [*GAUSSIAN, lmfast.bernoulli_nb]
+
+
+def clouds(rng, rows=600, cols=4, classes=3):
+    y = rng.permutation(np.arange(rows) % (classes + 1) % classes)
+    X = rng.standard_normal((rows, cols)) @ (np.eye(cols) + 0.3) * (1 + y[:, None] / classes)
+    return X + rng.normal(0, 0.5, (classes, cols))[y], y
+
+
+def numpy_posterior(model, X, y, w, priors, shrinkage=0):
+    masks = [y == k for k in range(y.max() + 1)]
+    means = [np.average(X[rows], axis=0, weights=w[rows]) for rows in masks]
+    spreads = [np.atleast_2d(np.cov(X[rows].T, aweights=w[rows], ddof=0)) for rows in masks]
+    if model in (lmfast.lda, shared_nb):
+        spreads = [np.average(spreads, axis=0, weights=np.bincount(y, w))] * len(masks)
+    logs = []
+    for mean, spread in zip(means, spreads, strict=True):
+        full = spread if model in (lmfast.lda, lmfast.qda) else np.diag(spread.diagonal())
+        S = (1 - shrinkage) * full + shrinkage * full.diagonal().mean() * np.eye(len(full))
+        logs.append(
+            -(np.sum((X - mean) @ np.linalg.inv(S) * (X - mean), axis=1) + np.linalg.slogdet(S)[1])
+            / 2
+        )
+    return log_softmax(np.transpose(logs) + np.log(priors), axis=1)
+
+
+@pytest.mark.parametrize("model", GAUSSIAN)
+@pytest.mark.parametrize(("rows", "cols", "classes"), [(30, 1, 2), (20_000, 29, 5), (5000, 6, 40)])
+@pytest.mark.parametrize("order", "CF")
+def test_gaussian_models_match_numpy(rng, model, rows, cols, classes, order):
+    X, y = clouds(rng, rows, cols, classes)
+    X, w, priors = (
+        np.asarray(X, order=order),
+        rng.exponential(size=rows),
+        rng.dirichlet(np.ones(classes)),
+    )
+    plain = numpy_posterior(model, X, y, np.ones(rows), np.bincount(y))
+    assert_allclose(model(X, y).predict_log_proba(X), plain, atol=1e-10)
+    assert_array_equal(model(X, y).predict(X), plain.argmax(axis=1))
+    fit = model(X, y, sample_weight=w, priors=priors)
+    assert_allclose(
+        fit.predict_proba(X), np.exp(numpy_posterior(model, X, y, w, priors)), atol=1e-11
+    )
+    assert_allclose(fit.means[1], np.average(X[y == 1], axis=0, weights=w[y == 1]), atol=1e-13)
+
+
+@pytest.mark.parametrize("model", [lmfast.lda, lmfast.qda])
+@pytest.mark.parametrize("shrinkage", [0.3, 1])
+@pytest.mark.parametrize("cols", [4, 50])
+def test_shrinkage(rng, model, shrinkage, cols):
+    X, y = clouds(rng, 40, cols)
+    X[:, 0] *= 30
+    right = numpy_posterior(model, X, y, np.ones(40), np.bincount(y), shrinkage)
+    assert_allclose(model(X, y, shrinkage=shrinkage).predict_log_proba(X), right, atol=1e-10)
+
+
+@pytest.mark.parametrize("alpha", [0, 0.5])
+def test_bernoulli_matches_numpy(rng, alpha):
+    X, y = clouds(rng, 3000, 19)
+    w, on = rng.exponential(100, 3000), X > 0
+    totals = np.bincount(y, w)
+    chances = (np.eye(3)[y].T * w @ on + alpha) / (totals[:, None] + 2 * alpha)
+    right = log_softmax(
+        on @ np.log(chances.T) + ~on @ np.log1p(-chances.T) + np.log(totals), axis=1
+    )
+    fit = lmfast.bernoulli_nb(X, y, alpha=alpha, sample_weight=w)
+    assert_allclose(fit.means, chances, rtol=1e-13)
+    assert_allclose(fit.predict_log_proba(X), right, atol=1e-12)
+
+
+def test_textbook_gaussian_posterior():
+    corners = np.array([[-1, -1], [-1, 1], [1, -1], [1, 1]])
+    for model in GAUSSIAN:
+        fit = model(np.r_[corners, corners + 2], [0] * 4 + [1] * 4)
+        assert fit.predict_proba([[1, 0]])[0, 0] == pytest.approx(0.8808, abs=5e-5)
+        assert_allclose(fit.covariances, [np.eye(2)] * 2, atol=1e-15)
+        assert_allclose(fit.decision_function([[0, 0], [1, 0], [0, 1]]), [-4, -2, -2])
+        assert_allclose(
+            fit.predict_log_proba([[1000, 0], [100, 0]]),
+            [[-1996, 0], [-196, -np.exp(-196)]],
+            rtol=1e-9,
+        )
+
+
+def test_textbook_shared_variance_weights(rng):
+    X, y = clouds(rng, classes=2)
+    fit = shared_nb(X, y)
+    (m0, m1), variances = fit.means, fit.variances[0]
+    intercept = np.log(fit.priors[1] / fit.priors[0]) + np.sum((m0**2 - m1**2) / (2 * variances))
+    assert_allclose(fit.to_logistic().params, np.r_[intercept, (m1 - m0) / variances], rtol=1e-12)
+
+
+def test_textbook_duplicated_feature_counts_twice():
+    on = [1, 0, 1, 0]
+    fit = lmfast.bernoulli_nb(np.c_[on, on], [1, 1, 0, 0], sample_weight=[6, 4, 2, 8], alpha=0)
+    assert fit.predict_proba([[1, 1]])[0, 1] == pytest.approx(0.9)
+
+
+@pytest.mark.parametrize("model", [lmfast.lda, shared_nb, lmfast.bernoulli_nb])
+@pytest.mark.parametrize(("classes", "kind"), [(2, lmfast.LogisticFit), (4, lmfast.MultinomialFit)])
+def test_to_logistic(rng, model, classes, kind):
+    X, y = clouds(rng, classes=classes)
+    fit = model(X > 0, np.array(list("abcd"))[y])
+    linear = fit.to_logistic()
+    assert type(linear) is kind
+    assert_allclose(linear.predict_proba(X > 0), fit.predict_proba(X > 0), rtol=1e-13)
+    assert_array_equal(linear.predict(X > 0), fit.predict(X > 0))
+    with pytest.raises(ValueError, match="quadratic"):
+        lmfast.qda(X, y).to_logistic()
+
+
+@pytest.mark.parametrize("model", GAUSSIAN)
+@given(st.integers(0, 2**32), st.lists(st.integers(-200, 200), min_size=4, max_size=4))
+def test_units_and_origin(model, seed, powers):
+    X, y = clouds(np.random.default_rng(seed), 200)
+    X = np.round(64 * X)
+    right = model(X, y).predict_proba(X)
+    for stored in (X * 10.0 ** np.array(powers), X + 1.75e9):
+        assert_allclose(model(stored, y).predict_proba(stored), right, atol=1e-7)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_weights_are_copies_at_any_thread_count(rng, model):
+    X, y = clouds(rng, 30_000)
+    w = rng.integers(0, 3, len(y)) * (y != 1)
+    right = model(X.repeat(w, axis=0), y.repeat(w)).predict_proba(X)
+    spoiled = np.where(w[:, None] > 0, X, 1e100)
+    one, many = (model(spoiled, y, sample_weight=w, n_threads=n).predict_proba(X) for n in (1, 3))
+    assert_allclose(one, right, atol=1e-12)
+    assert_array_equal(one, many)
+
+
+@pytest.mark.parametrize(
+    "model", [*MODELS, partial(lmfast.lda, shrinkage=0.2), partial(lmfast.qda, shrinkage=0.2)]
+)
+@pytest.mark.parametrize("value", [0, 0.1, 1.75e9])
+def test_wholly_constant_column_changes_nothing(rng, model, value):
+    X, y = clouds(rng)
+    fit = model(np.insert(X, 2, value, axis=1), y)
+    for asked in (value, value + 5):
+        assert_allclose(
+            fit.predict_proba(np.insert(X, 2, asked, axis=1)),
+            model(X, y).predict_proba(X),
+            atol=1e-12,
+        )
+
+
+@pytest.mark.parametrize("model", GAUSSIAN)
+@pytest.mark.parametrize("unit", [1e-12, 0.1, 1e12])
+def test_column_constant_within_classes_decides(rng, model, unit):
+    X, y = clouds(rng)
+    fit = model(np.c_[X, unit * (y == 0)], y)
+    assert_array_equal(fit.predict_proba(np.c_[X, np.full(len(X), unit)]), np.eye(3)[0 * y])
+    tied = log_softmax(model(X, y).predict_log_proba(X)[:, 1:], axis=1)
+    assert_allclose(
+        fit.predict_proba(np.c_[X, np.zeros(len(X))]), np.c_[0 * y, np.exp(tied)], atol=1e-7
+    )
+
+
+@pytest.mark.parametrize("model", [lmfast.lda, lmfast.qda])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_dependent_columns(rng, model, dtype):
+    X, y = clouds(rng)
+    redundant = np.c_[X, 1.8 * X[:, 0] + 32, X[:, 1] - X[:, 2]].astype(dtype)
+    close = 1e-9 if dtype is np.float64 else 1e-4
+    assert_allclose(
+        model(redundant, y).predict_proba(redundant), model(X, y).predict_proba(X), atol=close
+    )
+    deciding = np.c_[X, X[:, 0] + 0.01 * y].astype(dtype)
+    assert_array_equal(model(deciding, y).predict(deciding), y)
+
+
+@pytest.mark.parametrize("model", GAUSSIAN)
+def test_tight_classes_far_apart_and_an_outlying_first_row(rng, model):
+    y = np.arange(100_000) % 2
+    x = rng.standard_normal(len(y)) + 1e9 * y
+    w = np.ones(len(y))
+    x[0], w[0] = -1e9, 1e-25
+    right = np.array([np.cov(x[y == k], aweights=w[y == k], ddof=0) for k in (0, 1)])
+    totals, variances = np.bincount(y, w), model(x, y, sample_weight=w).variances[:, 0]
+    assert totals @ variances == pytest.approx(totals @ right, rel=1e-12)
+
+
+def test_no_smoothing_gives_no_nan():
+    fit = lmfast.bernoulli_nb([[1, 0], [1, 0], [0, 1]], list("aab"), alpha=0)
+    assert_array_equal(fit.predict_proba([[1, 0], [0, 1]]), np.eye(2))
+    almost = lmfast.bernoulli_nb([[1, 0], [1, 0], [0, 1]], list("aab"), alpha=1e-14)
+    assert_allclose(
+        fit.predict_proba([[1, 1], [0, 0]]), almost.predict_proba([[1, 1], [0, 0]]), atol=1e-11
+    )
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_samples_follow_the_model(rng, model):
+    X, y = clouds(rng)
+    fit = pickle.loads(
+        pickle.dumps(
+            model(
+                X if model is lmfast.bernoulli_nb else np.c_[X, np.ones(len(X))],
+                np.array(list("abc"))[y],
+            )
+        )
+    )
+    again = model(*fit.sample(200_000, rng))
+    assert_array_equal(again.classes, fit.classes)
+    assert_allclose(again.priors, fit.priors, atol=0.005)
+    assert_allclose(again.means, fit.means, atol=0.04)
+    assert_allclose(again.covariances, fit.covariances, rtol=0.04)
+    assert_array_equal(fit.sample(5, 1)[0], fit.sample(5, 1)[0])
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_bad_input(rng, model):
+    X, y = clouds(rng)
+    for options, message in [
+        ({"priors": [0.5, 0.5]}, "priors must be 3 positive numbers"),
+        ({"priors": [0.5, 0.5, 0.5]}, "sum to 1"),
+        ({"sample_weight": -np.ones(600)}, "sample_weight has -1 at row 0"),
+        ({"sample_weight": y == 0}, "sample_weight leaves a class with no weight"),
+        ({"y": y[1:]}, "y has 599 rows"),
+        ({"y": 0 * y}, "only one class"),
+        ({"X": X[:, :0]}, "X has no columns"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            model(**{"X": X, "y": y} | options)
+    fit = model(X, y)
+    for value in (np.nan, np.inf):
+        X[77, 2] = value
+        for call in (partial(model, y=y), fit.predict):
+            with pytest.raises(ValueError, match="at row 77, column 2"):
+                call(X)
+
+
+def test_r_cushings(r_case):
+    case, table, expected = r_case("lda_cushings")
+    X = table[case["columns"]]
+    fit = lmfast.lda(X, table[case["response"]])
+    assert_allclose(fit.priors, expected["prior"], rtol=1e-13)
+    assert_allclose(fit.means, expected["means"], rtol=1e-13)
+    assert_allclose(fit.predict_proba(X[:5]), expected["posterior_mle"], rtol=1e-12)
+
+
+def test_hard_alpha_zero(hard):
+    case = hard.bernoulli_alpha0()
+    fit = lmfast.bernoulli_nb(case["X"], case["y"], alpha=0)
+    assert_allclose(fit.predict_proba(case["query"])[:, 1], case["right"], rtol=1e-11)
