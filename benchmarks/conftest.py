@@ -5,11 +5,10 @@ import time
 import warnings
 from dataclasses import dataclass
 
+import lmfast
 import machine
 import numpy as np
 import pytest
-
-import lmfast
 
 EQUAL_ACCURACY = 1e-8
 ROUNDS = 5

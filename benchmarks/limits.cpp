@@ -43,22 +43,24 @@ int main() {
 
   constexpr int kChains = 12;
   constexpr int kSteps = 20'000'000;
-  const double flops = best_rate(cores, 2.0 * kSteps * kChains * kBytes / sizeof(double), [](unsigned) {
-    Packet sums[kChains];
-    for (Packet& sum : sums) sum = Packet{} + sink;
-    const Packet factor = Packet{} + sink;
-    for (int step = 0; step < kSteps; ++step) {
+  const double flops =
+      best_rate(cores, 2.0 * kSteps * kChains * kBytes / sizeof(double), [](unsigned) {
+        Packet sums[kChains];
+        for (Packet& sum : sums) sum = Packet{} + sink;
+        const Packet factor = Packet{} + sink;
+        for (int step = 0; step < kSteps; ++step) {
 #pragma GCC unroll 12
-      for (Packet& sum : sums) sum = (sum * factor) + factor;
-    }
-    for (const Packet& sum : sums) sink = sum[0] + sum[1];
-  });
+          for (Packet& sum : sums) sum = (sum * factor) + factor;
+        }
+        for (const Packet& sum : sums) sink = sum[0] + sum[1];
+      });
 
   // Several streams at once keep more requests in flight than one does.
   constexpr std::size_t kStreams = 4;
   constexpr std::size_t kLength = 50'000'000 / kBytes;
   const std::size_t count = cores * kStreams * kLength;
-  void* memory = mmap(nullptr, count * kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void* memory =
+      mmap(nullptr, count * kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) return 1;
 #ifdef MADV_HUGEPAGE
   madvise(memory, count * kBytes, MADV_HUGEPAGE);  // as NumPy does
@@ -68,7 +70,8 @@ int main() {
   const double bandwidth = best_rate(cores, kStreams * kLength * kBytes, [=](unsigned core) {
     Packet sums[kStreams] = {};
     for (std::size_t i = 0; i < kLength; ++i) {
-      for (std::size_t s = 0; s < kStreams; ++s) sums[s] += values[(((core * kStreams) + s) * kLength) + i];
+      for (std::size_t s = 0; s < kStreams; ++s)
+        sums[s] += values[(((core * kStreams) + s) * kLength) + i];
     }
     for (const Packet& sum : sums) sink = sum[0] + sum[1];
   });

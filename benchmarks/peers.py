@@ -116,7 +116,7 @@ def logistic_peers():
 
 
 def softmax_peers(shape):
-    """With l2=1, which rules out standardising. Each returns the intercepts and the coefficients."""
+    """With l2=1, which rules out standardising. Each returns (intercepts, coefficients)."""
 
     def estimator(module, solver):
         def fit(X, y, tol):

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import lmfast
 import machine
 import numpy as np
 import peers
@@ -11,8 +12,6 @@ from scipy.special import log_softmax
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import BernoulliNB, GaussianNB
-
-import lmfast
 
 
 def labelled(shape, classes):

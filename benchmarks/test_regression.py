@@ -1,15 +1,14 @@
-"""Rows with a target are the ones the code was tuned on; the others check for cliffs between them."""
+"""Least squares and logistic regression. Rows without a target check for cliffs."""
 
 from functools import partial
 
+import lmfast
 import machine
 import numpy as np
 import peers
 import pytest
 import workloads
 from scipy.special import expit
-
-import lmfast
 
 
 def scores_of(params, X):

@@ -1,8 +1,7 @@
 """Generative and discriminative fits to the same data."""
 
-import numpy as np
-
 import lmfast
+import numpy as np
 
 MODELS = {
     "logistic": lmfast.logistic,
@@ -47,6 +46,5 @@ for copies in (1, 2, 3):
         "logistic": lmfast.logistic(X, y, sample_weight=counts),
     }
     for name, fit in fits.items():
-        print(
-            f"{copies} × {name:<12} P = {fit.predict_proba(X)[0, 1]:.3f}  coef = {fit.coef.round(3)}"
-        )
+        chance = fit.predict_proba(X)[0, 1]
+        print(f"{copies} × {name:<12} P = {chance:.3f}  coef = {fit.coef.round(3)}")

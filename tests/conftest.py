@@ -3,11 +3,10 @@ import json
 import os
 from pathlib import Path
 
+import lmfast
 import numpy as np
 import pytest
 from hypothesis import settings
-
-import lmfast
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

@@ -1,14 +1,13 @@
 import pickle
 from functools import partial
 
+import lmfast
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import log_softmax
-
-import lmfast
 
 shared_nb = partial(lmfast.gaussian_nb, shared_variance=True)
 GAUSSIAN = [lmfast.lda, lmfast.qda, lmfast.gaussian_nb, shared_nb]

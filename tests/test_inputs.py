@@ -1,12 +1,11 @@
 """Bad input is named; unusual but clear input is understood."""
 
+import lmfast
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
-
-import lmfast
 
 MODELS = [lmfast.ols, lmfast.logistic, lmfast.multinomial]
 X = np.c_[[0, 0, 0, 1, 1, 1], [1, 2, 3, 3, 1, 2]].astype(float)
@@ -116,8 +115,9 @@ def test_any_two_labels(classes, container):
 
 
 @pytest.mark.parametrize("order", [["low", "high"], [1, 0]])
-def test_categorical_keeps_its_own_order(order):
-    fit = lmfast.logistic(X, pd.Series(pd.Categorical.from_codes(Y.astype(int), order)))
+@pytest.mark.parametrize("container", [pd.Series, pd.DataFrame])
+def test_categorical_keeps_its_own_order(order, container):
+    fit = lmfast.logistic(X, container(pd.Categorical.from_codes(Y.astype(int), order)))
     assert fit.classes.tolist() == order
     assert_array_equal(fit.params, lmfast.logistic(X, Y).params)
 

@@ -1,13 +1,12 @@
 """What must not matter: units, origin, weights against copies, layout and threads."""
 
+import lmfast
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import coin
-
-import lmfast
 
 MODELS = [lmfast.ols, lmfast.logistic, lmfast.multinomial]
 seeds = st.integers(0, 2**32)

@@ -1,11 +1,10 @@
 import mpmath
 import numpy as np
 import pytest
+from lmfast import kernels
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import coin, with_ones
 from scipy.special import expit, logit
-
-from lmfast import kernels
 
 
 def test_textbook_values():

@@ -1,9 +1,8 @@
+import lmfast
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from oracles import exact_ols, messy, with_ones
-
-import lmfast
 
 
 def test_textbook_line():

@@ -1,10 +1,9 @@
+import lmfast
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import coin, messy, numpy_logistic, standardized_error, with_ones
 from scipy.special import expit
-
-import lmfast
 
 SOLVERS = ["auto", "newton", "lbfgs"]
 CLOSE = 3e-8
@@ -212,3 +211,23 @@ def test_predictions_are_exact_in_the_tails():
     assert_allclose(fit.predict_log_proba(x), -np.logaddexp(0, np.c_[z, -z]), rtol=1e-15)
     assert_allclose(fit.predict_proba(x), expit(np.c_[-z, z]), rtol=1e-15)
     assert_array_equal(fit.predict(x), list("aaaabbbb"))
+
+
+@pytest.mark.parametrize("unit", [1, 1e6, 1e9, 1e15])
+@pytest.mark.parametrize("l2", [1e-3, 1])
+def test_ridge_on_dependent_columns_in_large_units(rng, unit, l2):
+    a, b = rng.standard_normal((2, 300))
+    y = coin(rng, a - b)
+    intercept, slope_a, slope_b = numpy_logistic(np.c_[5 * unit * a, b], y, l2=l2)
+    fit = lmfast.logistic(np.c_[3 * unit * a, b, 4 * unit * a], y, l2=l2)
+    assert_allclose(fit.params, [intercept, 0.6 * slope_a, slope_b, 0.8 * slope_a], rtol=1e-7)
+
+
+@pytest.mark.parametrize("l2", [1e-6, 1e-10])
+def test_level_that_only_a_tiny_ridge_holds(rng, l2):
+    X = np.c_[rng.standard_normal(200), np.arange(200) == 0]
+    y = coin(rng, X[:, 0])
+    assert (
+        standardized_error(lmfast.logistic(X, y, l2=l2).params, numpy_logistic(X, y, l2=l2), X)
+        < 1e-7
+    )

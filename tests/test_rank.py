@@ -1,13 +1,13 @@
 """One rank, and the least norm in the units given."""
 
+import lmfast
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from oracles import exact_ols, messy, with_ones
-
-import lmfast
 
 VANISHING = 1e-120
 
@@ -131,3 +131,35 @@ def test_wide_degenerate_data():
     assert_allclose(lmfast.ols(np.ones((1, 200)), [4]).params, [4] + [0] * 200)
     assert_allclose(lmfast.ols(np.ones((3, 200)), [1, 2, 6]).params, [3] + [0] * 200)
     assert not lmfast.ols(np.zeros((3, 200)), [1, 2, 6], fit_intercept=False).params.any()
+
+
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("unit", [1, 1e6])
+def test_many_dense_dependencies(seed, dtype, unit):
+    rng = np.random.default_rng(seed)
+    X, y = rng.standard_normal((40, 100)).astype(dtype), rng.standard_normal(40)
+    X[:, 0] *= unit
+    fit = lmfast.ols(X, y)
+    assert_allclose(fit.predict(X), y, atol=1e-9)
+    assert_allclose(fit.params, dual_solution(X.astype(float), y, np.ones(40), 0, True), atol=1e-9)
+
+
+@pytest.mark.parametrize("model", [lmfast.ols, lmfast.logistic])
+def test_each_column_of_a_frame_keeps_its_own_precision(rng, model):
+    celsius, other = rng.standard_normal((2, 200))
+    narrow = celsius.astype(np.float32)
+    frame = pd.DataFrame(
+        {"c": narrow, "f": narrow * 1.8 + 32, "a": other, "b": other + 1e-8 * celsius**2}
+    )
+    fit = model(frame, rng.random(200) < 0.5)
+    assert (fit.rank, fit.aliased) == (4, ["c", "f"])
+
+
+def test_far_row_does_not_hide_the_others(rng):
+    X, y = rng.standard_normal((200, 2)).astype(np.float32), rng.standard_normal(200)
+    X[0] = 99_999_999
+    assert_allclose(lmfast.ols(X, y).params, exact_ols(X, y), rtol=1e-9)
+    X[0] = 9.97e36
+    with pytest.raises(ValueError, match="a row so far from the others"):
+        lmfast.ols(X, y)

@@ -2,12 +2,11 @@
 
 import re
 
+import lmfast
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-
-import lmfast
 
 NIST_SETS = ["Norris", "Pontius", "NoInt1", "NoInt2", "Filip", "Longley"]
 

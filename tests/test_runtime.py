@@ -11,12 +11,11 @@ import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
+import lmfast
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from oracles import coin, messy
-
-import lmfast
 
 
 @pytest.fixture

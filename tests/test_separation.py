@@ -1,5 +1,6 @@
 import pickle
 
+import lmfast
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,8 +8,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import coin, messy, numpy_logistic, separated, standardized_error, with_ones
-
-import lmfast
 
 SOLVERS = ["auto", "newton", "lbfgs"]
 
@@ -108,3 +107,26 @@ def test_cures(rng):
     for l2 in (1, 1e-6):
         right = numpy_logistic(X, y == "dead", l2=l2)
         assert_allclose(lmfast.logistic(X, y, l2=l2).params, right, atol=1e-6)
+
+
+@pytest.mark.parametrize("sentinel", [-1e7, -999_999_999, 1e10, -1e30, 9.97e36])
+@pytest.mark.parametrize("rows", [200, 30_000])
+@pytest.mark.parametrize("cells", [1, 2])
+@pytest.mark.parametrize("l2", [0, 1])
+def test_sentinel_row_on_its_own_side_is_no_row(rng, sentinel, rows, cells, l2):
+    X = rng.standard_normal((rows, 2))
+    y = coin(rng, X @ [2, -1])
+    X[0, :cells], y[0] = sentinel, sentinel > 0
+    fit = lmfast.logistic(X, y, l2=l2)
+    assert_allclose(fit.params, numpy_logistic(X[1:], y[1:], l2=l2), atol=1e-7)
+    assert fit.n_iter < 500
+
+
+@pytest.mark.parametrize("sentinel", [1e7, 999_999_999, 1e30])
+@pytest.mark.parametrize("rows", [200, 30_000])
+def test_sentinel_cell_on_the_wrong_side_pins_its_coefficient(rng, sentinel, rows):
+    X = rng.standard_normal((rows, 2))
+    y = coin(rng, X @ [2, -1])
+    X[0, 0], y[0] = sentinel, 0
+    fit = lmfast.logistic(X, y)
+    assert_allclose(fit.params, np.insert(numpy_logistic(X[1:, 1:], y[1:]), 1, 0), atol=1e-5)

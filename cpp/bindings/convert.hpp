@@ -26,13 +26,16 @@ inline ArrayView view(py::handle object) {
   const auto bytes = array.itemsize();
   if (kind == 'f' && bytes == 4) {
     result.scalar = Scalar::float32;
-    result.epsilon = std::numeric_limits<float>::epsilon();
   } else if (kind == 'i' && bytes == 8) {
     result.scalar = Scalar::int64;
   } else if ((kind == 'b' || kind == 'u') && bytes == 1) {
     result.scalar = Scalar::uint8;
   } else if (kind != 'f' || bytes != 8) {
     throw py::type_error("unsupported dtype");
+  }
+  // See _inputs.Widened.
+  if (Py_TYPE(array.ptr()) != py::detail::npy_api::get().PyArray_Type_) {
+    result.column_epsilons = array.attr("epsilons").cast<py::array_t<double>>().data();
   }
   return result;
 }

@@ -132,7 +132,8 @@ def _with_spread(noise: Floats, spread: Floats) -> Floats:
     deviations = np.sqrt(spread.diagonal())
     units = np.where(deviations > 0, deviations, 1)
     values, vectors = np.linalg.eigh(spread / np.outer(units, units))
-    return np.multiply((noise * np.sqrt(values.clip(0))) @ vectors.T, deviations)
+    rows: Floats = (noise * np.sqrt(values.clip(0))) @ vectors.T * deviations
+    return rows
 
 
 def lda(
@@ -199,7 +200,7 @@ def bernoulli_nb(
     sample_weight: ArrayLike | None = None,
     n_threads: int | None = None,
 ) -> GenerativeFit:
-    """Naive Bayes with independent columns that are on where x > 0. Other arguments are as in `lda`.
+    """Naive Bayes with independent columns, on where x > 0. Other arguments are as in `lda`.
 
     `alpha` is added to each class's counts of on and of off; 0 gives the limit as it falls to 0.
     """

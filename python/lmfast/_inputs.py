@@ -23,7 +23,7 @@ def as_array(values: Any, name: str) -> NDArray[Any]:
         return values
     if np.ma.isMaskedArray(values):
         raise TypeError(f"{name} is a masked array; drop or fill its masked values first")
-    if hasattr(values, "tocsr"):
+    if hasattr(type(values), "tocsr"):
         raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray()")
     try:
         return np.asarray(values)
@@ -42,7 +42,10 @@ def as_numbers(values: Any, name: str) -> NDArray[Any]:
     elif kind not in "fiu":
         held = {"c": "complex numbers", "M": "dates", "m": "durations", "V": "records"}
         raise TypeError(f"{name} holds {held.get(kind, 'text')}; it must hold real numbers")
-    return array.astype(np.float32 if kind == "f" and array.itemsize <= 4 else np.float64)
+    try:
+        return array.astype(np.float32 if kind == "f" and array.itemsize <= 4 else np.float64)
+    except OverflowError:
+        raise ValueError(f"{name} has an integer too large for float64") from None
 
 
 def _require_real_objects(array: NDArray[Any], name: str) -> None:
@@ -61,10 +64,25 @@ def _require_real_objects(array: NDArray[Any], name: str) -> None:
 def as_matrix(values: Any, name: str) -> NDArray[Any]:
     """Rows by columns; a one-dimensional array stands for one column."""
     if type(values) is not np.ndarray or values.dtype not in _READ_IN_PLACE:
-        values = as_numbers(values, name)
+        values = _keep_precisions(as_numbers(values, name), values)
     if not 0 < values.ndim < 3:
         raise ValueError(f"{name} must have one or two dimensions, but has shape {values.shape}")
     return values  # type: ignore[no-any-return]
+
+
+class Widened(np.ndarray[Any, Any]):
+    """A frame's values in float64, and the precision that each column was stored with."""
+
+    epsilons: Floats
+
+
+def _keep_precisions(array: NDArray[Any], table: Any) -> NDArray[Any]:
+    if array.ndim != 2 or array.dtype != np.float64 or not hasattr(type(table), "dtypes"):
+        return array
+    narrow = [str(dtype).lower() in ("float32", "float16") for dtype in table.dtypes]
+    widened = array.view(Widened)
+    widened.epsilons = np.where(narrow, float(np.finfo(np.float32).eps), np.finfo(float).eps)
+    return widened
 
 
 def width(matrix: NDArray[Any]) -> int:
@@ -90,8 +108,10 @@ def optional_vector(values: Any, name: str) -> NDArray[Any] | None:
 
 def column_names(table: Any) -> Names | None:
     """The column labels of a data frame."""
-    labels = getattr(table, "column_names", None) or getattr(table, "columns", None)
-    return None if labels is None else tuple(labels)
+    for attribute in ("column_names", "columns"):
+        if hasattr(type(table), attribute):
+            return tuple(getattr(table, attribute))
+    return None
 
 
 def require_same_index(table: Any, **others: Any) -> None:

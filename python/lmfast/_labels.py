@@ -40,13 +40,15 @@ def encode_many(y: Any, weights: NDArray[Any] | None, threads: int) -> Encoded:
     classes, codes = encode(y, weights, threads)
     if len(classes) > 20 and 2 * len(classes) > len(codes):
         raise ValueError(
-            f"y has {len(classes)} different labels in {len(codes)} rows, so it does not hold classes"
+            f"y has {len(classes)} different labels in {len(codes)} rows: too many to be classes"
         )
     return classes, codes
 
 
 def find_classes(y: Any, threads: int) -> Encoded:
     """The distinct labels, in order, and the index of each row's."""
+    if hasattr(y, "iloc") and y.shape[1:] == (1,):
+        y = y.iloc[:, 0]
     labels = one_column(as_array(y, "y"), "y")
     kind = labels.dtype.kind
     categories = None if labels is y else getattr(getattr(y, "dtype", None), "categories", None)

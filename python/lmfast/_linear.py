@@ -38,7 +38,11 @@ class LinearFit(RegressionFit):
         fitted, observed = self.predict(X), as_matrix(y, "y")
         if observed.shape != fitted.shape:
             raise ValueError(f"y has shape {observed.shape}, but X predicts {fitted.shape}")
-        return np.subtract(observed, fitted, out=fitted)
+        if not (finite := np.isfinite(observed)).all():
+            row = np.argwhere(~finite)[0, 0]
+            raise ValueError(f"y has {observed[row]} at row {row}; every value must be finite")
+        np.subtract(observed, fitted, out=fitted)
+        return fitted
 
 
 def ols(

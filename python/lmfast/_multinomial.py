@@ -24,7 +24,8 @@ class MultinomialFit(LikelihoodFit, Classifier):
     @property
     def _by_score(self) -> Floats:
         with_first = np.vstack([np.zeros(self.params.shape[1]), self.params])
-        return np.subtract(with_first, with_first.mean(axis=0), out=with_first)
+        with_first -= with_first.mean(axis=0)
+        return with_first
 
     def decision_function(self, X: ArrayLike) -> Floats:
         """The score of each class, X·coefᵀ + intercept: (n, classes)."""

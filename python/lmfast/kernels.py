@@ -16,13 +16,13 @@ from lmfast._runtime import native, threads
 __all__ = [
     "gram",
     "log1pexp",
+    "log_softmax",
     "logistic_loss_grad",
     "newton_step",
     "sigmoid",
-    "solve_normal",
     "softmax",
-    "log_softmax",
     "softmax_loss_grad",
+    "solve_normal",
 ]
 
 

@@ -12,6 +12,11 @@
 
 namespace lmfast {
 
+// Of allocating and merging a summary, in multiply-adds. A large one also faults in fresh pages.
+inline double merge_cost(Index values) {
+  return static_cast<double>(values * (values < 16384 ? 8 : 48));
+}
+
 // Tasks of whole blocks.
 class Partition {
  public:

@@ -67,7 +67,7 @@ class Pool {
     const std::scoped_lock lock(mutex_);
     try {
       for (; threads_ < seats; ++threads_) std::thread([this] { serve(); }).detach();
-    } catch (const std::system_error&) {
+    } catch (const std::exception&) {
       seats = threads_;  // The system allows no more threads; results do not depend on them.
     }
     job_ = job;

@@ -53,7 +53,11 @@ Index pack_rows(ArrayView x, Row row, Index count, PackTarget to) {
   const Index rows = count / kStrip * kStrip;
   for (Index strip = 0; strip < rows; strip += kStrip) {
     std::array<const std::byte*, kStrip> sources{};
-    simd::unroll<kStrip>([&](int k) { sources[k] = x.address(row(strip + k), 0); });
+    std::array<const std::byte*, kStrip> later{};
+    simd::unroll<kStrip>([&](int k) {
+      sources[k] = x.address(row(strip + k), 0);
+      later[k] = x.address(row(std::min(strip + kStrip + k, count - 1)), 0);
+    });
     for (Index next = 0; next < x.cols; next += kLanes) {
       const Index j = std::min(next, x.cols - kLanes);  // the last square overlaps its neighbour
       const simd::Packet shift = simd::load(to.shift + j);
@@ -63,6 +67,7 @@ Index pack_rows(ArrayView x, Row row, Index count, PackTarget to) {
         simd::Square square;
         simd::unroll<kLanes>([&](int k) {
           const std::byte* source = sources[(part * kLanes) + k] + (j * sizeof(T));
+          __builtin_prefetch(later[(part * kLanes) + k] + (j * sizeof(T)));
           square.packet[k] = (simd::load_as_double<T>(source) - shift) * scale;
         });
         simd::transpose(square);

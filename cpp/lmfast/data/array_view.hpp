@@ -20,7 +20,8 @@ struct ArrayView {
   Index cols = 0;
   Index row_stride = 0;  // in bytes
   Index col_stride = 0;
-  double epsilon = kEpsilon;  // the precision that the values were stored with
+  // For a table whose columns had different types, the precision that each was stored with.
+  const double* column_epsilons = nullptr;
 
   // Views an Eigen matrix or vector of doubles, which must outlive the view.
   template <class Dense>
@@ -65,8 +66,14 @@ struct ArrayView {
     return with_type([]<class T>(T) { return Index{sizeof(T)}; });
   }
 
+  [[nodiscard]] Vector epsilons() const {
+    if (column_epsilons != nullptr) return Eigen::Map<const Vector>(column_epsilons, cols);
+    return Vector::Constant(
+        cols, scalar == Scalar::float32 ? std::numeric_limits<float>::epsilon() : kEpsilon);
+  }
+
   [[nodiscard]] ArrayView transposed() const {
-    return {data, scalar, cols, rows, col_stride, row_stride, epsilon};
+    return {data, scalar, cols, rows, col_stride, row_stride};
   }
 
   // Writes (x − shiftⱼ)·scaleⱼ for the given rows into the top of `out`.

@@ -36,13 +36,12 @@ BlockPlan::BlockPlan(const Design& design, const Workload& workload)
                                  (workload.grams * (design.cols() + 3) / 2))),
       block_rows_(choose_block_rows(design, workload)) {}
 
-// In multiply-adds, reading a value costs about 4, a row's own arithmetic 30, and allocating and
-// merging one value of a summary 48.
+// In multiply-adds, reading a value costs about 4, and a row's own arithmetic 30.
 Partition BlockPlan::partition() const {
   const Index cols = design_.cols();
   const Index summary = cols * (workload_.width + (workload_.grams * cols));
   return {design_.rows(), block_rows_, static_cast<double>(row_work_ + (4 * cols) + 30),
-          48 * static_cast<double>(summary)};
+          merge_cost(summary)};
 }
 
 Block::Block(const BlockPlan& plan)

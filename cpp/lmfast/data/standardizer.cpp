@@ -26,7 +26,26 @@ double median(double a, double b, double c) {
   return std::max(std::min(a, b), std::min(std::max(a, b), c));
 }
 
-// Calls visit(weight, row) for each row of positive weight, with the row in `coordinates`.
+// What nine rows show of a column: its middle, and the median and largest distances from that.
+struct Glimpse {
+  double shift;
+  double typical;
+  double largest;
+};
+
+Glimpse glimpse(const ArrayView& x, Index j, const std::array<Index, kGuessRows>& rows,
+                bool center) {
+  std::array<double, kGuessRows> v{};
+  const auto middle = [&] {
+    return median(median(v[0], v[3], v[6]), median(v[1], v[4], v[7]), median(v[2], v[5], v[8]));
+  };
+  for (int k = 0; k < kGuessRows; ++k) v[k] = x(rows[k], j);
+  const double shift = center ? middle() : 0;
+  for (double& value : v) value = std::abs(value - shift);
+  return {shift, middle(), std::ranges::max(v)};
+}
+
+// Calls visit(index, row) for each row of positive weight, with the row in `coordinates`.
 template <class Visit>
 void for_each_weighted_row(const ArrayView& x, const Weights& weights,
                            const Standardizer& coordinates, const Visit& visit) {
@@ -34,7 +53,7 @@ void for_each_weighted_row(const ArrayView& x, const Weights& weights,
   for (Index i = 0; i < x.rows; ++i) {
     if (weights[i] == 0) continue;
     x.pack({i, 1}, coordinates.shift.data(), coordinates.scale.data(), row.data(), 1);
-    visit(weights[i], row);
+    visit(i, row);
     if (i % 1024 == 0) poll_for_cancellation();
   }
 }
@@ -45,39 +64,61 @@ Standardizer Standardizer::guess(const ArrayView& x, const Weights& weights, boo
   const auto rows = rows_to_guess_from(weights);
   Standardizer result{Vector(x.cols), Vector(x.cols)};
   for (Index j = 0; j < x.cols; ++j) {
-    std::array<double, kGuessRows> v{};
-    for (int k = 0; k < kGuessRows; ++k) v[k] = x(rows[k], j);
-    const double shift = center ? median(median(v[0], v[3], v[6]), median(v[1], v[4], v[7]),
-                                         median(v[2], v[5], v[8]))
-                                : 0;
-    double spread = 0;
-    for (const double value : v) spread = std::max(spread, std::abs(value - shift));
-    result.shift[j] = shift;
-    result.scale[j] = unit_scale(spread > 0 ? spread : std::abs(shift));
+    const Glimpse column = glimpse(x, j, rows, center);
+    const double spread =
+        column.typical > 0 ? std::min(column.largest, 16 * column.typical) : column.largest;
+    result.shift[j] = column.shift;
+    result.scale[j] = unit_scale(spread > 0 ? spread : std::abs(column.shift));
   }
   return result;
 }
 
 Standardizer Standardizer::measure(const ArrayView& x, const Weights& weights, bool center) {
-  Standardizer result = identity(x.cols);
+  Standardizer result{guess(x, weights, center).shift, Vector::Ones(x.cols)};
+  const auto spread_about = [&](const Vector& shift) {
+    Vector spread = Vector::Zero(x.cols);
+    for_each_weighted_row(x, weights, {shift, result.scale}, [&](Index i, const Vector& row) {
+      spread = spread.cwiseMax(std::sqrt(weights[i]) * row.cwiseAbs());
+    });
+    return spread;
+  };
   if (center) {
-    // The mean, taken about the heaviest row so that it is exact for a constant column.
+    // Taken about the heaviest row, the mean is exact for a constant column.
     Index heaviest = 0;
     for (Index i = 0; i < x.rows; ++i) heaviest = weights[i] > weights[heaviest] ? i : heaviest;
-    result.shift = x.gather({heaviest}).transpose();
+    const Vector origin = x.gather({heaviest}).transpose();
     Vector mean = Vector::Zero(x.cols);
-    for_each_weighted_row(x, weights, result, [&](double weight, const Vector& row) {
-      mean += (weight / weights.total()) * row;
+    for_each_weighted_row(x, weights, {origin, result.scale}, [&](Index i, const Vector& row) {
+      mean += (weights[i] / weights.total()) * row;
     });
-    result.shift += mean;
+    mean += origin;
+    const auto far = (mean - result.shift).array().abs() > 2 * spread_about(mean).array();
+    result.shift = far.select(mean, result.shift).eval();
   }
-  Vector spread = Vector::Zero(x.cols);
-  for_each_weighted_row(x, weights, result, [&](double weight, const Vector& row) {
-    spread = spread.cwiseMax(std::sqrt(weight) * row.cwiseAbs());
-  });
-  spread = (spread.array() > 0).select(spread, result.shift.cwiseAbs());
-  result.scale = spread.unaryExpr(&unit_scale);
+  const Vector spread = spread_about(result.shift);
+  result.scale =
+      (spread.array() > 0).select(spread, result.shift.cwiseAbs()).unaryExpr(&unit_scale);
   return result;
+}
+
+Vector discount_far_rows(const ArrayView& x, const Weights& weights, bool center) {
+  const auto rows = rows_to_guess_from(weights);
+  Standardizer typical = Standardizer::identity(x.cols);
+  for (Index j = 0; j < x.cols; ++j) {
+    const Glimpse column = glimpse(x, j, rows, center);
+    typical.shift[j] = column.shift;
+    typical.scale[j] = column.typical > 0 ? unit_scale(column.typical) : 0;
+  }
+  Vector discounted = Vector::Zero(x.rows);
+  Index far_rows = 0;
+  for_each_weighted_row(x, weights, typical, [&](Index i, const Vector& row) {
+    const double excess = std::max(1.0, row.lpNorm<Eigen::Infinity>() / kFarOut);
+    discounted[i] = weights[i] / weights.scale() / square(std::min(excess, 1e150));
+    far_rows += Index{excess > 1};
+  });
+  const bool exceptions =
+      far_rows > 0 && weights.positive_rows() - far_rows >= std::max(far_rows, 2 * x.cols);
+  return exceptions ? discounted : Vector();
 }
 
 }  // namespace lmfast

@@ -7,6 +7,9 @@
 
 namespace lmfast {
 
+// A value this many typical deviations from the middle of its column makes its row far-out.
+inline constexpr double kFarOut = 100;
+
 struct Standardizer {
   Vector shift;
   Vector scale;
@@ -17,10 +20,16 @@ struct Standardizer {
   // column exactly zero. Without `center` it is 0.
   static Standardizer guess(const ArrayView& x, const Weights& weights, bool center);
 
-  // From every row, for the rare data that defeats the guess.
+  // From every row, for the rare data that defeats the guess. The shift moves to the mean only if
+  // the median is far from it: one huge value would drag the mean past all the others.
   static Standardizer measure(const ArrayView& x, const Weights& weights, bool center);
 
   [[nodiscard]] Standardizer unshifted() const { return {Vector::Zero(shift.size()), scale}; }
 };
+
+// Weights that shrink each far-out row (a sentinel value, say) to a size at which it cannot hide
+// the others. Rescaling rows changes no rank. Empty if there is no such row, or too few of the
+// others.
+Vector discount_far_rows(const ArrayView& x, const Weights& weights, bool center);
 
 }  // namespace lmfast

@@ -97,7 +97,7 @@ void product_tile(Columns<const double> a, Columns<const double> b, Index depth,
   constexpr int kPackets = kRowUnit / simd::kLanes;
   simd::Packet sums[Wide][kPackets] = {};
   for (Index k = 0; k < depth; ++k) {
-    ahead.next();
+    unroll<2>([&](int) { ahead.next(); });
     simd::Packet right[Wide];
     unroll<Wide>([&](int j) { right[j] = simd::broadcast(b[j][k]); });
     unroll<kPackets>([&](int i) {
@@ -116,9 +116,10 @@ void multiply(const ConstMatrixRef& a, const ConstMatrixRef& b, MatrixRef out, L
   for (Index row = 0; row < a.rows(); row += kRowUnit) {
     for (Index j = 0; j < b.cols(); j += kWide) {
       with_size<kWide>(b.cols() - j, [&]<int Wide>() {
-        product_tile<Wide>(columns_of(a).from(row, 0), columns_of(b).from(0, j), a.cols(),
-                           columns_of(out).from(row, j),
-                           ahead.share(kRowUnit * a.cols() * Wide, std::max<Index>(a.cols(), 1)));
+        product_tile<Wide>(
+            columns_of(a).from(row, 0), columns_of(b).from(0, j), a.cols(),
+            columns_of(out).from(row, j),
+            ahead.share(kRowUnit * a.cols() * Wide, std::max<Index>(2 * a.cols(), 1)));
       });
     }
   }

@@ -22,6 +22,11 @@ void NullSpace::shorten(Matrix& solutions, Index fixed) const {
   // entry of each makes them a well-conditioned basis, and takes the solutions along.
   Matrix basis = vectors;
   Matrix noise = errors;
+  // Error bounds swell over many eliminations, so no entry is zeroed that is not tiny in itself.
+  const auto relative = (errors.array() > 0 && vectors.array() != 0)
+                            .select(errors.array() / vectors.array().abs(), 1);
+  const Eigen::ArrayXd best = relative.colwise().minCoeff();
+  const double tiny = std::clamp(100 * (best < 1).select(best, 0).maxCoeff(), 1e-13, 1e-4);
   for (Index k = 0; k < count; ++k) {
     Index pivot = 0;
     if (basis.col(k).tail(free).cwiseAbs().maxCoeff(&pivot) == 0) continue;
@@ -36,7 +41,7 @@ void NullSpace::shorten(Matrix& solutions, Index fixed) const {
       const Eigen::ArrayXd step = multiple * basis.col(k);
       bound += std::abs(multiple) * noise.col(k).array();
       // An entry that cancels to within its error is a zero.
-      column = ((column - step).abs() <= bound.min(1e-4 * step.abs())).select(0.0, column - step);
+      column = ((column - step).abs() <= bound.min(tiny * step.abs())).select(0.0, column - step);
     }
     solutions -= basis.col(k) * solutions.row(pivot).eval();
     poll_for_cancellation();

@@ -58,17 +58,23 @@ Dependence reveal_rank(const Matrix& triangle, const Vector& budgets, Index fixe
   if (combinations.size() > 0)
     dependence.factor.r.triangularView<Eigen::Upper>().solveInPlace(combinations);
   set_null_vectors(dependence, size, combinations);
+  dependence.residuals = r.bottomRightCorner(size - rank, size - rank).colwise().norm();
   return dependence;
 }
 
-Matrix clean_null_vectors(Dependence& dependence, const Vector& budgets) {
+Matrix clean_null_vectors(Dependence& dependence, const Vector& norms, const Vector& budgets) {
   Matrix errors = Matrix::Zero(dependence.null.rows(), dependence.null.cols());
   if (errors.size() == 0) return errors;
   const Factor& factor = dependence.factor;
   const Vector sensitivity = factor.inverse().rowwise().norm();
   for (Index k = 0; k < errors.cols(); ++k) {
     auto null = dependence.null.col(k);
-    const double noise = budgets.cwiseProduct(null).norm();
+    // The budget is the most that rounding can leave. An exact dependency leaves far less.
+    double noise = budgets.cwiseProduct(null).norm();
+    if (dependence.residuals.size() > 0) {
+      noise = std::min(
+          noise, (8 * dependence.residuals[k]) + (30 * kEpsilon * norms.cwiseProduct(null).norm()));
+    }
     const Vector entries = null(at(factor.kept));
     Indices support;
     for (Index i = 0; i < entries.size(); ++i) {

@@ -8,16 +8,17 @@
 namespace lmfast {
 
 // The budget of a column, from its norm as stored and its norm after centring.
-template <class T>
-T rounding_budget(double stored_epsilon, const T& stored_norm, const T& centred_norm) {
-  return (4 * stored_epsilon * stored_norm) + (1000 * kEpsilon * centred_norm);
+inline Vector rounding_budget(const Vector& epsilons, const Vector& stored_norms,
+                              const Vector& centred_norms) {
+  return (4 * epsilons.cwiseProduct(stored_norms)) + (1000 * kEpsilon * centred_norms);
 }
 
 // Independent columns, and how the others depend on them.
 struct Dependence {
   Factor factor;
   Indices dropped;
-  Matrix null;  // one column for each dropped column: 1 there, and 0 at the other dropped ones
+  Matrix null;       // one column for each dropped column: 1 there, and 0 at the other dropped ones
+  Vector residuals;  // ‖Z·v‖ of each, where it was measured on the data
 };
 
 // The null vectors that the Gram matrix suggests for the columns that `factor` skipped.
@@ -29,6 +30,6 @@ Dependence reveal_rank(const Matrix& triangle, const Vector& budgets, Index fixe
 
 // Zeros the entries of the null vectors that are below their own rounding error, and returns the
 // errors of those that remain. A stray 1e-16 would outweigh real entries in other units.
-Matrix clean_null_vectors(Dependence& dependence, const Vector& budgets);
+Matrix clean_null_vectors(Dependence& dependence, const Vector& norms, const Vector& budgets);
 
 }  // namespace lmfast

@@ -42,8 +42,9 @@ Semidefinite::Semidefinite(const Matrix& scaled, Vector scales, double noise, co
                                   : reveal_rank(pivoted_root(scaled, noise), resolution, 0);
   // Entries of a null vector of A itself are good to the noise, not just to its square root.
   const double condition = dependence.factor.inverse_norm(resolution);
+  dependence.residuals.resize(0);
   const Matrix errors = clean_null_vectors(
-      dependence, (std::min(1.0, std::sqrt(condition)) * resolution).cwiseMax(budgets));
+      dependence, {}, (std::min(1.0, std::sqrt(condition)) * resolution).cwiseMax(budgets));
   null_ = {scales_.asDiagonal() * dependence.null, scales_.asDiagonal() * errors};
   factor_ = std::move(dependence.factor);
 }

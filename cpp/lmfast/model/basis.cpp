@@ -1,5 +1,6 @@
 #include "lmfast/model/basis.hpp"
 
+#include "lmfast/linalg/qr.hpp"
 #include "lmfast/pass/gram.hpp"
 
 namespace lmfast {
@@ -20,10 +21,9 @@ Basis::Basis(Regressors& x, bool thorough)
   if (!sampled_) analyze_all(x);
 }
 
-void Basis::adopt_scales(Regressors& x, Matrix& gram, double total_weight) {
-  x.rescale_by(gram, total_weight);
-  masked_ = x.columns();
-  ridge_.diagonal = x.ridge();
+void Basis::adopt_coordinates() {
+  masked_ = x_.columns();
+  ridge_.diagonal = x_.ridge();
 }
 
 bool Basis::accept_sample(Regressors& x) {
@@ -35,11 +35,13 @@ bool Basis::accept_sample(Regressors& x) {
   const bool narrow = x_.size() > 256;
   Matrix moments = gram(sample, weights, narrow ? Precision::float32 : Precision::float64);
   moments.diagonal() += x_.ridge() * (weights.total() / x_.weights().total());
-  if (!well_standardized(moments, x_.intercept())) return false;
+  const bool far_out = moments.diagonal().maxCoeff() > square(kFarOut) * weights.total();
+  if (far_out || !well_standardized(moments, x_.intercept())) return false;
   const std::optional<ColumnSpace> space = factor_gram(moments, x_.rounding(), weights.total());
   if (!space || !space->full_rank() || space->condition > (narrow ? 1e4 : kWhitenBeyond))
     return false;
-  adopt_scales(x, moments, weights.total());
+  x.rescale_by(moments, weights.total());
+  adopt_coordinates();
   note_conditioning(moments, space->condition, sample.rows());
   squares_ *= x_.weights().total() / weights.total();
   return true;
@@ -47,18 +49,51 @@ bool Basis::accept_sample(Regressors& x) {
 
 void Basis::analyze_all(Regressors& x) {
   Matrix moments = x.settle_gram();
-  adopt_scales(x, moments, x.weights().total());
-  ColumnSpace space = analyze_columns(standardized_, x.weights(), moments, x.ridge(), x.rounding());
+  Regressors tamed = x;
+  const bool far_rows = tamed.discount_far_rows(moments);
+  x.rescale_by(moments, x.weights().total());
+  ColumnSpace space = analyze_columns(x, moments, x.rounding());
+  if (far_rows) {  // They soon lose their curvature, so they must not shape the coordinates.
+    Matrix tamed_moments = tamed.settle_gram();
+    tamed.rescale_by(tamed_moments, tamed.weights().total());
+    ColumnSpace tamed_space = analyze_columns(tamed, tamed_moments, tamed.rounding());
+    if (tamed_space.factor.rank() >= space.factor.rank()) {
+      x = std::move(tamed);
+      moments = std::move(tamed_moments);
+      space = std::move(tamed_space);
+    }
+  }
+  adopt_coordinates();
   note_conditioning(moments, space.condition, 0);
   rank_ = space.factor.rank();
-  null_ = null_space_as_given(space, x);
+  if (x.penalized() && space.condition > kWhitenBeyond) {
+    // Where only the ridge would hold a direction, rounding would move it. Penalised coefficients
+    // have the least norm for their scores anyway, so solve the dependencies as without a ridge.
+    space = analyze_columns(standardized_, x.weights(), gram(standardized_, x.weights()),
+                            Vector::Zero(x.size()), x.rounding());
+    null_ = null_space_as_given(space, x);
+    const Matrix root = penalty_root();
+    absorb_rows(space.factor.r, root(kAll, at(space.factor.kept)));
+    whiten(space.factor);
+    const Matrix whitened_root = root * whitening_;
+    ridge_.dense = whitened_root.transpose() * whitened_root;
+  } else {
+    null_ = null_space_as_given(space, x);
+    if (space.condition > kWhitenBeyond) whiten(space.factor);
+  }
   for (const Index j : space.dropped) {
     masked_.coordinates.scale[j - x.first_slope()] = 0;
     pins_[j] = 1;
-    ridge_.diagonal[j] = 1;
+    if (!whitened_) ridge_.diagonal[j] = 1;
   }
-  if (space.condition > kWhitenBeyond) whiten(space.factor);
   dependence_ = std::move(space);
+}
+
+// S such that ‖S·θ‖² is l2 times the least ‖coef‖² with the scores of standardised parameters θ.
+Matrix Basis::penalty_root() const {
+  Matrix shortest = x_.to_given(Matrix::Identity(x_.size(), x_.size()));
+  null_.shorten(shortest, x_.first_slope());
+  return x_.root_l2() * shortest.bottomRows(x_.size() - x_.first_slope());
 }
 
 // Sampling m rows of p columns alone shrinks the least eigenvalue by (1 − √(p/m))².
@@ -72,15 +107,13 @@ void Basis::note_conditioning(const Matrix& gram, double condition, Index sample
 // Z·R⁻¹ has orthogonal columns, and the first is still the ones.
 void Basis::whiten(const Factor& factor) {
   const double norm = std::sqrt(x_.weights().total());
-  whitening_ = Matrix::Zero(x_.size(), rank_);
+  whitening_ = Matrix::Zero(x_.size(), factor.rank());
   whitening_(at(factor.kept), kAll) = Matrix(factor.inverse() * norm);
-  unwhitening_ = Matrix::Zero(rank_, x_.size());
+  unwhitening_ = Matrix::Zero(factor.rank(), x_.size());
   unwhitening_(kAll, at(factor.kept)) = factor.r / norm;
   whitened_.emplace(standardized_, whitening_);
-  ridge_ = {Vector::Zero(rank_), {}};
-  if (x_.penalized())
-    ridge_.dense = whitening_.transpose() * Matrix(x_.ridge().asDiagonal() * whitening_);
-  squares_ = Vector::Constant(rank_, x_.weights().total());
+  ridge_ = {Vector::Zero(factor.rank()), {}};
+  squares_ = Vector::Constant(factor.rank(), x_.weights().total());
 }
 
 Matrix Basis::to_standardized(const Matrix& params) const {

@@ -18,7 +18,9 @@ class Basis {
   }
   [[nodiscard]] const Ridge& ridge() const { return ridge_; }
   [[nodiscard]] Index rank() const { return rank_; }
-  [[nodiscard]] Indices aliased() const { return null_.involved(x_.first_slope()); }
+  [[nodiscard]] Indices aliased() const {
+    return rank_ < x_.size() ? null_.involved(x_.first_slope()) : Indices{};
+  }
 
   // Whether the columns' variances alone make a good preconditioner.
   [[nodiscard]] bool nearly_uncorrelated() const { return nearly_uncorrelated_; }
@@ -40,9 +42,10 @@ class Basis {
 
  private:
   bool accept_sample(Regressors& x);
-  void adopt_scales(Regressors& x, Matrix& gram, double total_weight);
+  void adopt_coordinates();
   void analyze_all(Regressors& x);
   void note_conditioning(const Matrix& gram, double condition, Index sampled_rows);
+  [[nodiscard]] Matrix penalty_root() const;
   void whiten(const Factor& factor);
 
   const Regressors& x_;

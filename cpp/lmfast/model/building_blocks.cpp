@@ -11,7 +11,7 @@ namespace {
 void require_in_range(const Matrix& result, const ArrayView& z) {
   if (result.allFinite()) return;
   require_finite(z, "Z");
-  throw InvalidInput("Z is so large that the result overflows float64");
+  throw InvalidInput("the result overflows float64");
 }
 
 }  // namespace

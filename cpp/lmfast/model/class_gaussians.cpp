@@ -59,7 +59,8 @@ ClassGaussians::ClassGaussians(const LabelledData& data, Scatter scatter)
   means = shifts + (scale.cwiseInverse().asDiagonal() * offset);
   differences = (scale.asDiagonal() * (shifts.colwise() - shifts.col(0))) +
                 (offset.colwise() - offset.col(0));
-  const Eigen::ArrayXXd noise = data.x.epsilon * (scale.asDiagonal() * means).array().abs();
+  const Eigen::ArrayXXd noise =
+      (data.x.epsilons().cwiseProduct(scale).asDiagonal() * means).array().abs();
   rounding = noise.rowwise().maxCoeff();
   variances = (sums.squares * totals.cwiseInverse().asDiagonal()) - offset.cwiseAbs2();
   variances = (variances.array() > noise.square()).select(variances, 0);

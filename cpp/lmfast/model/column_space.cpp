@@ -18,7 +18,7 @@ Vector column_norms(const Matrix& gram, const Rounding& rounding) {
 
 Vector budgets_of(const Vector& norms, const Rounding& rounding, double total_weight) {
   const Vector stored_norms = norms + (std::sqrt(total_weight) * rounding.origin.cwiseAbs());
-  return rounding_budget(rounding.epsilon, stored_norms, norms);
+  return rounding_budget(rounding.epsilons, stored_norms, norms);
 }
 
 // Measures the suspected null vectors on the data, and corrects them by one step of refinement.
@@ -30,8 +30,10 @@ bool confirm_null_vectors(Dependence& suspected, const Design& design, const Wei
   image.squares += null.cwiseAbs2().transpose() * ridge;
   const Matrix correction = suspected.factor.solve_many(image.cross);
   null -= correction;
+  suspected.residuals.resize(null.cols());
   for (Index k = 0; k < null.cols(); ++k) {
     const double unexplained = image.squares[k] - image.cross.col(k).dot(correction.col(k));
+    suspected.residuals[k] = std::sqrt(std::max(unexplained, 0.0));
     if (!(unexplained <= budgets.cwiseProduct(null.col(k)).squaredNorm())) return false;
   }
   return true;
@@ -70,7 +72,7 @@ ColumnSpace analyze_columns(const Design& design, const Weights& weights, const 
     space = ColumnSpace{reveal_rank(triangle, budgets, rounding.exact_columns), {}, 1, true};
     space->condition = std::max(1.0, space->factor.inverse_norm(norms));
   }
-  space->null_errors = clean_null_vectors(*space, budgets);
+  space->null_errors = clean_null_vectors(*space, gram.diagonal().cwiseSqrt(), budgets);
   return std::move(*space);
 }
 

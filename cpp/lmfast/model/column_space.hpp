@@ -25,6 +25,12 @@ std::optional<ColumnSpace> factor_gram(const Matrix& gram, const Rounding& round
 ColumnSpace analyze_columns(const Design& design, const Weights& weights, const Matrix& gram,
                             const Vector& ridge, const Rounding& rounding);
 
+inline ColumnSpace analyze_columns(const Regressors& x, const Matrix& gram,
+                                   const Rounding& rounding) {
+  return analyze_columns(DenseDesign(x.intercept(), x.columns()), x.weights(), gram, x.ridge(),
+                         rounding);
+}
+
 // The null vectors as changes to the intercept and the coefficients in the given units.
 NullSpace null_space_as_given(const ColumnSpace& space, const Regressors& x);
 

@@ -12,6 +12,25 @@ constexpr double kGramError = 8 * kEpsilon;  // relative error of an entry, with
 constexpr Index kAlwaysRefine = 16384;       // up to this many values, refinement is nearly free
 constexpr int kMostRefinements = 30;
 
+// The rounding of one far-out row can exceed all the variation in the others without explaining it.
+// If the rank is higher with such rows discounted, only the rounding of float64 may drop columns.
+ColumnSpace analyze(const Regressors& x, const Matrix& gram) {
+  ColumnSpace space = analyze_columns(x, gram, x.rounding());
+  if (space.full_rank()) return space;
+  Regressors tamed = x;
+  if (!tamed.discount_far_rows(gram)) return space;
+  const Matrix tamed_gram = tamed.settle_gram();
+  const Index rank = analyze_columns(tamed, tamed_gram, tamed.rounding()).factor.rank();
+  if (rank <= space.factor.rank()) return space;
+  Rounding exact = x.rounding();
+  exact.epsilons.setConstant(kEpsilon);
+  space = analyze_columns(x, gram, exact);
+  if (space.factor.rank() >= rank) return space;
+  throw InvalidInput(
+      "X has a row so far from the others that they are lost in its rounding; is it a code for "
+      "missing values?");
+}
+
 // The solution for the kept columns. Slopes are in working coordinates, but the intercept is that
 // of the unshifted data: refinement has to act on the number that is reported.
 class NormalEquations {
@@ -21,9 +40,7 @@ class NormalEquations {
         y_(y),
         moments_(x.settle_gram(&y)),
         norms_(moments_.diagonal().head(x.size()).cwiseSqrt()),
-        space_(analyze_columns(DenseDesign(x.intercept(), x.columns()), x.weights(),
-                               moments_.topLeftCorner(x.size(), x.size()), x.ridge(),
-                               x.rounding())),
+        space_(analyze(x, moments_.topLeftCorner(x.size(), x.size()))),
         coef_(space_.factor.solve_many(moments_.topRightCorner(x.size(), targets()))),
         sse_(targets()) {
     needs_refinement_ = x.weights().rows() * x.size() <= kAlwaysRefine || space_.from_qr;

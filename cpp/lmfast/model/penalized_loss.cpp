@@ -30,8 +30,9 @@ Evaluation PenalizedLoss::evaluate(const Vector& point, bool with_hessian) {
   Derivatives at = derivatives(design_, loss_, shaped(point),
                                with_hessian ? curvature_ : Curvature::none, precision_);
   const Matrix pull = penalty_gradient(point);
-  // A ridge guarantees a minimiser, but a far-out row can still make the value look flat too soon.
-  const bool trusted = bounded_ && (at.totals.least_miss > 1e-16 || hessian_is_rough());
+  // A ridge guarantees a minimiser, but a far-out row can still make the value look flat too soon,
+  // which the same bound reveals. Only a full Hessian could then do better.
+  const bool trusted = bounded_ && hessian_is_rough();
   Evaluation result{
       .value = at.totals.loss + (point.dot(pull.reshaped()) / 2),
       .gradient = (at.gradient + pull).reshaped(),

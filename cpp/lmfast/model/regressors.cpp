@@ -14,11 +14,11 @@ void Regressors::adopt(Standardizer coordinates) {
   ridge_ = Vector::Zero(size());
   if (penalized()) {
     // A tiny column is scaled up only so far that its penalty stays in range.
-    const double root_l2 = std::sqrt(options_.l2) * std::sqrt(weights_.scale());
-    coordinates.scale = coordinates.scale.cwiseMin(0x1p40 * unit_scale(root_l2));
-    ridge_.tail(cols) = (root_l2 * coordinates.scale).cwiseAbs2();
+    coordinates.scale = coordinates.scale.cwiseMin(0x1p40 * unit_scale(root_l2()));
+    ridge_.tail(cols) = (root_l2() * coordinates.scale).cwiseAbs2();
   }
-  rounding_ = {x_.values.epsilon, Vector::Zero(size()), first_slope()};
+  rounding_ = {Vector::Zero(size()), Vector::Zero(size()), first_slope()};
+  rounding_.epsilons.tail(cols) = x_.values.epsilons();
   rounding_.origin.tail(cols) = coordinates.shift.cwiseProduct(coordinates.scale);
   x_.coordinates = std::move(coordinates);
 }
@@ -62,6 +62,7 @@ Matrix Regressors::settle_gram(Standardized* targets) {
     require_finite(x_.values, "X");
     if (targets != nullptr) require_finite(targets->values, "y");
   }
+  measured_ = true;
   adopt(Standardizer::measure(x_.values, weights_, intercept()));
   if (targets != nullptr)
     targets->coordinates = Standardizer::measure(targets->values, weights_, intercept());
@@ -69,6 +70,17 @@ Matrix Regressors::settle_gram(Standardized* targets) {
   if (!moments.allFinite())
     throw InvalidInput("the values in a column of X or y span more than float64 can hold");
   return moments;
+}
+
+bool Regressors::discount_far_rows(const Matrix& gram) {
+  const double largest = (gram.diagonal().head(size()) - ridge_).lpNorm<Eigen::Infinity>();
+  if (discounted_ || (!measured_ && largest < square(kFarOut) * weights_.total())) return false;
+  Vector discounted = lmfast::discount_far_rows(x_.values, weights_, intercept());
+  if (discounted.size() == 0) return false;
+  discounted_ = std::make_shared<const Vector>(std::move(discounted));
+  weights_ = weights_.part(discounted_->size(), ArrayView::of(*discounted_));
+  adopt(Standardizer::guess(x_.values, weights_, intercept()));
+  return true;
 }
 
 void Regressors::rescale_by(Matrix& gram, double total_weight) {

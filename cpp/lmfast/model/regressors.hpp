@@ -2,6 +2,7 @@
 // with the working coordinates that a fit runs in. Parameters list the intercept first.
 #pragma once
 
+#include <memory>
 #include <optional>
 
 #include "lmfast/data/design.hpp"
@@ -20,7 +21,7 @@ inline void require_parameters(const ArrayView& x, const RegressionOptions& opti
 
 // What rounding the stored values of a design carry.
 struct Rounding {
-  double epsilon = kEpsilon;
+  Vector epsilons;
   Vector origin;            // working value + origin = stored value · scale
   Index exact_columns = 0;  // leading columns that carry none
 };
@@ -33,6 +34,9 @@ class Regressors {
   [[nodiscard]] const Weights& weights() const { return weights_; }
   [[nodiscard]] bool intercept() const { return options_.intercept; }
   [[nodiscard]] bool penalized() const { return options_.l2 > 0; }
+  [[nodiscard]] double root_l2() const {
+    return std::sqrt(options_.l2) * std::sqrt(weights_.scale());
+  }
   [[nodiscard]] Index first_slope() const { return Index{options_.intercept}; }
   [[nodiscard]] Index size() const { return first_slope() + x_.values.cols; }
 
@@ -55,11 +59,17 @@ class Regressors {
   // that is far from a size of 1 near it, in `gram` too, whose rows have this total weight.
   void rescale_by(Matrix& gram, double total_weight);
 
+  // If a Gram matrix from settle_gram() hints at far-out rows and there are some, this discounts
+  // them in weights() and returns true. The result serves for finding rank and coordinates.
+  bool discount_far_rows(const Matrix& gram);
+
  private:
   void adopt(Standardizer coordinates);
 
   Standardized x_;
-  const Weights& weights_;
+  std::shared_ptr<const Vector> discounted_;  // what weights_ views, after discount_far_rows()
+  Weights weights_;
+  bool measured_ = false;
   RegressionOptions options_;
   Vector ridge_;
   Rounding rounding_;

@@ -37,8 +37,8 @@ class RowSpace::Observations final : public Design {
       for (auto column : a.colwise()) column = (column - last) - origin;
     }
     if (unit_free_) {
-      const Vector budgets =
-          rounding_budget<Vector>(x.epsilon, stored_norms, a.rowwise().stableNorm());
+      const Vector budgets = rounding_budget(space_.epsilons_.segment(range.first, range.count),
+                                             stored_norms, a.rowwise().stableNorm());
       a.array().colwise() /= (budgets.array() > 0).select(budgets, 1.0).array().eval();
     }
   }
@@ -55,7 +55,9 @@ class RowSpace::Observations final : public Design {
 RowSpace::Observations RowSpace::observations(bool unit_free) const { return {*this, unit_free}; }
 
 RowSpace::RowSpace(const ArrayView& x, const Weights& weights, bool intercept)
-    : transposed_(Standardized::as_given(x.transposed())), intercept_(intercept) {
+    : transposed_(Standardized::as_given(x.transposed())),
+      epsilons_(x.epsilons()),
+      intercept_(intercept) {
   double largest = 0;
   for (Index i = 0; i < x.rows; ++i) {
     if (weights[i] > 0) live_.push_back(i);

@@ -34,6 +34,7 @@ class RowSpace {
   void factor_graded(const Dependence& dependence);
 
   Standardized transposed_;
+  Vector epsilons_;
   bool intercept_;
   Indices live_;  // rows of positive weight
   double scale_;  // keeps the squares of X in range

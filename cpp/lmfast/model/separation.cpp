@@ -110,7 +110,8 @@ Matrix free_rows(const Design& design, const Vector& settled, const Matrix& null
       const Matrix stored =
           (z.array() != 0)
               .select(z.cwiseAbs().rowwise() + rounding.origin.cwiseAbs().transpose(), 0);
-      const Matrix noise = Matrix((4 * rounding.epsilon * stored) + (1e-9 * z.cwiseAbs())) * sizes;
+      const Matrix noise =
+          Matrix((4 * stored * rounding.epsilons.asDiagonal()) + (1e-9 * z.cwiseAbs())) * sizes;
       for (Index i = 0; i < rows.count; ++i) {
         if (settled[rows.first + i] == 0) continue;
         const Vector image = (images.row(i).array().abs() > noise.row(i).array())
@@ -163,7 +164,8 @@ Matrix separating_direction(const Basis& basis, const Rounding& rounding, const 
 
   const Weights weights(design.rows(), ArrayView::of(doubtful));
   const Vector pins = basis.pins().replicate(width, 1);
-  const Rounding repeated{rounding.epsilon, rounding.origin.replicate(width, 1), 0};
+  const Rounding repeated{rounding.epsilons.replicate(width, 1),
+                          rounding.origin.replicate(width, 1), 0};
   Matrix moments = gram(design, weights);
   moments.diagonal() += pins;
   const ColumnSpace space = analyze_columns(design, weights, moments, pins, repeated);

@@ -95,7 +95,7 @@ ClassSums class_sums(const ArrayView& x, const ArrayView& y, const Weights& weig
   const Standardized given = Standardized::as_given(x);
   const DenseDesign design(false, given);
   const Partition partition(x.rows, chunk_rows, static_cast<double>(row_work + (8 * x.cols) + 30),
-                            48 * static_cast<double>(x.cols * (classes + (grams * x.cols))));
+                            merge_cost(x.cols * (classes + (grams * x.cols))));
   ClassSums total = reduce(partition, [&](RowRange task) {
     ClassAccumulator accumulator(x, weights, shifts, scale, scatter);
     std::vector<Indices> rows_of(classes);

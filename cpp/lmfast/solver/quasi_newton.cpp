@@ -14,8 +14,9 @@ class Progress {
   void observe(double decrement, double size, const Vector& step, const Metric& metric, int age,
                bool fresh) {
     const double ratio = decrement_ > 0 ? decrement / decrement_ : 0;
+    longest_ = step.lpNorm<Eigen::Infinity>();
     if (fresh) {
-      const double quadratic = std::max({3 * size, step.lpNorm<Eigen::Infinity>(), metric.error});
+      const double quadratic = std::max({3 * size, longest_, metric.error});
       expected_ = std::min(size, 0.2);
       cautious_ = was_fresh_ ? std::max(quadratic, square(ratio)) : quadratic;
     } else if (age == 0) {
@@ -38,7 +39,9 @@ class Progress {
   // Whether the proposed step will end within the tolerance, or rounding allows no more.
   [[nodiscard]] bool finishing(double tolerance) const {
     const double rate = std::min(cautious_, 0.97);
-    return size_ * rate / (1 - rate) <= tolerance || (size_ < 1e-9 && stagnant_ > 8) ||
+    // A coefficient with next to no curvature has a small size for any step, so steps count too.
+    const double length = std::max(size_, longest_ / 100);
+    return length * rate / (1 - rate) <= tolerance || (size_ < 1e-9 && stagnant_ > 8) ||
            (size_ < 1e-14 && rate < 0.1);
   }
 
@@ -59,6 +62,7 @@ class Progress {
   double decrement_ = 0;
   double least_decrement_ = kInfinity;
   double size_ = kInfinity;
+  double longest_ = 0;  // coordinate of the step
   double ratio_ = 0;
   double expected_ = 1;  // the error after the step over the error before it
   double cautious_ = 1;
@@ -103,9 +107,6 @@ class QuasiNewton {
                       metric_, age_, fresh_);
     // Along a separating direction the value goes flat while the steps never shrink.
     flat_steps_ = decrement_squared < 1e-14 * here().value ? flat_steps_ + 1 : 0;
-    if (static bool t = getenv("TRACE"); t)
-      fprintf(stderr, "f %.10g size %.3g fresh %d err %.2g cost %.2g\n", here().value,
-              progress_.size(), fresh_, metric_.error, objective_.hessian_cost());
     if (progress_.finishing(options_.tolerance) || flat_steps_ > options_.most_flat_steps) {
       summary_.point = summary_.evaluated_point + direction;
       summary_.history.push_back(here().value - (decrement_squared / 2));  // exact to rounding
