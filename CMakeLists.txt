@@ -33,8 +33,7 @@ foreach(isa IN LISTS LMFAST_ISAS)
   target_link_libraries(core_${isa} PUBLIC Eigen3::Eigen Threads::Threads)
   # Double-double arithmetic needs each operation rounded as written; kernels fuse explicitly.
   target_compile_options(core_${isa} PUBLIC ${${isa}_flags} -ffp-contract=off -fno-math-errno)
-  target_compile_options(core_${isa} PRIVATE -Wall -Wextra -Wno-ignored-attributes -Wno-missing-field-initializers
-    $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+  target_compile_options(core_${isa} PRIVATE -Wall -Wextra -Wno-ignored-attributes -Wno-missing-field-initializers)
   target_compile_definitions(core_${isa} PUBLIC EIGEN_FAST_MATH=0)
   set_target_properties(core_${isa} PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 

@@ -3,6 +3,7 @@ from functools import partial
 
 import lmfast
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -137,7 +138,7 @@ def test_weights_are_copies_at_any_thread_count(rng, model):
     X, y = clouds(rng, 30_000)
     w = rng.integers(0, 3, len(y)) * (y != 1)
     right = model(X.repeat(w, axis=0), y.repeat(w)).predict_proba(X)
-    spoiled = np.where(w[:, None] > 0, X, 1e100)
+    spoiled = np.where(w[:, None] > 0, X, 1e200)
     one, many = (model(spoiled, y, sample_weight=w, n_threads=n).predict_proba(X) for n in (1, 3))
     assert_allclose(one, right, atol=1e-12)
     assert_array_equal(one, many)
@@ -257,3 +258,56 @@ def test_hard_alpha_zero(hard):
     case = hard.bernoulli_alpha0()
     fit = lmfast.bernoulli_nb(case["X"], case["y"], alpha=0)
     assert_allclose(fit.predict_proba(case["query"])[:, 1], case["right"], rtol=1e-11)
+
+
+@pytest.mark.parametrize("model", [lmfast.lda, lmfast.qda])
+def test_wide_data_is_the_limit_of_shrinkage_in_any_column_order(rng, model):
+    y = np.arange(660) % 3
+    X = rng.standard_normal((660, 200)) + y[:, None] * (np.arange(200) < 20)
+    plain = model(X[:60], y[:60]).predict(X[60:])
+    assert_array_equal(model(X[:60, ::-1], y[:60]).predict(X[60:, ::-1]), plain)
+    assert np.mean(plain == y[60:]) > 0.8
+    if model is lmfast.lda:
+        assert_array_equal(model(X[:60], y[:60], shrinkage=1e-9).predict(X[60:]), plain)
+
+
+@pytest.mark.parametrize("model", [*GAUSSIAN, partial(lmfast.lda, shrinkage=1e-20)])
+@pytest.mark.parametrize("coded", [0, 2])
+def test_origin_of_a_deciding_column(rng, model, coded):
+    X, y = clouds(rng)
+    flagged = np.c_[X, y == coded]
+    moved = flagged + np.array([0, 0, 0, 0, 1.7e9])
+    assert_allclose(
+        model(moved, y).predict_proba(moved), model(flagged, y).predict_proba(flagged), atol=1e-9
+    )
+
+
+@pytest.mark.parametrize("model", GAUSSIAN)
+@pytest.mark.parametrize("coded", [0, 2])
+@pytest.mark.parametrize(("code", "dtype"), [(1e18, np.float64), (99_999_999, np.float32)])
+def test_class_with_a_far_out_code_spares_the_others(rng, model, coded, code, dtype):
+    X, y = clouds(rng)
+    near, far = (
+        np.c_[np.where(y == coded, value, X[:, 0]), X[:, 1:]].astype(dtype)
+        for value in (1000, code)
+    )
+    assert_allclose(model(far, y).predict_proba(far), model(near, y).predict_proba(near), atol=1e-9)
+
+
+@pytest.mark.parametrize("model", [lmfast.lda, lmfast.qda])
+def test_signal_in_the_gap_between_two_timestamps(rng, model):
+    y = np.arange(900) % 3
+    start, duration = 1.7e9 + rng.integers(0, 3e7, 900), np.round(rng.normal(60 + 6 * y, 3))
+    times, parts = np.c_[start, start + duration], np.c_[start, duration]
+    assert_allclose(
+        model(times, y).predict_proba(times), model(parts, y).predict_proba(parts), atol=1e-6
+    )
+
+
+def test_labelled_priors_are_matched_by_label(rng):
+    X, y = clouds(rng)
+    assert_allclose(
+        lmfast.lda(X, y, priors=pd.Series({2: 0.7, 0: 0.2, 1: 0.1})).priors, [0.2, 0.1, 0.7]
+    )
+    with pytest.raises(ValueError, match="priors must be labelled with the classes"):
+        lmfast.lda(X, y, priors={"a": 0.5, "b": 0.5})

@@ -158,6 +158,15 @@ def test_measurements_are_not_classes(rng):
         lmfast.multinomial(rng.random(500), rng.random(500))
 
 
+def margins_of(X, y):
+    hot = np.eye(y.max() + 1)
+    return [
+        np.kron(hot[label] - rival, z)
+        for z, label in zip(with_ones(X), y, strict=True)
+        for rival in hot
+    ]
+
+
 def separation(X, y, **options):
     with pytest.raises(lmfast.SeparationError) as caught:
         lmfast.multinomial(X, y, **options)
@@ -193,16 +202,10 @@ def test_verdict_agrees_with_a_linear_program(seed, rows, cols, classes, solver)
     X = rng.integers(-3, 4, (rows, cols))
     y = draw_classes(rng, X @ rng.normal(0, 1, (cols, classes)))
     y[:classes] = range(classes)
-    hot = np.eye(classes)
-    margins = [
-        np.kron(hot[label] - rival, z)
-        for z, label in zip(with_ones(X), y, strict=True)
-        for rival in hot
-    ]
     stored = (X + rng.integers(0, 1000, cols)) * 10 ** rng.uniform(-6, 6, cols)
     assert lmfast.multinomial(
         stored, y, solver=solver, on_separation="stop"
-    ).converged != separated(margins)
+    ).converged != separated(margins_of(X, y))
 
 
 def test_r_anorexia(r_case):
@@ -213,3 +216,18 @@ def test_r_anorexia(r_case):
     assert_allclose(fit.params, expected["coef"], rtol=1e-7)
     assert_allclose(fit.predict_proba(X[:3]), expected["predict"], rtol=1e-7)
     assert fit.deviance == pytest.approx(expected["deviance"], rel=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_strong_effects_in_many_classes(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((90, 4))
+    y = np.unique(draw_classes(rng, X @ rng.normal(0, 3, (4, 7))), return_inverse=True)[1]
+    fit = lmfast.multinomial(X, y, on_separation="stop")
+    assert fit.converged != separated(margins_of(X, y))
+    assert fit.n_iter < 1000
+
+
+def test_first_class_far_below_the_others():
+    loss, gradient = kernels.softmax_loss_grad([1, 1], [1, 2], [[-1e17], [1], [2]])
+    assert_allclose([loss, *gradient[:, 0]], [1.6265, 0, -0.4621, 0.4621], atol=5e-5)

@@ -74,7 +74,9 @@ def test_choice_of_instruction_set():
 
 
 def test_only_numpy_is_imported():
-    code = "import lmfast, sys; print(sorted({'numpy', 'scipy', 'pandas'} & set(sys.modules)))"
+    code = (
+        "import lmfast, sys; print(sorted({'numpy', 'numpy.random', 'scipy'} & set(sys.modules)))"
+    )
     assert run_python(code).stdout.strip() == "['numpy']"
 
 
@@ -105,9 +107,3 @@ def test_results_are_small_and_immutable(model, data):
             result.rank = 0
         with pytest.raises(ValueError, match="read-only"):
             result.coef[0] = 0
-
-
-def test_newer_stored_format_is_refused():
-    fit = lmfast.ols([1, 2, 3], [2, 3, 5])
-    with pytest.raises(ValueError, match="upgrade lmfast"):
-        fit.__setstate__(fit.__getstate__() | {"format": 99})

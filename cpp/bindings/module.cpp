@@ -91,7 +91,7 @@ py::tuple generative(py::handle x, py::handle y, Index classes, py::handle weigh
   const auto rows = [](const Matrix& values) { return frozen(to_rows(values, false)); };
   return py::make_tuple(vector(fit.priors), rows(fit.means), fit.n_obs, vector(fit.scale),
                         rows(fit.spread), rows(fit.params), fit.rank, rows(fit.whitening),
-                        vector(fit.constants));
+                        vector(fit.constants), rows(fit.local_params));
 }
 
 using Doubles = py::array_t<double, py::array::c_style>;
@@ -135,6 +135,16 @@ py::array predict_quadratic(py::handle x, const Doubles& means, const Doubles& s
                              by_columns(constants).col(0)};
   return linked(rows.rows, constants.size(), constants.size(), link, threads,
                 [&](Link chosen, RowMajorMap out) { predict(rows, model, chosen, out); });
+}
+
+py::array predict_local(py::handle x, const Doubles& means, const Doubles& params,
+                        std::string_view link, int threads) {
+  const ArrayView rows = view(x);
+  const auto centres = by_columns(means);
+  return linked(rows.rows, centres.cols(), centres.cols(), link, threads,
+                [&, local = by_columns(params)](Link chosen, RowMajorMap out) {
+                  predict_locally(rows, centres, local, chosen, out);
+                });
 }
 
 template <void (*Function)(const ArrayView&, double*)>
@@ -193,6 +203,7 @@ PYBIND11_MODULE(LMFAST_MODULE, module) {
   module.def("gaussian_nb", generative<bool, fit_gaussian_nb>);
   module.def("bernoulli_nb", generative<double, fit_bernoulli_nb>);
   module.def("predict_linear", predict_linear);
+  module.def("predict_local", predict_local);
   module.def("predict_quadratic", predict_quadratic);
   define_kernels(module);
 }

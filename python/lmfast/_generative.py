@@ -43,6 +43,7 @@ class GenerativeFit(Classifier):
     _rank: int
     _whitening: Floats
     _constants: Floats
+    _local_params: Floats
 
     @property
     def n_columns(self) -> int:
@@ -69,7 +70,7 @@ class GenerativeFit(Classifier):
         return logs[:, 1] - logs[:, 0] if len(self.classes) == 2 else logs
 
     def sample(
-        self, n: int, rng: np.random.Generator | int | None = None
+        self, n: int, rng: "np.random.Generator | int | None" = None
     ) -> tuple[Floats, NDArray[Any]]:
         """Draw n rows and their labels from the model. `rng` is a NumPy generator or a seed."""
         generator = np.random.default_rng(rng)
@@ -116,6 +117,8 @@ class GenerativeFit(Classifier):
 
     def _predict(self, X: ArrayLike, link: str) -> Floats:
         rows = self._matrix(X)
+        if self._local_params.size:
+            return native.predict_local(rows, self.means, self._local_params, link, threads())
         if self._params.size:
             return native.predict_linear(
                 rows, self._params, None, self.model == "bernoulli_nb", link, threads()
@@ -220,21 +223,26 @@ def _fit(
 ) -> GenerativeFit:
     names = _inputs.check_common(X, y, sample_weight)
     matrix, count = as_matrix(X, "X"), threads(n_threads)
-    weights, given = (
-        optional_vector(sample_weight, "sample_weight"),
-        optional_vector(priors, "priors"),
-    )
+    weights = optional_vector(sample_weight, "sample_weight")
     classes, codes = encode_many(y, weights, count)
-    if given is not None and not (
-        len(given) == len(classes) and (given > 0).all() and abs(given.sum() - 1) < 1e-6
-    ):
-        raise ValueError(
-            f"priors must be {len(classes)} positive numbers that sum to 1, for {classes.tolist()}"
-        )
+    given = None if priors is None else _priors(priors, classes.tolist())
     fit = getattr(native, model)
     return GenerativeFit(
         names, model, classes, *fit(matrix, codes, len(classes), weights, given, setting, count)
     )
+
+
+def _priors(priors: Any, classes: list[Any]) -> NDArray[Any]:
+    if hasattr(priors, "keys"):  # a dict or a pandas Series
+        if set(priors.keys()) != set(classes):
+            raise ValueError(f"priors must be labelled with the classes {classes}")
+        priors = [dict(priors)[label] for label in classes]
+    values = _inputs.as_vector(priors, "priors")
+    if len(values) != len(classes) or not ((values > 0).all() and abs(values.sum() - 1) < 1e-6):
+        raise ValueError(
+            f"priors must be {len(classes)} positive numbers that sum to 1, for {classes}"
+        )
+    return values
 
 
 def _share(shrinkage: float) -> float:

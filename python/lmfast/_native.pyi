@@ -43,12 +43,15 @@ def lda(
     setting: float,
     threads: int,
     /,
-) -> tuple[Floats, Floats, int, Floats, Floats, Floats, int, Floats, Floats]: ...
+) -> tuple[Floats, Floats, int, Floats, Floats, Floats, int, Floats, Floats, Floats]: ...
 
 qda = gaussian_nb = bernoulli_nb = lda
 
 def predict_linear(
     x: Array, params: Floats, offset: Array | None, indicators: bool, link: str, threads: int, /
+) -> Floats: ...
+def predict_local(
+    x: Array, means: Floats, params: Floats, link: str, threads: int, /
 ) -> Floats: ...
 def predict_quadratic(
     x: Array,

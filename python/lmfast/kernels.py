@@ -87,9 +87,16 @@ def softmax_loss_grad(Z: ArrayLike, y: ArrayLike, B: ArrayLike) -> tuple[float, 
         raise ValueError(f"B must have shape (classes, {width(design)}), but has {params.shape}")
     if not set(find_classes(labels, threads())[0].tolist()) <= set(range(len(params))):
         raise ValueError(f"y must hold class indices from 0 to {len(params) - 1}")
-    contrasts = np.subtract(_finite(params, "B")[1:], params[0], dtype=float)
+    # Contrasts against the class with the smallest coefficients lose the fewest digits.
+    first = int(np.abs(_finite(params, "B")).max(axis=1, initial=0).argmin())
+    if first:
+        params, labels = (
+            np.roll(params, -first, axis=0),
+            (labels.astype(np.int64) - first) % len(params),
+        )
+    contrasts = np.subtract(params[1:], params[0], dtype=float)
     loss, gradient, _ = native.derivatives(design, labels, contrasts.T, False, threads())
-    return loss, np.vstack([-gradient.sum(axis=0), gradient])
+    return loss, np.roll(np.vstack([-gradient.sum(axis=0), gradient]), first, axis=0)
 
 
 def newton_step(

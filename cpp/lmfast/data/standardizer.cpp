@@ -92,7 +92,8 @@ Standardizer Standardizer::measure(const ArrayView& x, const Weights& weights, b
       mean += (weights[i] / weights.total()) * row;
     });
     mean += origin;
-    const auto far = (mean - result.shift).array().abs() > 2 * spread_about(mean).array();
+    const Eigen::ArrayX<bool> far =
+        (mean - result.shift).array().abs() > 2 * spread_about(mean).array();
     result.shift = far.select(mean, result.shift).eval();
   }
   const Vector spread = spread_about(result.shift);

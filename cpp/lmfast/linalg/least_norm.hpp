@@ -1,7 +1,7 @@
 // The last step of a complete orthogonal decomposition: from any solution to the shortest one.
 #pragma once
 
-#include "lmfast/base/types.hpp"
+#include "lmfast/linalg/cholesky.hpp"
 
 namespace lmfast {
 
@@ -16,5 +16,14 @@ struct NullSpace {
   // the least norm. Each entry keeps its relative accuracy, whatever the units.
   void shorten(Matrix& solutions, Index fixed) const;
 };
+
+// A⁺·b, from the factor of diag(scales)·A·diag(scales) and the null space of A.
+inline Matrix least_norm_solve(const Factor& factor, const NullSpace& null, const Vector& scales,
+                               Matrix b) {
+  null.shorten(b, 0);
+  Matrix x = scales.asDiagonal() * factor.solve_many(scales.asDiagonal() * b);
+  null.shorten(x, 0);
+  return x;
+}
 
 }  // namespace lmfast

@@ -28,10 +28,9 @@ Matrix pivoted_root(const Matrix& a, double noise) {
 
 }  // namespace
 
-Semidefinite::Semidefinite(const Matrix& scaled, Vector scales, double noise, const Vector& budgets)
+Semidefinite::Semidefinite(const Matrix& scaled, Vector scales, double noise)
     : scales_(std::move(scales)), factor_(cholesky(scaled)) {
-  const Vector resolution =
-      (std::sqrt(noise) * scaled.diagonal().cwiseAbs().cwiseSqrt()).cwiseMax(budgets);
+  const Vector resolution = std::sqrt(noise) * scaled.diagonal().cwiseAbs().cwiseSqrt();
   const Indices skipped = factor_.dropped(scaled.cols());
   const bool only_zeros_skipped = Matrix(scaled(kAll, at(skipped))).isZero(0);
   const bool trusted = only_zeros_skipped && factor_.inverse_norm(resolution) < 0.01;
@@ -43,17 +42,10 @@ Semidefinite::Semidefinite(const Matrix& scaled, Vector scales, double noise, co
   // Entries of a null vector of A itself are good to the noise, not just to its square root.
   const double condition = dependence.factor.inverse_norm(resolution);
   dependence.residuals.resize(0);
-  const Matrix errors = clean_null_vectors(
-      dependence, {}, (std::min(1.0, std::sqrt(condition)) * resolution).cwiseMax(budgets));
+  const Matrix errors =
+      clean_null_vectors(dependence, {}, std::min(1.0, std::sqrt(condition)) * resolution);
   null_ = {scales_.asDiagonal() * dependence.null, scales_.asDiagonal() * errors};
   factor_ = std::move(dependence.factor);
-}
-
-Matrix Semidefinite::solve(Matrix b) const {
-  null_.shorten(b, 0);
-  Matrix x = scales_.asDiagonal() * factor_.solve_many(scales_.asDiagonal() * b);
-  null_.shorten(x, 0);
-  return x;
 }
 
 }  // namespace lmfast

@@ -10,15 +10,16 @@ namespace lmfast {
 class Semidefinite {
  public:
   // `scaled` is diag(scales)·A·diag(scales), with entries in a safe range. `noise` is the relative
-  // error of those entries, and `budgets` any further rounding of each scaled column.
-  Semidefinite(const Matrix& scaled, Vector scales, double noise, const Vector& budgets);
+  // error of those entries.
+  Semidefinite(const Matrix& scaled, Vector scales, double noise);
 
   [[nodiscard]] Index rank() const { return factor_.rank(); }
   [[nodiscard]] bool orthogonal() const { return orthogonal_; }
-  [[nodiscard]] const Matrix& null_vectors() const { return null_.vectors; }
 
   // A⁺·b
-  [[nodiscard]] Matrix solve(Matrix b) const;
+  [[nodiscard]] Matrix solve(const Matrix& b) const {
+    return least_norm_solve(factor_, null_, scales_, b);
+  }
 
  private:
   Vector scales_;

@@ -15,7 +15,7 @@ class LogisticLoss : public Loss {
   [[nodiscard]] Index grams(Curvature curvature) const override {
     return curvature == Curvature::none ? 0 : 1;
   }
-  LossTotals differentiate(RowRange rows, MatrixRef scores, Curvature wanted,
+  LossTotals differentiate(RowRange range, MatrixRef scores, Curvature wanted,
                            MatrixRef roots) const override;
   [[nodiscard]] Matrix hessian(Matrix gram) const override { return gram; }
   [[nodiscard]] Matrix ridge_coupling() const override { return Matrix::Ones(1, 1); }

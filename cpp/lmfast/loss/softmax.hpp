@@ -12,7 +12,7 @@ class SoftmaxLoss : public Loss {
   SoftmaxLoss(const ArrayView& y, const Weights& weights, Index classes);
 
   [[nodiscard]] Index grams(Curvature curvature) const override;
-  LossTotals differentiate(RowRange rows, MatrixRef scores, Curvature curvature,
+  LossTotals differentiate(RowRange range, MatrixRef scores, Curvature curvature,
                            MatrixRef roots) const override;
   [[nodiscard]] Matrix hessian(Matrix grams) const override;
   [[nodiscard]] Matrix ridge_coupling() const override;

@@ -32,8 +32,7 @@ NormalSolution solve_normal(const Matrix& a, const Matrix& b, double epsilon) {
   const Matrix unit = scales.asDiagonal() * a * scales.asDiagonal();
   if ((unit - unit.transpose()).cwiseAbs().maxCoeff() > std::sqrt(epsilon))
     throw InvalidInput("A is not symmetric");
-  const Semidefinite system(unit, scales, (epsilon == kEpsilon ? 100 : 8) * epsilon,
-                            Vector::Zero(a.cols()));
+  const Semidefinite system(unit, scales, (epsilon == kEpsilon ? 100 : 8) * epsilon);
   return {system.solve(b), system.rank(), system.orthogonal()};
 }
 

@@ -36,9 +36,12 @@ ClassTotals::ClassTotals(const LabelledData& data) : weights(data.x.rows, data.s
 }
 
 ClassGaussians::ClassGaussians(const LabelledData& data, Scatter scatter)
-    : ClassTotals(data), scale(Standardizer::guess(data.x, weights, true).scale) {
+    : ClassTotals(data),
+      Design(data.x.rows, data.x.cols),
+      data(data),
+      scale(Standardizer::guess(data.x, weights, true).scale),
+      shifts(first_row_of_each_class(data, weights)) {
   const Index cols = data.x.cols;
-  Matrix shifts = first_row_of_each_class(data, weights);
   const auto take = [&] { return class_sums(data.x, data.y, weights, shifts, scale, scatter); };
   ClassSums sums = take();
   if (!in_range(sums)) {
@@ -49,26 +52,27 @@ ClassGaussians::ClassGaussians(const LabelledData& data, Scatter scatter)
       throw InvalidInput("the values in a column of X span more than float64 can hold");
   }
   // A shift from an outlying row would cancel in the variance: go again, from the mean.
-  const auto offsets = [&] { return Matrix(sums.sums * totals.cwiseInverse().asDiagonal()); };
-  if ((offsets().cwiseProduct(sums.sums).array() > 0.999 * sums.squares.array()).any()) {
-    shifts += scale.cwiseInverse().asDiagonal() * offsets();
+  offsets = sums.sums * totals.cwiseInverse().asDiagonal();
+  if ((offsets.cwiseProduct(sums.sums).array() > 0.999 * sums.squares.array()).any()) {
+    shifts += scale.cwiseInverse().asDiagonal() * offsets;
     sums = take();
+    offsets = sums.sums * totals.cwiseInverse().asDiagonal();
   }
 
-  const Matrix offset = offsets();
-  means = shifts + (scale.cwiseInverse().asDiagonal() * offset);
-  differences = (scale.asDiagonal() * (shifts.colwise() - shifts.col(0))) +
-                (offset.colwise() - offset.col(0));
-  const Eigen::ArrayXXd noise =
-      (data.x.epsilons().cwiseProduct(scale).asDiagonal() * means).array().abs();
-  rounding = noise.rowwise().maxCoeff();
-  variances = (sums.squares * totals.cwiseInverse().asDiagonal()) - offset.cwiseAbs2();
-  variances = (variances.array() > noise.square()).select(variances, 0);
+  means = shifts + (scale.cwiseInverse().asDiagonal() * offsets);
+  rounding = data.x.epsilons().cwiseProduct(scale).asDiagonal() * means.cwiseAbs();
+  variances = (sums.squares * totals.cwiseInverse().asDiagonal()) - offsets.cwiseAbs2();
+  variances = (variances.array() > rounding.array().square()).select(variances, 0);
   pooled_variances = variances * (totals / totals.sum());
 
-  const Eigen::ArrayXd range = differences.rowwise().maxCoeff() - differences.rowwise().minCoeff();
-  floors = kVarianceFloor *
-           (pooled_variances.array() + (range > 4 * rounding.array()).select(range.square(), 0));
+  // Where no class varies, the floor is set by the closest two that differ.
+  Eigen::ArrayXd closest = Eigen::ArrayXd::Constant(cols, kInfinity);
+  for (Index k = 0; k < data.classes && pooled_variances.minCoeff() == 0; ++k) {
+    const Eigen::ArrayXXd gaps = differences(k).cwiseAbs2();
+    closest = closest.min((gaps > 0).select(gaps, kInfinity).rowwise().minCoeff());
+  }
+  floors = kVarianceFloor * (pooled_variances.array() > 0)
+                                .select(pooled_variances, closest.isFinite().select(closest, 0));
 
   covariances = std::move(sums.grams);
   const auto finish = [&](MatrixRef gram, const Matrix& centring, double total,
@@ -78,11 +82,30 @@ ClassGaussians::ClassGaussians(const LabelledData& data, Scatter scatter)
     symmetrize(gram);
   };
   if (scatter == Scatter::pooled)
-    finish(covariances, offset * sums.sums.transpose(), totals.sum(), pooled_variances);
+    finish(covariances, offsets * sums.sums.transpose(), totals.sum(), pooled_variances);
   for (Index k = 0; scatter == Scatter::by_class && k < data.classes; ++k) {
-    finish(covariances.middleCols(k * cols, cols), offset.col(k) * sums.sums.col(k).transpose(),
+    finish(covariances.middleCols(k * cols, cols), offsets.col(k) * sums.sums.col(k).transpose(),
            totals[k], variances.col(k));
   }
+}
+
+void ClassGaussians::pack(RowRange range, MatrixRef out) const {
+  for (Index i = 0; i < range.count; ++i) {
+    const auto k = static_cast<Index>(data.y(range.first + i));
+    data.x.pack({range.first + i, 1}, shifts.col(k).data(), scale.data(), &out(i, 0),
+                out.outerStride());
+    const auto live = weights[range.first + i] * variances.col(k).array() > 0;
+    out.row(i) = live.select(out.row(i).transpose() - offsets.col(k), 0).transpose();
+  }
+}
+
+Matrix ClassGaussians::differences(Index from) const {
+  const Eigen::ArrayXXd gaps = (scale.asDiagonal() * (shifts.colwise() - shifts.col(from))) +
+                               (offsets.colwise() - offsets.col(from));
+  const Vector constant = (pooled_variances.array() == 0).cast<double>();
+  const Eigen::ArrayXXd noise =
+      2 * constant.asDiagonal() * (rounding.colwise() + rounding.col(from));
+  return (gaps.abs() > noise).select(gaps, 0);
 }
 
 GenerativeFit ClassGaussians::describe(Matrix spread) const {

@@ -1,6 +1,7 @@
 // The mean and the covariance of each class, with divisor n, in scaled units x·scale.
 #pragma once
 
+#include "lmfast/data/design.hpp"
 #include "lmfast/model/generative.hpp"
 #include "lmfast/pass/class_moments.hpp"
 
@@ -15,27 +16,34 @@ struct ClassTotals {
   Vector priors;
 };
 
-struct ClassGaussians : ClassTotals {
+// As a design, it is each row less its class's mean.
+struct ClassGaussians final : ClassTotals, Design {
   ClassGaussians(const LabelledData& data, Scatter scatter);
+
+  void pack(RowRange range, MatrixRef out) const override;
+
+  // Each mean less that of class `from`, formed without cancelling; 0 where it is only rounding.
+  [[nodiscard]] Matrix differences(Index from) const;
 
   // The part of a fit that does not depend on the model.
   [[nodiscard]] GenerativeFit describe(Matrix spread) const;
 
+  const LabelledData& data;
   Vector scale;
-  Matrix means;        // in the given units
-  Matrix differences;  // each mean less the first, formed without cancelling
-  Matrix variances;    // columns by classes; 0 where rounding explains them
+  Matrix shifts;     // in the given units; columns by classes, like the next four
+  Matrix offsets;    // the means, from the shifts
+  Matrix means;      // in the given units
+  Matrix rounding;   // of the stored values, as a deviation
+  Matrix variances;  // 0 where rounding explains them
   Vector pooled_variances;
   Matrix covariances;  // as `scatter` asks
 
-  // The rounding of each column's stored values, as a deviation.
-  Vector rounding;
   // The variance to give a column where it has none; 0 if it is the same in every row.
   Vector floors;
 };
 
-// A floor relative to the size of what it is a floor of. It makes a difference between classes
-// worth 1e8 in log-odds, and costs the classes that tie about 1e-8 of their probability.
+// A floor over the variance that it stands in for. It makes a difference between classes worth
+// about 1e8 in log-odds.
 inline constexpr double kVarianceFloor = 1e-8;
 
 }  // namespace lmfast

@@ -6,9 +6,6 @@
 namespace lmfast {
 namespace {
 
-// Beyond this, refinement on a Cholesky factor gains too few digits a step.
-constexpr double kCholeskyLimit = 1e11;
-
 // The intercept is exact and is eliminated first, so it has no part in the condition.
 Vector column_norms(const Matrix& gram, const Rounding& rounding) {
   Vector norms = gram.diagonal().cwiseSqrt();
@@ -60,8 +57,9 @@ std::optional<ColumnSpace> factor_gram(const Matrix& gram, const Rounding& round
 }
 
 ColumnSpace analyze_columns(const Design& design, const Weights& weights, const Matrix& gram,
-                            const Vector& ridge, const Rounding& rounding) {
+                            const Vector& ridge, const Rounding& rounding, double cholesky_limit) {
   std::optional<ColumnSpace> space = factor_gram(gram, rounding, weights.total());
+  if (space && space->condition > cholesky_limit) space.reset();
   if (space && space->full_rank()) return std::move(*space);
 
   const Vector norms = column_norms(gram, rounding);

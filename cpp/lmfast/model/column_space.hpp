@@ -15,6 +15,9 @@ struct ColumnSpace : Dependence {
   [[nodiscard]] bool full_rank() const { return dropped.empty(); }
 };
 
+// Beyond this condition number, refinement on a Cholesky factor gains too few digits a step.
+inline constexpr double kCholeskyLimit = 1e11;
+
 // Cholesky, if the condition estimate and the rank rule both vouch for the columns that it keeps.
 // `gram` includes the ridge. The dropped columns are only suspects.
 std::optional<ColumnSpace> factor_gram(const Matrix& gram, const Rounding& rounding,
@@ -23,7 +26,8 @@ std::optional<ColumnSpace> factor_gram(const Matrix& gram, const Rounding& round
 // Cholesky where it can be trusted, with one more pass to confirm each dependency on the data
 // themselves; otherwise QR of the data. `ridge` is the diagonal that `gram` includes.
 ColumnSpace analyze_columns(const Design& design, const Weights& weights, const Matrix& gram,
-                            const Vector& ridge, const Rounding& rounding);
+                            const Vector& ridge, const Rounding& rounding,
+                            double cholesky_limit = kCholeskyLimit);
 
 inline ColumnSpace analyze_columns(const Regressors& x, const Matrix& gram,
                                    const Rounding& rounding) {

@@ -1,47 +1,49 @@
 #include "lmfast/model/generative.hpp"
 
-#include "lmfast/linalg/semidefinite.hpp"
-#include "lmfast/model/class_gaussians.hpp"
+#include "lmfast/model/class_covariance.hpp"
 
 namespace lmfast {
 namespace {
 
-constexpr double kCovarianceNoise = 1000 * kEpsilon;
-
-// The identity is that of the given units, less any column that is the same in every row.
-void shrink(MatrixRef covariance, const ClassGaussians& classes, double shrinkage) {
+// Returns what was added to the diagonal. The identity is that of the given units, less any column
+// that is the same in every row.
+Vector shrink(MatrixRef covariance, const ClassGaussians& classes, double shrinkage) {
   const Eigen::ArrayXd varies = (classes.floors.array() > 0).cast<double>();
-  if (shrinkage == 0 || varies.sum() == 0) return;
+  if (shrinkage == 0 || varies.sum() == 0) return Vector::Zero(varies.size());
   const Eigen::ArrayXd units = (classes.scale / classes.scale.minCoeff()).array().square();
   const double mean_variance = (covariance.diagonal().array() / units).sum() / varies.sum();
-  covariance *= 1 - shrinkage;
-  covariance.diagonal().array() += shrinkage * mean_variance * units * varies;
-  if (!covariance.allFinite())
+  Vector added = shrinkage * mean_variance * units * varies;
+  if (!added.allFinite())
     throw InvalidInput("the columns of X differ too much in size for shrinkage");
+  covariance *= 1 - shrinkage;
+  covariance.diagonal() += added;
+  return added;
 }
 
-// With one covariance for all classes, the log-odds against the first is 0 midway between the two
-// means, but for the priors. `slopes` are in the given units, one column for each class.
-Matrix linear_posterior(const ClassGaussians& classes, const Matrix& slopes) {
-  const Index width = slopes.cols() - 1;
-  Matrix params(1 + slopes.rows(), width);
-  params.bottomRows(slopes.rows()) = slopes.rightCols(width);
-  for (Index k = 1; k <= width; ++k) {
-    const Vector midway = (classes.means.col(k) + classes.means.col(0)) / 2;
-    params(0, k - 1) = std::log(classes.priors[k] / classes.priors[0]) - slopes.col(k).dot(midway);
-  }
-  return params;
-}
+// With one covariance for all classes, the log-odds of one against another is 0 midway between
+// their means, but for the priors. slopes_for(differences of means) works in the given units.
+template <class SlopesFor>
+void set_linear_posterior(GenerativeFit& fit, const ClassGaussians& classes,
+                          const SlopesFor& slopes_for) {
+  const Index count = classes.totals.size();
+  const auto about = [&](Index reference) {
+    const Matrix differences =
+        classes.scale.cwiseInverse().asDiagonal() * classes.differences(reference);
+    const Matrix slopes = slopes_for(differences);
+    Matrix params(1 + classes.cols(), count);
+    params << (classes.priors / classes.priors[reference]).array().log().matrix().transpose() -
+                  (slopes.cwiseProduct(differences).colwise().sum() / 2),
+        slopes;
+    return params;
+  };
+  fit.params = about(0).rightCols(count - 1);
+  const auto slopes = fit.params.bottomRows(classes.cols());
+  fit.params.row(0) -= classes.means.col(0).transpose() * slopes;
 
-// The whitening R⁻¹ of a covariance, after giving the floor to each column that the others explain
-// entirely. Returns log det R.
-double whiten(Matrix covariance, const ClassGaussians& classes, MatrixRef whitening) {
-  const Vector least = (1e-10 * covariance.diagonal()).cwiseMax(classes.rounding.cwiseAbs2());
-  const Indices explained = cholesky(covariance, least).dropped(covariance.cols());
-  for (const Index j : explained) covariance(j, j) += classes.floors[j];
-  const Factor factor = cholesky(std::move(covariance));
-  whitening(at(factor.kept), at(factor.kept)) = factor.inverse();
-  return factor.r.diagonal().array().log().sum();
+  constexpr double kHarmless = 1e6;  // terms of this size leave ten decimals in the log-odds
+  if ((classes.means.cwiseAbs().transpose() * slopes.cwiseAbs()).maxCoeff() < kHarmless) return;
+  fit.local_params.resize(1 + classes.cols(), count * count);
+  for (Index k = 0; k < count; ++k) fit.local_params.middleCols(k * count, count) = about(k);
 }
 
 }  // namespace
@@ -49,23 +51,10 @@ double whiten(Matrix covariance, const ClassGaussians& classes, MatrixRef whiten
 GenerativeFit fit_lda(const LabelledData& data, double shrinkage) {
   const ClassGaussians classes(data, Scatter::pooled);
   GenerativeFit fit = classes.describe(classes.covariances);
-  shrink(fit.spread, classes, shrinkage);
-  const Semidefinite covariance(fit.spread, classes.scale, kCovarianceNoise, classes.rounding);
-  const Matrix differences = classes.scale.cwiseInverse().asDiagonal() * classes.differences;
-  Matrix slopes = covariance.solve(differences);
-  fit.rank = 1 + covariance.rank();
-
-  // Along a null vector nothing varies within classes. If it differs between them, it decides.
-  const Vector noise =
-      (std::sqrt(kCovarianceNoise) * fit.spread.diagonal().cwiseSqrt()) + (4 * classes.rounding);
-  for (const auto null : covariance.null_vectors().colwise()) {
-    const Eigen::RowVectorXd positions = null.transpose() * differences;
-    const double range = positions.maxCoeff() - positions.minCoeff();
-    if (range <= noise.dot(null.cwiseQuotient(classes.scale).cwiseAbs())) continue;
-    slopes += null * (positions / (kVarianceFloor * square(range)));
-    ++fit.rank;
-  }
-  fit.params = linear_posterior(classes, slopes);
+  const Vector ridge = shrink(fit.spread, classes, shrinkage);
+  const PooledInverse inverse(classes, fit.spread, ridge, 1 - shrinkage);
+  set_linear_posterior(fit, classes, inverse);
+  fit.rank = 1 + inverse.rank();
   return fit;
 }
 
@@ -73,12 +62,34 @@ GenerativeFit fit_qda(const LabelledData& data, double shrinkage) {
   const ClassGaussians classes(data, Scatter::by_class);
   const Index cols = data.x.cols;
   GenerativeFit fit = classes.describe(classes.covariances);
-  fit.whitening = Matrix::Zero(cols, cols * data.classes);
-  fit.constants = classes.priors.array().log();
+  std::vector<ClassTriangle> triangles;
+  bool shared = true;  // every class has the same dependencies, and rows to spare
   for (Index k = 0; k < data.classes; ++k) {
     auto covariance = fit.spread.middleCols(k * cols, cols);
-    shrink(covariance, classes, shrinkage);
-    fit.constants[k] -= whiten(covariance, classes, fit.whitening.middleCols(k * cols, cols));
+    const Vector ridge = shrink(covariance, classes, shrinkage);
+    const Indices& explained =
+        triangles.emplace_back(classes, k, covariance, ridge, 1 - shrinkage).explained;
+    const Index rank = cols - count_of(explained);
+    shared = shared && explained == triangles.front().explained &&
+             classes.weights.positive_rows() > data.classes * (rank + 1);
+  }
+
+  // A dependency that all classes share says nothing, and a floor on one of its columns cancels
+  // out. Any other needs the floor on every column, or the order of the columns would matter.
+  fit.whitening = Matrix::Zero(cols, cols * data.classes);
+  fit.constants = classes.priors.array().log();
+  Indices varying = first_indices(cols);
+  std::erase_if(varying, [&](Index j) { return classes.floors[j] == 0; });
+  for (Index k = 0; k < data.classes; ++k) {
+    auto& [r, explained] = triangles[k];
+    Vector floors =
+        (fit.spread.middleCols(k * cols, cols).diagonal().array() == 0).select(classes.floors, 0);
+    floors(at(explained)) = classes.floors(at(explained));
+    if (!shared && !explained.empty()) floors = classes.floors;
+    if (!floors.isZero(0)) absorb_rows(r, Matrix(floors.cwiseSqrt().asDiagonal()));
+    const Factor factor{varying, r(at(varying), at(varying))};
+    fit.whitening.middleCols(k * cols, cols)(at(varying), at(varying)) = factor.inverse();
+    fit.constants[k] -= factor.r.diagonal().array().abs().log().sum();
   }
   return fit;
 }
@@ -92,7 +103,9 @@ GenerativeFit fit_gaussian_nb(const LabelledData& data, bool shared_variance) {
   const Eigen::ArrayXXd precisions = (floored > 0).select(floored.inverse(), 0);
   if (shared_variance) {
     const Vector gains = precisions.col(0) * classes.scale.array();
-    fit.params = linear_posterior(classes, gains.asDiagonal() * classes.differences);
+    set_linear_posterior(fit, classes, [&](const Matrix& differences) {
+      return Matrix(gains.asDiagonal() * Matrix(classes.scale.asDiagonal() * differences));
+    });
     fit.rank = 1 + (precisions > 0).count();
   } else {
     fit.whitening = precisions.sqrt();
@@ -113,7 +126,7 @@ GenerativeFit fit_bernoulli_nb(const LabelledData& data, double alpha) {
   // Without smoothing this is the limit as alpha falls to 0: a count of 0 stands for e^−10000, so
   // an impossible class gets probability 0, and a row that no class allows still gets an answer.
   constexpr double kLogOfNothing = -1e4;
-  const double smoothing = alpha * classes.weights.scale();
+  const double smoothing = std::min(alpha * classes.weights.scale(), 1e300);
   const Eigen::ArrayXXd on = counts.sums.array() + smoothing;
   const Eigen::ArrayXXd off = counts.squares.array() + smoothing;
   const Eigen::ArrayXXd log_total = (on + off).log();

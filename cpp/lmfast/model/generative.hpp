@@ -29,6 +29,11 @@ struct GenerativeFit {
   Index rank = 0;
   Matrix whitening;
   Vector constants;
+
+  // Where `params` would cancel (a deciding column, a far-off class), the same linear posterior
+  // about each class r, side by side: the log-odds of every class against r are [1, x − mean_r]
+  // times these.
+  Matrix local_params;
 };
 
 // `shrinkage` moves each covariance that share of the way to its mean variance times the identity.

@@ -38,7 +38,7 @@ class TallFit {
   std::optional<LikelihoodFit> run(const NullModel& null) {
     SolverSummary summary = solve(null);
     if (summary.stop == Stop::not_finite) return std::nullopt;
-    Matrix direction = settle_existence(summary);
+    settle_existence(summary);
     const bool separated = summary.stop == Stop::unbounded;
 
     Matrix params = basis_.to_given(objective_.shaped(summary.point));
@@ -49,7 +49,7 @@ class TallFit {
     fit.rank = basis_.rank();
     fit.aliased = basis_.aliased();
     fit.separated = separated;
-    fit.direction = std::move(direction);
+    fit.direction = std::move(direction_);
     return fit;
   }
 
@@ -68,7 +68,11 @@ class TallFit {
       settings.refresh = options_.solver == Solver::newton ? Refresh::always : Refresh::rarely;
     if (options_.solver == Solver::newton) objective_.insist_on_full_hessians();
     settings.metric = first_metric();
-    if (!x_.penalized()) settings.known_unbounded = [&] { return separated_by_one_column(); };
+    if (!x_.penalized()) {
+      settings.known_unbounded = [&](const Vector& point, Index iterations) {
+        return iterations < 100 ? separated_by_one_column() : finds_direction(point);
+      };
+    }
 
     Vector start = settings.refuge;
     if (options_.start.size() > 0) {
@@ -104,30 +108,35 @@ class TallFit {
                                              .columns.empty();
   }
 
-  // Sets summary.stop if there is no estimate, and returns the direction that shows it. If the
-  // estimate cannot be shown to exist and the data are not separated either, a far-out row may have
-  // made the objective look flat too early, so Newton's method goes on to the limit.
-  Matrix settle_existence(SolverSummary& summary) {
+  bool finds_direction(const Vector& point) {
+    if (!can_search_for_separation(basis_, loss_)) return false;
+    const Matrix direction =
+        separating_direction(basis_, x_.rounding(), loss_, objective_.shaped(point));
+    if (direction.size() > 0) direction_ = x_.to_given(direction);
+    return direction.size() > 0;
+  }
+
+  // Sets summary.stop if there is no estimate. If the estimate cannot be shown to exist and the
+  // data are not separated either, a far-out row may have made the objective look flat too early,
+  // so Newton's method goes on to the limit.
+  void settle_existence(SolverSummary& summary) {
     for (const bool polished : {false, true}) {
-      if (summary.evaluation.unbounded) return basis_.to_given(objective_.shaped(summary.point));
-      if (summary.stop == Stop::unbounded || summary.stop == Stop::iteration_limit) break;
-      if (estimate_exists(basis_, loss_, summary)) break;
-      if (!x_.penalized()) {
-        const Stop stop = std::exchange(summary.stop, Stop::unbounded);
-        if (separated_by_one_column()) break;
-        if (!can_search_for_separation(basis_, loss_)) {
-          summary.stop = Stop::stalled;
-          break;
-        }
-        const Matrix direction = separating_direction(basis_, x_.rounding(), loss_,
-                                                      objective_.shaped(summary.evaluated_point));
-        if (direction.size() > 0) return x_.to_given(direction);
-        summary.stop = stop;
+      if (summary.evaluation.unbounded)
+        direction_ = basis_.to_given(objective_.shaped(summary.point));
+      const bool stopped_early = summary.stop == Stop::iteration_limit && options_.max_iterations;
+      if (summary.stop == Stop::unbounded || stopped_early ||
+          estimate_exists(basis_, loss_, summary))
+        return;
+      if (!x_.penalized() &&
+          (separated_by_one_column() || finds_direction(summary.evaluated_point))) {
+        summary.stop = Stop::unbounded;
+        return;
       }
-      if (polished || objective_.hessian_is_rough()) break;
+      if (!x_.penalized() && !can_search_for_separation(basis_, loss_))
+        summary.stop = Stop::stalled;
+      if (polished || objective_.hessian_is_rough()) return;
       polish(summary);
     }
-    return {};
   }
 
   void polish(SolverSummary& summary) {
@@ -148,6 +157,7 @@ class TallFit {
   const LikelihoodOptions& options_;
   Basis basis_;
   PenalizedLoss objective_;
+  Matrix direction_;  // of separation, in the given units
   bool sampled_hessian_ = false;
 };
 

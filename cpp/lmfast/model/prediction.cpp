@@ -91,6 +91,25 @@ void log_density(const PanelView<double>& x, const QuadraticModel& model, Index 
   out *= -0.5;
 }
 
+// score(block, scores) gives every class's score, at `work` multiply-adds for each value of X.
+template <class Score>
+void predict_from_panels(const ArrayView& x, Index classes, Index work, Link link, RowMajorMap& out,
+                         const Score& score) {
+  const Standardized given = Standardized::as_given(x);
+  const DenseDesign design(false, given);
+  const BlockPlan plan(design, {.products = 1, .width = work, .needs_panel = true});
+  for_each_task(plan.partition(), [&](RowRange task) {
+    Panel<> buffer(plan.block_rows(), classes);
+    Block block(plan);
+    block.for_each(task, [&](RowRange rows) {
+      auto scores = buffer.top(padded(rows.count));
+      score(block, scores);
+      require_finite_scores(scores.topRows(rows.count), x, {});
+      write_link(scores, false, link, rows, out);
+    });
+  });
+}
+
 template <class Function>
 void map_values(const ArrayView& z, double* out, const Function& function) {
   for_each_task(Partition(z.rows, kMaxBlockRows, 40), [&](RowRange task) {
@@ -122,23 +141,33 @@ void predict(const ArrayView& x, const ConstMatrixRef& params, const ArrayView& 
 }
 
 void predict(const ArrayView& x, const QuadraticModel& model, Link link, RowMajorMap out) {
-  const Standardized given = Standardized::as_given(x);
-  const DenseDesign design(false, given);
   const Index classes = model.constants.size();
-  const BlockPlan plan(
-      design,
-      {.products = 1, .width = classes + (model.whitening.cols() / 2), .needs_panel = true});
-  for_each_task(plan.partition(), [&](RowRange task) {
-    Panel<> densities(plan.block_rows(), classes);
-    Panel<> scratch(plan.block_rows(), x.cols + kWhitenedColumns);
-    Block block(plan);
-    block.for_each(task, [&](RowRange rows) {
-      auto scores = densities.top(padded(rows.count));
-      for (Index k = 0; k < classes; ++k)
-        log_density(block.panel(), model, k, scratch, block.lookahead(), scores.col(k));
-      require_finite_scores(scores.topRows(rows.count), x, {});
-      write_link(scores, false, link, rows, out);
-    });
+  predict_from_panels(
+      x, classes, classes + (model.whitening.cols() / 2), link, out,
+      [&](Block& block, MatrixRef scores) {
+        Panel<> scratch(scores.rows(),
+                        model.whitening.cols() > classes ? x.cols + kWhitenedColumns : 0);
+        for (Index k = 0; k < classes; ++k)
+          log_density(block.panel(), model, k, scratch, block.lookahead(), scores.col(k));
+      });
+}
+
+void predict_locally(const ArrayView& x, const ConstMatrixRef& means, const ConstMatrixRef& params,
+                     Link link, RowMajorMap out) {
+  const Index classes = means.cols();
+  predict_from_panels(x, classes, 4 * classes, link, out, [&](Block& block, MatrixRef scores) {
+    Vector row = Vector::Ones(1 + x.cols);
+    Vector odds(classes);
+    for (Index i = 0; i < scores.rows(); ++i) {
+      Index best = 0;
+      for (Index tries = 0, reference = -1; best != reference && tries < classes; ++tries) {
+        reference = best;
+        row.tail(x.cols) = block.panel().row(i).transpose() - means.col(reference);
+        odds = params.middleCols(reference * classes, classes).transpose().lazyProduct(row);
+        odds.maxCoeff(&best);
+      }
+      scores.row(i) = odds;
+    }
   });
 }
 

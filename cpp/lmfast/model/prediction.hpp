@@ -26,6 +26,10 @@ struct QuadraticModel {
 
 void predict(const ArrayView& x, const QuadraticModel& model, Link link, RowMajorMap out);
 
+// The local_params of a GenerativeFit. Each row is scored about the class that it favours.
+void predict_locally(const ArrayView& x, const ConstMatrixRef& means, const ConstMatrixRef& params,
+                     Link link, RowMajorMap out);
+
 // The softmax of each row of z, or its logarithm.
 void softmax(const ArrayView& z, Link link, RowMajorMap out);
 

@@ -107,7 +107,7 @@ void RowSpace::factor_graded(const Dependence& dependence) {
   design.pack({0, design.rows()}, a);
   const Vector sizes = a.cwiseAbs().rowwise().maxCoeff();
   graded_order_ = first_indices(a.rows());
-  std::ranges::stable_sort(graded_order_, [&](Index i, Index j) { return sizes[i] > sizes[j]; });
+  std::ranges::sort(graded_order_, [&](Index i, Index j) { return sizes[i] > sizes[j]; });
   a = a(at(graded_order_), at(basis)).eval();
   const PivotedQr& qr = graded_.emplace(std::move(a));
 

@@ -35,7 +35,10 @@ class ClassAccumulator {
     PanelView<double> z = panel_.zero_padded(count);
     auto w = weight_.head(z.rows());
     w.setZero();
-    for (Index i = 0; i < count; ++i) w[i] = weights_[rows[i]];
+    for (Index i = 0; i < count; ++i) {
+      w[i] = weights_[rows[i]];
+      if (w[i] == 0) z.row(i) *= 0;  // its squares could overflow; a NaN stays one
+    }
     if (scatter_ == Scatter::indicators) {
       add_moments(z, label, ahead,
                   [](simd::Packet v) { return std::pair(indicator(v), 1.0 - indicator(v)); });

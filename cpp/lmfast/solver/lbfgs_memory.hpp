@@ -1,6 +1,8 @@
 // Corrects a metric by what recent steps revealed of the true curvature (limited-memory BFGS).
 #pragma once
 
+#include <ranges>
+
 #include "lmfast/solver/objective.hpp"
 
 namespace lmfast {
@@ -23,9 +25,9 @@ class LbfgsMemory {
   // −H⁻¹·gradient, by the two-loop recursion.
   Vector direction(const Vector& gradient, const Metric& metric) {
     Vector v = -gradient;
-    for (auto pair = pairs_.rbegin(); pair != pairs_.rend(); ++pair) {
-      pair->share = pair->step.dot(v) / pair->curvature;
-      v -= pair->share * pair->gradient_change;
+    for (Pair& pair : std::views::reverse(pairs_)) {
+      pair.share = pair.step.dot(v) / pair.curvature;
+      v -= pair.share * pair.gradient_change;
     }
     v = metric.solve(v);
     // A metric that is wrong is usually wrong in size too; one that is nearly right is left alone.

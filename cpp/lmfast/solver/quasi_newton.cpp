@@ -28,6 +28,7 @@ class Progress {
       expected_ = std::pow(ratio, share) * std::pow(expected_, 1 - share);
       cautious_ = age == 1 ? 2 * ratio : std::max(ratio, ratio_);
     }
+    steady_ = std::abs(ratio - 1) < 0.1 ? steady_ + 1 : 0;
     stagnant_ = decrement < least_decrement_ ? 0 : stagnant_ + 1;
     least_decrement_ = std::min(least_decrement_, decrement);
     decrement_ = decrement;
@@ -56,6 +57,7 @@ class Progress {
     return cost + passes_at(std::max(std::min(2 * next_size, 0.2), least_rate)) < passes_at(rate);
   }
 
+  [[nodiscard]] bool crawling() const { return steady_ > 8; }
   [[nodiscard]] double size() const { return size_; }
 
  private:
@@ -66,7 +68,8 @@ class Progress {
   double ratio_ = 0;
   double expected_ = 1;  // the error after the step over the error before it
   double cautious_ = 1;
-  int stagnant_ = 0;
+  int stagnant_ = 0;  // steps since the least decrement
+  int steady_ = 0;    // steps on end that barely changed it
   bool was_fresh_ = false;
 };
 
@@ -94,9 +97,10 @@ class QuasiNewton {
   std::optional<Stop> iterate() {
     if (!here().finite()) return Stop::not_finite;
     if (here().unbounded) return Stop::unbounded;
-    constexpr int kSlow = 40;
-    if (summary_.history.size() == kSlow && options_.known_unbounded && options_.known_unbounded())
-      return Stop::unbounded;
+    if (options_.known_unbounded && count_of(summary_.history) == next_check_) {
+      if (options_.known_unbounded(summary_.evaluated_point, next_check_)) return Stop::unbounded;
+      next_check_ *= 4;
+    }
     if (std::ssize(summary_.history) > options_.max_iterations) return Stop::iteration_limit;
 
     const Vector direction = memory_.direction(here().gradient, metric_);
@@ -107,7 +111,8 @@ class QuasiNewton {
                       metric_, age_, fresh_);
     // Along a separating direction the value goes flat while the steps never shrink.
     flat_steps_ = decrement_squared < 1e-14 * here().value ? flat_steps_ + 1 : 0;
-    if (progress_.finishing(options_.tolerance) || flat_steps_ > options_.most_flat_steps) {
+    if (progress_.finishing(options_.tolerance) ||
+        flat_steps_ > (progress_.crawling() ? 8 : options_.most_flat_steps)) {
       summary_.point = summary_.evaluated_point + direction;
       summary_.history.push_back(here().value - (decrement_squared / 2));  // exact to rounding
       return Stop::converged;
@@ -168,6 +173,7 @@ class QuasiNewton {
   SolverSummary summary_;
   int age_ = 0;
   double travelled_ = 0;  // since the last Hessian
+  Index next_check_ = 40;
   int flat_steps_ = 0;
   bool fresh_ = false;
 };

@@ -13,8 +13,8 @@ struct QuasiNewtonOptions {
   double tolerance = 1e-8;  // on the error that remains, as a step_size()
   int max_iterations = 10000;
   int most_flat_steps = 20;  // whose fall in value is lost to rounding
-  // Asked once, if the fit is slow: true says that the objective has no minimiser.
-  std::function<bool()> known_unbounded;
+  // Asked of a slow fit's point after 40, 160, 640, … iterations. True says there is no minimiser.
+  std::function<bool(const Vector& point, Index iterations)> known_unbounded;
   // Stands in for the first Hessian.
   std::optional<Metric> metric;
   // A safe point and its value. The first step goes there if the start is far worse.
