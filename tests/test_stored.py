@@ -3,11 +3,10 @@
 import pickle
 from pathlib import Path
 
+import lmfast
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-
-import lmfast
 
 X = np.c_[np.arange(12.0) - 5, np.arange(12) ** 2 % 7 - 2]
 LABELS = np.array(list("abcbacabccab"))

@@ -82,7 +82,7 @@ def logistic_loss_grad(Z: ArrayLike, y: ArrayLike, beta: ArrayLike) -> tuple[flo
 
 def softmax_loss_grad(Z: ArrayLike, y: ArrayLike, B: ArrayLike) -> tuple[float, Floats]:
     """The summed softmax loss and its gradient, for class indices y and B of shape (classes, p)."""
-    design, labels, params = as_matrix(Z, "Z"), as_vector(y, "y"), as_matrix(B, "B")
+    design, labels, params = as_matrix(Z, "Z"), as_vector(y, "y"), as_numbers(B, "B")
     if params.ndim != 2 or len(params) < 2 or params.shape[1] != width(design):
         raise ValueError(f"B must have shape (classes, {width(design)}), but has {params.shape}")
     if not set(find_classes(labels, threads())[0].tolist()) <= set(range(len(params))):
