@@ -41,6 +41,7 @@ foreach(isa IN LISTS LMFAST_ISAS)
   target_link_libraries(_lmfast_${isa} PRIVATE core_${isa})
   target_compile_options(_lmfast_${isa} PRIVATE -Wno-ignored-attributes)
   target_compile_definitions(_lmfast_${isa} PRIVATE LMFAST_MODULE=_lmfast_${isa}
+    LMFAST_EIGEN="${Eigen3_VERSION}"
     LMFAST_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
   install(TARGETS _lmfast_${isa} DESTINATION lmfast)
 endforeach()

@@ -122,6 +122,16 @@ def test_sentinel_row_on_its_own_side_is_no_row(rng, sentinel, rows, cells, l2):
     assert fit.n_iter < 500
 
 
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("sentinel", [9.97e36, 1e100])
+def test_sentinel_whose_pull_is_below_the_rounding_of_the_rest(seed, sentinel):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((200, 2))
+    y = coin(rng, X @ [2, -1])
+    X[0, 0], y[0] = sentinel, 1
+    assert_allclose(lmfast.logistic(X, y).params, numpy_logistic(X[1:], y[1:]), atol=1e-7)
+
+
 @pytest.mark.parametrize("sentinel", [1e7, 999_999_999, 1e30])
 @pytest.mark.parametrize("rows", [200, 30_000])
 def test_sentinel_cell_on_the_wrong_side_pins_its_coefficient(rng, sentinel, rows):

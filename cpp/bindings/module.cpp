@@ -188,8 +188,7 @@ void define_kernels(py::module_& module) {
 }  // namespace
 
 PYBIND11_MODULE(LMFAST_MODULE, module) {
-  module.attr("eigen") =
-      py::str("{}.{}.{}").format(EIGEN_WORLD_VERSION, EIGEN_MAJOR_VERSION, EIGEN_MINOR_VERSION);
+  module.attr("eigen") = LMFAST_EIGEN;
   module.attr("compiler") = LMFAST_COMPILER;
   module.def("available_cpus", [] { return Execution{}.thread_count(); });
   module.def("distinct_labels", [](py::handle y, int threads) {

@@ -78,9 +78,9 @@ LossTotals LogisticLoss::differentiate(RowRange range, MatrixRef scores, Curvatu
           simd::smallest(least_margin), simd::smallest(least_miss)};
 }
 
-std::unique_ptr<Loss> LogisticLoss::sampled(const SampledDesign& sample) const {
-  return make_sampled(
-      sample, [](const auto&... parts) { return std::make_unique<LogisticLoss>(parts...); });
+std::unique_ptr<Loss> LogisticLoss::make(const ArrayView& y, const Weights& weights,
+                                         const ArrayView& offset) const {
+  return std::make_unique<LogisticLoss>(y, weights, offset);
 }
 
 Matrix LogisticLoss::misses(const Design& design, const Matrix& params) const {

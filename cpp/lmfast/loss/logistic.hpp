@@ -19,8 +19,11 @@ class LogisticLoss : public Loss {
                            MatrixRef roots) const override;
   [[nodiscard]] Matrix hessian(Matrix gram) const override { return gram; }
   [[nodiscard]] Matrix ridge_coupling() const override { return Matrix::Ones(1, 1); }
-  [[nodiscard]] std::unique_ptr<Loss> sampled(const SampledDesign& sample) const override;
   [[nodiscard]] Matrix misses(const Design& design, const Matrix& params) const override;
+
+ protected:
+  [[nodiscard]] std::unique_ptr<Loss> make(const ArrayView& y, const Weights& weights,
+                                           const ArrayView& offset) const override;
 };
 
 }  // namespace lmfast

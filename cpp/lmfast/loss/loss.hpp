@@ -57,7 +57,20 @@ class Loss {
   [[nodiscard]] virtual Matrix ridge_coupling() const = 0;
 
   // The loss of the sampled rows, in the same units.
-  [[nodiscard]] virtual std::unique_ptr<Loss> sampled(const SampledDesign& sample) const = 0;
+  [[nodiscard]] std::unique_ptr<Loss> sampled(const SampledDesign& sample) const {
+    std::vector<Matrix> copies{sample.gather(y_), sample.gather(weights_.values()),
+                               sample.gather(offset_)};
+    std::unique_ptr<Loss> loss =
+        make(ArrayView::of(copies[0]), weights_.part(sample.rows(), ArrayView::of(copies[1])),
+             ArrayView::of(copies[2]));
+    loss->owned_ = std::move(copies);
+    return loss;
+  }
+
+  // The loss with other weights, in the given units. They must outlive it.
+  [[nodiscard]] std::unique_ptr<Loss> reweighted(const Vector& weights) const {
+    return make(y_, weights_.part(weights.size(), ArrayView::of(weights)), offset_);
+  }
 
   // For each row and class, the weight that does not belong to the class times its probability.
   // It is positive wherever that weight is, however far the probability has underflowed.
@@ -85,17 +98,9 @@ class Loss {
   Loss(const ArrayView& y, const Weights& weights, const ArrayView& offset, Vector class_weights)
       : y_(y), weights_(weights), offset_(offset), class_weights_(std::move(class_weights)) {}
 
-  // make(y, weights, offset) on copies of the sampled rows' values, which the new loss then owns.
-  template <class Make>
-  std::unique_ptr<Loss> make_sampled(const SampledDesign& sample, const Make& make) const {
-    std::vector<Matrix> copies{sample.gather(y_), sample.gather(weights_.values()),
-                               sample.gather(offset_)};
-    std::unique_ptr<Loss> loss =
-        make(ArrayView::of(copies[0]), weights_.part(sample.rows(), ArrayView::of(copies[1])),
-             ArrayView::of(copies[2]));
-    loss->owned_ = std::move(copies);
-    return loss;
-  }
+  // The same kind of loss on other rows.
+  [[nodiscard]] virtual std::unique_ptr<Loss> make(const ArrayView& y, const Weights& weights,
+                                                   const ArrayView& offset) const = 0;
 
   static void write_misses(const Rows::Buffer& weight, const Eigen::Ref<const Vector>& probability,
                            Eigen::Ref<Vector> out) {

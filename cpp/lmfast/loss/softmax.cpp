@@ -114,10 +114,9 @@ Matrix SoftmaxLoss::ridge_coupling() const {
   return Matrix::Identity(width(), width()).array() - (1 / static_cast<double>(classes()));
 }
 
-std::unique_ptr<Loss> SoftmaxLoss::sampled(const SampledDesign& sample) const {
-  return make_sampled(sample, [&](const ArrayView& y, const Weights& weights, const ArrayView&) {
-    return std::make_unique<SoftmaxLoss>(y, weights, classes());
-  });
+std::unique_ptr<Loss> SoftmaxLoss::make(const ArrayView& y, const Weights& weights,
+                                        const ArrayView& /*offset*/) const {
+  return std::make_unique<SoftmaxLoss>(y, weights, classes());
 }
 
 Matrix SoftmaxLoss::misses(const Design& design, const Matrix& params) const {

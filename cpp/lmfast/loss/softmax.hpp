@@ -16,8 +16,11 @@ class SoftmaxLoss : public Loss {
                            MatrixRef roots) const override;
   [[nodiscard]] Matrix hessian(Matrix grams) const override;
   [[nodiscard]] Matrix ridge_coupling() const override;
-  [[nodiscard]] std::unique_ptr<Loss> sampled(const SampledDesign& sample) const override;
   [[nodiscard]] Matrix misses(const Design& design, const Matrix& params) const override;
+
+ protected:
+  [[nodiscard]] std::unique_ptr<Loss> make(const ArrayView& y, const Weights& weights,
+                                           const ArrayView& offset) const override;
 };
 
 }  // namespace lmfast

@@ -42,7 +42,9 @@ class TallFit {
     const bool separated = summary.stop == Stop::unbounded;
 
     Matrix params = basis_.to_given(objective_.shaped(summary.point));
-    const Solver solver = summary.hessians > 0 || sampled_hessian_ ? Solver::newton : Solver::lbfgs;
+    const bool used_hessian =
+        (summary.hessians > 0 || sampled_hessian_) && !objective_.hessian_is_rough();
+    const Solver solver = used_hessian ? Solver::newton : Solver::lbfgs;
     LikelihoodFit fit = report(std::move(summary), objective_, x_.weights());
     fit.params = std::move(params);
     fit.solver = options_.solver == Solver::automatic ? solver : options_.solver;
@@ -139,6 +141,22 @@ class TallFit {
     }
   }
 
+  // A far-out row can hold back every step by its curvature long after its loss is negligible.
+  // Returns the optimum of the other rows if that is better for all of them, or else `point`.
+  Vector past_settled_rows(const Vector& point, double value) {
+    const Matrix misses = loss_.misses(basis_.design(), objective_.shaped(point));
+    const Weights& weights = loss_.weights();
+    const Vector unsettled = Vector::NullaryExpr(misses.rows(), [&](Index i) {
+      return misses.row(i).sum() > 1e-5 * weights[i] ? weights[i] / weights.scale() : 0;
+    });
+    const std::unique_ptr<Loss> rest = loss_.reweighted(unsettled);
+    PenalizedLoss objective(basis_.design(), *rest, basis_.ridge(), true);
+    QuasiNewtonOptions settings;
+    settings.max_iterations = 20;
+    const Vector candidate = minimize(objective, point, settings).point;
+    return objective_.evaluate(candidate, false).value < value * (1 - 1e-12) ? candidate : point;
+  }
+
   void polish(SolverSummary& summary) {
     QuasiNewtonOptions settings;
     settings.refresh = Refresh::always;
@@ -146,7 +164,8 @@ class TallFit {
     settings.most_flat_steps = 800;  // each moves a far row's score by 1, and e^−800 is 0
     settings.max_iterations = options_.max_iterations.value_or(kMostIterations) + 1 -
                               static_cast<int>(summary.history.size());
-    SolverSummary more = minimize(objective_, summary.point, settings);
+    SolverSummary more =
+        minimize(objective_, past_settled_rows(summary.point, summary.history.back()), settings);
     if (more.stop == Stop::stalled) more.stop = summary.stop;
     more.history.insert(more.history.begin(), summary.history.begin(), summary.history.end() - 1);
     summary = std::move(more);
