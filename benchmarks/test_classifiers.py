@@ -31,7 +31,7 @@ def log_loss(probabilities, y):
         ("iid 60,000×200", 10, 4),
         ("messy 60,000×200", 10, 20),
         ("messy 3,000×11 F", 3, None),
-        ("iid 30,000×41 float32", 100, None),
+        ("iid 30,000×41", 100, None),
     ],
 )
 def test_softmax(race, shape, classes, target):
