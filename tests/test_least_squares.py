@@ -101,3 +101,12 @@ def test_degenerate_shapes():
     assert (*constant.params, constant.sse) == (0.1, 0, 0)
     nothing = lmfast.ols(np.zeros((3, 2)), [1, 2, 3], fit_intercept=False)
     assert (*nothing.params, nothing.rank, nothing.intercept) == (0, 0, 0, 0)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_one_row_far_larger_than_the_rest(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((20, 3))
+    X[0] *= 1e11
+    y = X @ rng.standard_normal(3) + 1e-4 * rng.standard_normal(20)
+    assert_allclose(lmfast.ols(X, y).params, exact_ols(X, y), rtol=1e-9)

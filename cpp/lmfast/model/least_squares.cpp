@@ -1,5 +1,6 @@
 #include "lmfast/model/least_squares.hpp"
 
+#include "lmfast/base/double_double.hpp"
 #include "lmfast/model/column_space.hpp"
 #include "lmfast/model/row_space.hpp"
 #include "lmfast/pass/residuals.hpp"
@@ -119,10 +120,13 @@ class NormalEquations {
     const Vector& origin = x_.rounding().origin;
     const double contraction =
         kGramError * (space_.from_qr ? std::sqrt(space_.condition) : space_.condition);
+    // Rounding the iterate would leave a far-out row a residual that drowns all the others.
+    Matrix low = Matrix::Zero(coef_.rows(), coef_.cols());
     double previous = kInfinity;
     for (int step = 1;; ++step) {
-      ResidualMoments residual = residual_moments(design, x_.weights(), coef_, origin);
+      ResidualMoments residual = residual_moments(design, x_.weights(), coef_, low, origin);
       double change = 0;
+      bool settled = true;
       for (Index t = 0; t < targets(); ++t) {
         auto coef = coef_.col(t);
         auto descent = residual.cross.col(t);
@@ -130,12 +134,21 @@ class NormalEquations {
         const Vector delta = space_.factor.solve(descent);
         sse_[t] = residual.squares[t] - delta.dot(descent) -
                   x_.ridge().dot(delta.cwiseProduct((2 * coef) + delta));
-        coef += delta;
-        if (x_.intercept()) coef[0] -= origin.dot(delta);
+        for (Index j = 0; j < coef.size(); ++j) {
+          DoubleDouble<double> sum{coef[j], low(j, t)};
+          sum += {delta[j] - (j < x_.first_slope() ? origin.dot(delta) : 0)};
+          sum = sum.normalized();
+          coef[j] = sum.high;
+          low(j, t) = sum.low;
+        }
         const double size = std::sqrt(moments_(x_.size() + t, x_.size() + t));
-        if (size > 0) change = std::max(change, norms_.cwiseProduct(delta).norm() / size);
+        const double moved = norms_.cwiseProduct(delta).norm();
+        if (size > 0) change = std::max(change, moved / size);
+        // One huge y inflates the size, so what is left must be small beside the residuals too.
+        const double allowed =
+            std::min(1e-4 * kEpsilon * size, 1e-12 * std::sqrt(std::max(sse_[t], 0.0)));
+        settled = settled && contraction * moved <= allowed;
       }
-      const bool settled = contraction * change < 1e-4 * kEpsilon;
       if (settled || change > previous / 2 || step == kMostRefinements) return step;
       previous = change;
     }

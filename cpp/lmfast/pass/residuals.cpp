@@ -22,17 +22,16 @@ struct ExactSums {
 
 // Writes w·(y − z·coef) as high and low parts, and returns Σ w·(y − z·coef)².
 double weighted_residuals(const PanelView<double>& panel, const double* y,
-                          const Eigen::Ref<const Vector>& coef, const double* weight, double* high,
-                          double* low) {
+                          const Eigen::Ref<const Vector>& coef, const double* coef_low,
+                          const double* weight, double* high, double* low) {
   Packet squares{};
   for (Index first = 0; first < panel.rows(); first += kChains * kLanes) {
     DoubleDouble<Packet> sums[kChains];
     simd::unroll<kChains>([&](int c) { sums[c].high = simd::load(y + first + (c * kLanes)); });
     for (Index j = 0; j < coef.size(); ++j) {
-      const Packet factor = simd::broadcast(-coef[j]);
-      simd::unroll<kChains>([&](int c) {
-        sums[c] += exact_product(simd::load(&panel.coeffRef(first + (c * kLanes), j)), factor);
-      });
+      const DoubleDouble<Packet> factor{simd::broadcast(-coef[j]), simd::broadcast(-coef_low[j])};
+      simd::unroll<kChains>(
+          [&](int c) { sums[c] += factor * simd::load(&panel.coeffRef(first + (c * kLanes), j)); });
     }
     simd::unroll<kChains>([&](int c) {
       const Index row = first + (c * kLanes);
@@ -62,7 +61,7 @@ DoubleDouble<double> exact_dot(const double* z, const double* high, const double
 }  // namespace
 
 ResidualMoments residual_moments(const Design& design, const Weights& weights, const Matrix& coef,
-                                 const Vector& origin) {
+                                 const Matrix& coef_low, const Vector& origin) {
   const Index size = coef.rows();
   const Index targets = coef.cols();
   // An exact product and sum costs about as much as eight plain ones.
@@ -78,8 +77,8 @@ ResidualMoments residual_moments(const Design& design, const Weights& weights, c
       weights.read(rows, weight);
       const PanelView<double> panel = block.panel();
       for (Index t = 0; t < targets; ++t) {
-        sum.squares[t] +=
-            weighted_residuals(panel, panel.col(size + t).data(), coef.col(t), weight, high, low);
+        sum.squares[t] += weighted_residuals(panel, panel.col(size + t).data(), coef.col(t),
+                                             coef_low.col(t).data(), weight, high, low);
         for (Index j = 0; j < size; ++j) {
           sum.cross[j + (t * size)] +=
               exact_dot(panel.col(j).data(), high, low, panel.rows(),
