@@ -112,6 +112,29 @@ def numpy_softmax(X, y, weights=None, l2=0.0):
     raise AssertionError("the reference did not converge")
 
 
+def numpy_sandwich(Z, derivatives, curvatures, cov="classical", cluster=None, linear=False):
+    """From each row's derivatives (n, m) and Hessian (n, m, m) by its m scores."""
+    lifted = np.array([np.kron(np.eye(derivatives.shape[1]), z) for z in Z])
+    bread = np.linalg.inv(np.einsum("nka,nkl,nlb->ab", lifted, curvatures, lifted, optimize=True))
+    rows, size = len(Z), len(bread)
+    if cov == "classical":
+        return bread * (
+            np.sum(derivatives[:, 0] ** 2 / curvatures[:, 0, 0]) / (rows - size) if linear else 1
+        )
+    if cov in ("HC2", "HC3"):
+        values, vectors = np.linalg.eig(curvatures @ lifted @ bread @ lifted.swapaxes(1, 2))
+        power = vectors * (1 - values[:, None]) ** {"HC2": -0.5, "HC3": -1}[cov]
+        derivatives = (power @ np.linalg.solve(vectors, derivatives[..., None]))[..., 0].real
+    terms, factor = np.einsum("nk,nka->na", derivatives, lifted), 1
+    if cluster is not None:
+        labels, codes = np.unique(cluster, return_inverse=True)
+        terms = np.array([np.bincount(codes, column) for column in terms.T]).T
+        factor = len(labels) / (len(labels) - 1)
+    if cov == "HC1":
+        factor *= (rows - (cluster is not None)) / (rows - size)
+    return factor * bread @ terms.T @ terms @ bread
+
+
 def standardized_error(params, right, X):
     """The largest error among the slopes per deviation, and in the score at the mean row."""
     error = params - right

@@ -45,6 +45,14 @@ inline Matrix to_matrix(py::handle object) {
   return Matrix::NullaryExpr(values.rows, values.cols, values);
 }
 
+using Doubles = py::array_t<double, py::array::c_style>;
+
+// The transpose, or a vector as one column.
+inline Eigen::Map<const Matrix> by_columns(const Doubles& array) {
+  if (array.ndim() == 1) return {array.data(), array.shape(0), 1};
+  return {array.data(), array.shape(1), array.shape(0)};
+}
+
 inline py::array_t<double> to_array(const double* values, Index count) {
   py::array_t<double> array(count);
   std::copy_n(values, count, array.mutable_data());

@@ -1,6 +1,7 @@
 // The extension's functions. Python has already checked types, dimensions and scalar arguments;
 // _native.pyi describes the signatures.
 #include "convert.hpp"
+#include "inference.hpp"
 #include "lmfast/data/labels.hpp"
 #include "lmfast/model/building_blocks.hpp"
 #include "lmfast/model/generative.hpp"
@@ -13,6 +14,8 @@ namespace lmfast::bindings {
 namespace {
 
 constexpr std::array<std::string_view, 4> kSolvers{"auto", "newton", "lbfgs", "gd"};
+constexpr std::array<std::string_view, 7> kErrors{"none", "auto", "classical", "HC0",
+                                                  "HC1",  "HC2",  "HC3"};
 constexpr std::array<std::string_view, 4> kLinks{"score", "probability", "log_probability",
                                                  "label"};
 
@@ -25,11 +28,19 @@ Enum parse(const Names& names, std::string_view name) {
 
 const char* method_name(bool orthogonal) { return orthogonal ? "cod" : "cholesky"; }
 
-py::tuple ols(py::handle x, const py::array& y, py::handle weights, bool intercept, double l2,
+// intercept, l2, cov, cluster
+using Model = std::tuple<bool, double, std::string_view, py::handle>;
+
+RegressionOptions to_options(const Model& model) {
+  const auto& [intercept, l2, errors, cluster] = model;
+  return {intercept, l2, {parse<Errors>(kErrors, errors), view(cluster)}};
+}
+
+py::tuple ols(py::handle x, const py::array& y, py::handle weights, const Model& model,
               int threads) {
-  const LeastSquaresFit fit =
-      released(threads, [&, x = view(x), y = view(y), weights = view(weights)] {
-        return fit_least_squares(x, y, weights, {intercept, l2});
+  const LeastSquaresFit fit = released(
+      threads, [x = view(x), y = view(y), weights = view(weights), options = to_options(model)] {
+        return fit_least_squares(x, y, weights, options);
       });
   const bool one = y.ndim() == 1;
   const auto by_target = [&](const Vector& values) -> py::object {
@@ -37,18 +48,19 @@ py::tuple ols(py::handle x, const py::array& y, py::handle weights, bool interce
     return frozen(to_array(values.data(), values.size()));
   };
   return py::make_tuple(frozen(to_rows(fit.params, one)), fit.rank, to_tuple(fit.aliased),
-                        method_name(fit.orthogonal), fit.n_obs, by_target(fit.sse),
-                        by_target(fit.r2), fit.refinements);
+                        method_name(fit.orthogonal), fit.n_obs, by_target(fit.log_likelihoods),
+                        to_state(fit.covariance), by_target(fit.sse), by_target(fit.r2),
+                        by_target(fit.sigma), by_target(fit.f_statistics), fit.refinements);
 }
 
-// intercept, l2, solver, start, tolerance, max_iterations, learning_rate
-using Settings = std::tuple<bool, double, std::string_view, py::object, double, std::optional<int>,
-                            std::optional<double>>;
+// solver, start, tolerance, max_iterations, learning_rate
+using Settings =
+    std::tuple<std::string_view, py::object, double, std::optional<int>, std::optional<double>>;
 
-LikelihoodOptions to_options(const Settings& settings) {
-  const auto& [intercept, l2, solver, start, tolerance, max_iterations, learning_rate] = settings;
-  LikelihoodOptions options{
-      {intercept, l2}, parse<Solver>(kSolvers, solver), tolerance, max_iterations, learning_rate};
+LikelihoodOptions to_options(const Model& model, const Settings& settings) {
+  const auto& [solver, start, tolerance, max_iterations, learning_rate] = settings;
+  LikelihoodOptions options{to_options(model), parse<Solver>(kSolvers, solver), tolerance,
+                            max_iterations, learning_rate};
   options.start = to_matrix(start);
   return options;
 }
@@ -58,25 +70,27 @@ py::tuple to_python(const LikelihoodFit& fit, bool one_score) {
       fit.separated
           ? py::object(py::make_tuple(to_tuple(fit.blame.columns), to_tuple(fit.blame.classes)))
           : py::none();
-  return py::make_tuple(
-      blame, frozen(to_rows(fit.params, one_score)), fit.rank, to_tuple(fit.aliased),
-      kSolvers.at(static_cast<std::size_t>(fit.solver)), fit.n_obs, fit.converged,
-      frozen(to_array(fit.history.data(), count_of(fit.history))), 2 * fit.loss, 2 * fit.null_loss);
+  return py::make_tuple(frozen(to_rows(fit.params, one_score)), fit.rank, to_tuple(fit.aliased),
+                        kSolvers.at(static_cast<std::size_t>(fit.solver)), fit.n_obs,
+                        fit.log_likelihood, to_state(fit.covariance), fit.converged,
+                        frozen(to_array(fit.history.data(), count_of(fit.history))), 2 * fit.loss,
+                        2 * fit.null_loss, blame);
 }
 
 py::tuple logistic(py::handle x, py::handle y, py::handle weights, py::handle offset,
-                   py::handle trials, const Settings& settings, int threads) {
+                   py::handle trials, bool firth, const Model& model, const Settings& settings,
+                   int threads) {
   const BinomialData data{view(y), view(weights), view(offset), view(trials)};
-  const auto fit = [&, x = view(x), options = to_options(settings)] {
-    return fit_logistic(x, data, options);
-  };
+  LikelihoodOptions options = to_options(model, settings);
+  options.firth = firth;
+  const auto fit = [&, x = view(x)] { return fit_logistic(x, data, options); };
   return to_python(released(threads, fit), true);
 }
 
 py::tuple multinomial(py::handle x, py::handle y, Index classes, py::handle weights,
-                      const Settings& settings, int threads) {
+                      const Model& model, const Settings& settings, int threads) {
   const auto fit = [classes, x = view(x), y = view(y), weights = view(weights),
-                    options = to_options(settings)] {
+                    options = to_options(model, settings)] {
     return fit_multinomial(x, y, classes, weights, options);
   };
   return to_python(released(threads, fit), false);
@@ -92,14 +106,6 @@ py::tuple generative(py::handle x, py::handle y, Index classes, py::handle weigh
   return py::make_tuple(vector(fit.priors), rows(fit.means), fit.n_obs, vector(fit.scale),
                         rows(fit.spread), rows(fit.params), fit.rank, rows(fit.whitening),
                         vector(fit.constants), rows(fit.local_params));
-}
-
-using Doubles = py::array_t<double, py::array::c_style>;
-
-// The transpose, or a vector as one column.
-Eigen::Map<const Matrix> by_columns(const Doubles& array) {
-  if (array.ndim() == 1) return {array.data(), array.shape(0), 1};
-  return {array.data(), array.shape(1), array.shape(0)};
 }
 
 // Runs write(link, out) on a new array: with `scores` columns for scores (a vector if 0), with one
@@ -204,6 +210,7 @@ PYBIND11_MODULE(LMFAST_MODULE, module) {
   module.def("predict_linear", predict_linear);
   module.def("predict_local", predict_local);
   module.def("predict_quadratic", predict_quadratic);
+  define_inference(module);
   define_kernels(module);
 }
 

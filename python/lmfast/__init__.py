@@ -1,22 +1,31 @@
 """Fast, accurate linear, logistic and softmax regression."""
 
+from importlib import import_module
+from types import ModuleType
+
 from lmfast import kernels
-from lmfast._errors import ConvergenceWarning, SeparationError
+from lmfast._errors import ConvergenceWarning, InferenceError, SeparationError
 from lmfast._generative import GenerativeFit, bernoulli_nb, gaussian_nb, lda, qda
-from lmfast._linear import LinearFit, ols
+from lmfast._inference import WaldTest
+from lmfast._linear import Influence, LinearFit, ols
 from lmfast._logistic import LogisticFit, logistic
 from lmfast._multinomial import MultinomialFit, multinomial
 from lmfast._runtime import build_info, get_num_threads, set_num_threads
+from lmfast._summary import Summary
 
 __version__ = "0.1.0"
 
 __all__ = [
     "ConvergenceWarning",
     "GenerativeFit",
+    "InferenceError",
+    "Influence",
     "LinearFit",
     "LogisticFit",
     "MultinomialFit",
     "SeparationError",
+    "Summary",
+    "WaldTest",
     "__version__",
     "bernoulli_nb",
     "build_info",
@@ -30,3 +39,9 @@ __all__ = [
     "qda",
     "set_num_threads",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name == "plot":  # on first use, since it needs Matplotlib
+        return import_module("lmfast.plot")
+    raise AttributeError(f"module 'lmfast' has no attribute {name!r}")

@@ -8,6 +8,13 @@ class ConvergenceWarning(UserWarning):
     """A fit stopped before it reached the optimum."""
 
 
+class InferenceError(ValueError, AttributeError):
+    """A fit cannot give this error, test or criterion; the message says why.
+
+    It is an `AttributeError` too, so `hasattr(fit, "pvalues")` tells whether a fit has them.
+    """
+
+
 class SeparationError(ValueError):
     """The classes can be told apart without error, so no finite estimate exists.
 
@@ -32,6 +39,6 @@ class SeparationError(ValueError):
         return (
             f"{subject} separated by column{'s' * (len(self.columns) != 1)} "
             f"{shown}{more}: the likelihood keeps rising as coefficients grow, so no finite "
-            "estimate exists. Add a penalty (l2=1.0), remove or merge those columns, or pass "
-            "on_separation='stop' for the last iterate."
+            "estimate exists. Pass firth=True to logistic, add a penalty (l2=1.0), remove or merge "
+            "those columns, or pass on_separation='stop' for the last iterate."
         )

@@ -11,7 +11,7 @@ from lmfast._inputs import Floats, as_count, as_matrix, as_nonnegative, optional
 from lmfast._labels import encode_many
 from lmfast._logistic import LogisticFit
 from lmfast._multinomial import MultinomialFit
-from lmfast._results import Classifier
+from lmfast._results import WITHOUT_INFERENCE, Classifier
 from lmfast._runtime import native, threads
 
 Model: TypeAlias = Literal["lda", "qda", "gaussian_nb", "bernoulli_nb"]
@@ -106,6 +106,7 @@ class GenerativeFit(Classifier):
             "loss_history": np.broadcast_to(np.nan, 1),
             "deviance": np.nan,
             "null_deviance": np.nan,
+            **WITHOUT_INFERENCE,
         }
         if len(self.classes) == 2:
             return LogisticFit(params=self._params[0], _has_offset=False, **fields)

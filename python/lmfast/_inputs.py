@@ -153,15 +153,39 @@ def require_flag(value: Any, name: str) -> None:
         raise TypeError(f"{name} must be True or False, not {value!r}")
 
 
-def check_common(
-    X: Any, y: Any, sample_weight: Any, fit_intercept: Any = True, cov: Any = None
-) -> Names | None:
-    """Checks the arguments that fits share, and returns the names of X's columns."""
-    if fit_intercept is not True:
-        require_flag(fit_intercept, "fit_intercept")
-    if cov is not None:
-        raise ValueError(f"cov must be None, not {cov!r}")
-    if type(X) is np.ndarray and sample_weight is None:
+def require_rows(values: NDArray[Any], name: str, rows: int) -> None:
+    if len(values) != rows:
+        raise ValueError(f"{name} has {len(values)} rows, but there are {rows} rows of data")
+
+
+def require_finite(values: NDArray[Any], name: str) -> None:
+    if not (finite := np.isfinite(values)).all():
+        row = np.argwhere(~finite)[0, 0]
+        raise ValueError(f"{name} has {values[row]} at row {row}; every value must be finite")
+
+
+def per_row(values: Any, name: str, rows: int) -> NDArray[Any] | None:
+    """A vector, or one number for every row."""
+    if values is None:
         return None
-    require_same_index(X, y=y, sample_weight=sample_weight)
+    array = as_numbers(values, name)
+    return one_column(array, name) if array.ndim else np.broadcast_to(array, rows)
+
+
+def row_weights(values: Any, rows: int, name: str = "sample_weight") -> Floats:
+    """Weights that do not go through the core's own check. They are 1 by default."""
+    weights = np.asarray(per_row(1.0 if values is None else values, name, rows), float)
+    require_rows(weights, name, rows)
+    require_finite(weights, name)
+    if (negative := weights < 0).any():
+        row = negative.argmax()
+        raise ValueError(f"{name} has {weights[row]} at row {row}; it cannot be negative")
+    return weights
+
+
+def check_common(X: Any, y: Any, sample_weight: Any, cluster: Any = None) -> Names | None:
+    """Checks that the rows of a fit's inputs match, and returns the names of X's columns."""
+    if type(X) is np.ndarray and sample_weight is None and cluster is None:
+        return None
+    require_same_index(X, y=y, sample_weight=sample_weight, cluster=cluster)
     return column_names(X)

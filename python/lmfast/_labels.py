@@ -1,4 +1,4 @@
-"""Class labels, however they are spelled."""
+"""Labels of classes and clusters, however they are spelled."""
 
 from typing import Any
 
@@ -6,17 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lmfast._inputs import as_array, as_numbers, one_column
-from lmfast._runtime import native
+from lmfast._runtime import native, threads
 
 Encoded = tuple[NDArray[Any], NDArray[Any]]
 
 
-def encode(y: Any, weights: NDArray[Any] | None, threads: int) -> Encoded:
+def encode(y: Any, weights: NDArray[Any] | None, n_threads: int) -> Encoded:
     """At least two classes, in order, and the index of each row's class.
 
     A label that only rows of weight 0 have is no class.
     """
-    classes, codes = find_classes(y, threads)
+    classes, codes = find_classes(y, n_threads)
     if len(classes) == 0:
         raise ValueError("y has no rows")
     if len(classes) == 1:
@@ -35,9 +35,9 @@ def encode(y: Any, weights: NDArray[Any] | None, threads: int) -> Encoded:
     return classes, codes
 
 
-def encode_many(y: Any, weights: NDArray[Any] | None, threads: int) -> Encoded:
+def encode_many(y: Any, weights: NDArray[Any] | None, n_threads: int) -> Encoded:
     """`encode`, refusing a response that is a measurement rather than a class."""
-    classes, codes = encode(y, weights, threads)
+    classes, codes = encode(y, weights, n_threads)
     if len(classes) > 20 and 2 * len(classes) > len(codes):
         raise ValueError(
             f"y has {len(classes)} different labels in {len(codes)} rows: too many to be classes"
@@ -45,32 +45,71 @@ def encode_many(y: Any, weights: NDArray[Any] | None, threads: int) -> Encoded:
     return classes, codes
 
 
-def find_classes(y: Any, threads: int) -> Encoded:
+def find_classes(y: Any, n_threads: int) -> Encoded:
     """The distinct labels, in order, and the index of each row's."""
-    if hasattr(y, "iloc") and y.shape[1:] == (1,):
-        y = y.iloc[:, 0]
-    labels = one_column(as_array(y, "y"), "y")
+    y, labels = _as_labels(y, "y")
     kind = labels.dtype.kind
     categories = None if labels is y else getattr(getattr(y, "dtype", None), "categories", None)
     if kind == "c":
         raise TypeError("y holds complex numbers; labels must be real numbers, booleans or text")
     if kind in "bfiu" and categories is None:
         numbers = as_numbers(labels, "y")
-        if found := native.distinct_labels(numbers, threads):
+        if found := native.distinct_labels(numbers, n_threads):
             return np.array(found, labels.dtype), _numeric_codes(numbers, found)
-    if kind == "U" and not isinstance(y, np.ndarray):
-        labels = one_column(np.asarray(y, dtype=object), "y")  # or NaN would have become "nan"
-    classes, codes = _hash(labels.tolist()) if labels.dtype.kind == "O" else _search(labels)
-    for code, label in enumerate(classes):
-        if _is_missing(label):
-            raise ValueError(
-                f"y has {label} at row {np.argmax(codes == code)}; every row needs a label"
-            )
+    classes, codes = _factorize(labels, "y")
     order = _order(classes, categories)
     classes = classes[order]
     if classes.dtype.kind == "O" and len(set(map(type, classes))) == 1 and np.isscalar(classes[0]):
         classes = np.array(classes.tolist())
     return classes, np.argsort(order)[codes]
+
+
+def class_indices(y: Any, classes: NDArray[Any]) -> NDArray[np.intp]:
+    """The place of each row's label among a fit's classes."""
+    labels, codes = find_classes(y, threads())
+    place_of = {label: place for place, label in enumerate(classes.tolist())}
+    if unknown := [label for label in labels.tolist() if label not in place_of]:
+        raise ValueError(f"y has the label {unknown[0]!r}, which is not among the fit's classes")
+    return np.array([place_of[label] for label in labels.tolist()], np.intp)[codes.astype(np.intp)]
+
+
+def cluster_codes(cluster: Any) -> NDArray[Any]:
+    """A small whole number for each row, the same for rows with the same label."""
+    if hasattr(getattr(cluster, "dtype", None), "categories") and not cluster.isna().any():
+        cluster = getattr(cluster, "cat", cluster).codes
+    _, labels = _as_labels(cluster, "cluster")
+    if labels.dtype.kind in "fiu" and len(labels):
+        least = labels.min()
+        if labels.max().item() - least.item() < 4 * len(labels):
+            with np.errstate(invalid="ignore"):
+                whole = labels.astype(np.int64, copy=False)
+            if whole is labels or np.array_equal(whole, labels):
+                return whole - int(least) if least else whole
+    return _factorize(labels, "cluster")[1]
+
+
+def _as_labels(values: Any, name: str) -> tuple[Any, NDArray[Any]]:
+    """`values`, or its only column; and that as an array."""
+    if hasattr(values, "iloc") and values.shape[1:] == (1,):
+        values = values.iloc[:, 0]
+    if isinstance(values, list | tuple) and any(isinstance(v, tuple) for v in values[:1]):
+        values = np.fromiter((v[0] if len(v) == 1 else v for v in values), object, len(values))
+    labels = as_array(values, name)
+    if labels.dtype.kind == "U" and not isinstance(values, np.ndarray):
+        labels = np.asarray(values, dtype=object)  # or NaN would have become "nan"
+    return values, one_column(labels, name)
+
+
+def _factorize(labels: NDArray[Any], name: str) -> Encoded:
+    distinct, codes = _hash(labels.tolist()) if labels.dtype.kind == "O" else _search(labels)
+    if distinct.dtype.kind == "O":
+        missing = np.fromiter(map(_is_missing, distinct), bool)
+    else:
+        missing = ~np.isfinite(distinct) if distinct.dtype.kind == "f" else distinct != distinct
+    if missing.any():
+        row = missing[codes].argmax()
+        raise ValueError(f"{name} has {labels[row]} at row {row}; every row needs a label")
+    return distinct, codes
 
 
 def _numeric_codes(numbers: NDArray[Any], classes: list[float]) -> NDArray[Any]:
@@ -94,6 +133,8 @@ def _hash(labels: list[Any]) -> Encoded:
 def _search(labels: NDArray[Any]) -> Encoded:
     """Sorts only a sample, and the rows whose label the sample lacks."""
     classes = np.unique(labels[:: 1 + len(labels) // 1000])
+    if len(classes) > 200:  # so many that the sample lacks most
+        return np.unique(labels, return_inverse=True)
     codes = np.searchsorted(classes, labels)
     unseen = labels[classes.take(codes, mode="clip") != labels]
     if len(unseen):

@@ -7,33 +7,23 @@ from typing import Any, ClassVar, Literal, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lmfast._errors import ConvergenceWarning, SeparationError
-from lmfast._inputs import Floats, Names, as_count, as_nonnegative, as_numbers, require_choice
-from lmfast._results import RegressionFit, named
+from lmfast._errors import ConvergenceWarning, InferenceError, SeparationError
+from lmfast._inference import Covariance, InferenceFit
+from lmfast._inputs import Floats, as_count, as_nonnegative, as_numbers, require_choice
+from lmfast._results import FOUND, named
 
 Solver: TypeAlias = Literal["auto", "newton", "lbfgs", "gd"]
 OnSeparation: TypeAlias = Literal["raise", "stop"]
 
-# intercept, l2, solver, start, tol, max_iter, learning_rate
-Settings: TypeAlias = tuple[bool, float, str, NDArray[Any] | None, float, int | None, float | None]
+# solver, start, tol, max_iter, learning_rate
+Settings: TypeAlias = tuple[str, NDArray[Any] | None, float, int | None, float | None]
 
-# the separating columns and classes, if any; then the fields that `fields_of` names
-Outcome: TypeAlias = tuple[
-    tuple[tuple[int, ...], tuple[int, ...]] | None,
-    Floats,
-    int,
-    tuple[int, ...],
-    str,
-    int,
-    bool,
-    Floats,
-    float,
-    float,
-]
+# The blame is the separating columns and classes, if there are any.
+_FOUND = (*FOUND, "converged", "loss_history", "deviance", "null_deviance", "blame")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LikelihoodFit(RegressionFit):
+class LikelihoodFit(InferenceFit):
     """A classifier fitted by iteration.
 
     Attributes:
@@ -45,6 +35,7 @@ class LikelihoodFit(RegressionFit):
     """
 
     _shown: ClassVar[tuple[str, ...]] = ("intercept", "coef", "classes", "n_obs", "converged")
+    _group: ClassVar = "class"
 
     classes: NDArray[Any]
     converged: bool
@@ -57,11 +48,51 @@ class LikelihoodFit(RegressionFit):
         """The number of iterations on all the rows."""
         return len(self.loss_history) - 1
 
+    def odds_ratios(self, level: float = 0.95) -> Floats:
+        """exp(`params`), and its lower and upper bound, along a last axis.
+
+        The bounds are NaN if the fit has no standard errors.
+        """
+        unknown = np.full(self.params.shape, np.nan)
+        bounds = self._around(self.params, getattr(self, "stderr", unknown), level)
+        table: Floats = np.concatenate([self.params[..., None], bounds], axis=-1)
+        with np.errstate(over="ignore"):
+            return np.exp(table, out=table)
+
+    @property
+    def _n_estimated(self) -> int:
+        return self.rank * (len(self.classes) - 1)
+
+    def _factors(self) -> Covariance:
+        if not self.converged:
+            raise InferenceError(
+                "the fit is not at an optimum: it was stopped early, or the data are separated"
+            )
+        return super()._factors()
+
+    def _groups(self) -> list[Any]:
+        return list(self.classes[1:].tolist())
+
+    def _facts(self) -> dict[str, str]:
+        return {
+            "rows": "n_obs",
+            "residual df": "df_resid",
+            "deviance": "deviance",
+            "null deviance": "null_deviance",
+            "log-likelihood": "loglik",
+            "AIC": "aic",
+            "BIC": "bic",
+        }
+
+    def _notes(self) -> list[str]:
+        first, *others = self.classes.tolist()
+        subject = "each class" if self.params.ndim == 2 else repr(others[0])
+        firth = ", by Firth's penalised likelihood" if self._method == "firth" else ""
+        return [f"Estimates are for the log-odds of {subject} against {first!r}{firth}."]
+
 
 def settings(
     shape: tuple[int, ...],
-    fit_intercept: bool,
-    l2: float,
     on_separation: OnSeparation,
     solver: Solver,
     start: ArrayLike | None,
@@ -81,8 +112,6 @@ def settings(
         if as_nonnegative(learning_rate, "learning_rate") == 0:
             raise ValueError("learning_rate must be positive")
     return (
-        fit_intercept,
-        as_nonnegative(l2, "l2"),
         solver,
         None if params is None else params.T,
         as_nonnegative(tol, "tol"),
@@ -91,31 +120,18 @@ def settings(
     )
 
 
-def fields_of(
-    outcome: Outcome,
-    names: Names | None,
-    classes: NDArray[Any],
-    fit_intercept: bool,
-    on_separation: OnSeparation,
-) -> dict[str, Any]:
-    """The fields of a `LikelihoodFit`, after raising or warning if there is no optimum in them."""
-    blame, params, rank, aliased, solver, n_obs, converged, history, deviance, null = outcome
+def add_outcome(
+    fields: dict[str, Any], found: tuple[Any, ...], on_separation: OnSeparation
+) -> None:
+    """Adds what the core found to a fit's fields, and raises or warns if it is no optimum."""
+    fields.update(zip(_FOUND, found, strict=True))
+    blame = fields.pop("blame")
     if blame is not None and on_separation == "raise":
-        raise SeparationError(named(blame[0], names), classes[list(blame[1])].tolist())
-    if blame is None and not converged:
-        message = f"stopped without reaching an optimum, after {len(history) - 1} iterations"
+        columns, classes = blame
+        raise SeparationError(
+            named(columns, fields["_names"]), fields["classes"][list(classes)].tolist()
+        )
+    if blame is None and not fields["converged"]:
+        steps = len(fields["loss_history"]) - 1
+        message = f"stopped without reaching an optimum, after {steps} iterations"
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
-    return {
-        "_names": names,
-        "params": params,
-        "fit_intercept": bool(fit_intercept),
-        "rank": rank,
-        "_aliased": aliased,
-        "solver": solver,
-        "n_obs": n_obs,
-        "classes": classes,
-        "converged": converged,
-        "loss_history": history,
-        "deviance": deviance,
-        "null_deviance": null,
-    }

@@ -1,20 +1,41 @@
 """Least squares and ridge regression."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lmfast import _inputs
-from lmfast._inputs import Floats, as_matrix, as_nonnegative, optional_vector
-from lmfast._results import RegressionFit
+from lmfast._errors import InferenceError
+from lmfast._inference import Covariance, InferenceFit, plain
+from lmfast._inputs import Floats, as_matrix, optional_vector
+from lmfast._model import Cov, specify
+from lmfast._results import FOUND
 from lmfast._runtime import native, threads
+
+_FOUND = (*FOUND, "sse", "r2", "_sigma", "_f_statistic", "n_refinements")
+
+
+class Influence(NamedTuple):
+    """How much each row matters. All but `leverage` have a column for each of several targets.
+
+    Attributes:
+        leverage: The diagonal of the hat matrix.
+        standardized: The residual over its standard error.
+        studentized: The same, with σ estimated from the other rows.
+        cooks_distance: How far the fit would move without the row.
+    """
+
+    leverage: Floats
+    standardized: Floats
+    studentized: Floats
+    cooks_distance: Floats
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LinearFit(RegressionFit):
-    """The result of `ols`. With several targets, `sse` and `r2` have one entry for each.
+class LinearFit(InferenceFit):
+    """The result of `ols`. With several targets, each statistic has one entry for each.
 
     Attributes:
         sse: The weighted sum of squared residuals.
@@ -22,11 +43,41 @@ class LinearFit(RegressionFit):
         n_refinements: How many passes of iterative refinement followed the solve.
     """
 
-    _shown: ClassVar = ("intercept", "coef", "n_obs", "rank", "solver")
+    _shown: ClassVar = ("intercept", "coef", "r2", "n_obs", "rank")
+    _title: ClassVar = "Least squares"
+    _group: ClassVar = "target"
 
     sse: float | Floats
     r2: float | Floats
     n_refinements: int
+    _sigma: float | Floats
+    _f_statistic: float | Floats
+    _weighted: bool
+
+    @property
+    def sigma(self) -> float | Floats:
+        """The residual standard deviation, of a row of weight 1."""
+        self._require_freedom()
+        return self._sigma
+
+    @property
+    def adj_r2(self) -> float | Floats:
+        """`r2`, adjusted for the number of parameters."""
+        self._require_freedom()
+        return 1 - (1 - self.r2) * (self.n_obs - self.fit_intercept) / self.df_resid
+
+    @property
+    def f_statistic(self) -> float | Floats:
+        """The test that every coefficient but the intercept is 0, with the fit's kind of errors."""
+        self._require_freedom()
+        return self._f_statistic if self.rank > self.fit_intercept else self._sigma * np.nan
+
+    @property
+    def f_pvalue(self) -> float | Floats:
+        """The p-value of `f_statistic`."""
+        from scipy.special import fdtrc
+
+        return plain(fdtrc(self.rank - self.fit_intercept, self._df_tests, self.f_statistic))
 
     def predict(self, X: ArrayLike) -> Floats:
         """The fitted values for the rows of X: (n,), or (n, targets)."""
@@ -38,11 +89,105 @@ class LinearFit(RegressionFit):
         fitted, observed = self.predict(X), as_matrix(y, "y")
         if observed.shape != fitted.shape:
             raise ValueError(f"y has shape {observed.shape}, but X predicts {fitted.shape}")
-        if not (finite := np.isfinite(observed)).all():
-            row = np.argwhere(~finite)[0, 0]
-            raise ValueError(f"y has {observed[row]} at row {row}; every value must be finite")
+        _inputs.require_finite(observed, "y")
         np.subtract(observed, fitted, out=fitted)
         return fitted
+
+    def predict_interval(
+        self,
+        X: ArrayLike,
+        kind: Literal["confidence", "prediction"] = "confidence",
+        level: float = 0.95,
+        *,
+        sample_weight: ArrayLike | None = None,
+    ) -> Floats:
+        """Bounds on the mean of each row ("confidence"), or on a new y there ("prediction").
+
+        The shape is (n, 2), or (n, targets, 2). A row that breaks a dependency among the fit's
+        columns has NaN. To predict from a weighted fit, pass the new rows' `sample_weight`.
+        """
+        _inputs.require_choice(kind, "kind", ("confidence", "prediction"))
+        factors, rows = self._factors(), self._matrix(X)
+        fitted = self.predict(rows)
+        errors = native.score_errors(factors, rows, threads()).reshape(fitted.T.shape).T
+        if kind == "prediction":
+            roots = np.sqrt(self._weights(X, sample_weight, len(rows)))
+            with np.errstate(divide="ignore"):
+                errors = np.hypot(errors, np.multiply.outer(1 / roots, self.sigma))
+        return self._around(fitted, errors, level)
+
+    def influence(
+        self, X: ArrayLike, y: ArrayLike, *, sample_weight: ArrayLike | None = None
+    ) -> Influence:
+        """The leverage, scaled residuals and Cook's distance of rows that were fitted.
+
+        A row of weight 0 or of leverage 1 has no residual to scale, and gets NaN.
+        """
+        df, factors, residuals = self.df_resid, self._factors(), self.residuals(X, y).T
+        weights = self._weights(X, sample_weight, residuals.shape[-1])
+        units = native.unit_leverages(factors, self._matrix(X), threads())
+        leverage = weights * np.where(weights > 0, units, 0)
+        if (impossible := leverage > 1 + 1e-6).any():
+            raise ValueError(f"row {impossible.argmax()} of X was not among the fitted rows")
+        rest = np.where((weights > 0) & (leverage < 1 - 1e-10), 1 - leverage, np.nan)
+        with np.errstate(divide="ignore", invalid="ignore"):  # a perfect fit has no σ
+            scaled = residuals * np.sqrt(weights / rest) / np.expand_dims(self.sigma, -1)
+            squares = scaled**2
+            studentized = scaled * np.sqrt((df - 1 or np.nan) / np.maximum(df - squares, 0))
+            cooks = squares * (leverage / rest / self.rank)
+        return Influence(np.minimum(leverage, 1), scaled.T, studentized.T, cooks.T)
+
+    def _weights(self, X: ArrayLike, sample_weight: ArrayLike | None, rows: int) -> Floats:
+        if sample_weight is None and self._weighted:
+            raise ValueError("this model was fitted with weights; pass the rows' sample_weight")
+        _inputs.require_same_index(X, sample_weight=sample_weight)
+        return _inputs.row_weights(sample_weight, rows)
+
+    @property
+    def _df_tests(self) -> int:
+        if self._method == "penalized":
+            return self.n_obs - self.fit_intercept
+        return self.n_clusters - 1 if self.n_clusters else self.df_resid
+
+    def _require_freedom(self) -> None:
+        if self.df_resid <= 0:
+            raise InferenceError(
+                f"{self.rank} parameters fit the {self.n_obs} rows exactly, which leaves no "
+                "residual degrees of freedom to estimate the error from"
+            )
+
+    def _factors(self) -> Covariance:
+        if self._method == "plain":
+            self._require_freedom()
+        return super()._factors()
+
+    def _criterion(self, price: float) -> float | Floats:
+        self._require_freedom()
+        return super()._criterion(price) + price
+
+    def _groups(self) -> list[Any]:
+        return list(range(len(self.params)))
+
+    def _facts(self) -> dict[str, str]:
+        uncentred = "" if self.fit_intercept else "uncentred "
+        return {
+            "rows": "n_obs",
+            "residual df": "df_resid",
+            "sigma": "sigma",
+            f"{uncentred}R-squared": "r2",
+            "adjusted": "adj_r2",
+            "F": "f_statistic",
+            "p-value of F": "f_pvalue",
+            "log-likelihood": "loglik",
+            "AIC": "aic",
+            "BIC": "bic",
+        }
+
+    def _notes(self) -> list[str]:
+        perfect = self.n_obs > self.rank and np.any(self.r2 == 1)
+        return ["The fit is essentially perfect, so errors may reflect only rounding."] * int(
+            perfect
+        )
 
 
 def ols(
@@ -52,7 +197,8 @@ def ols(
     fit_intercept: bool = True,
     sample_weight: ArrayLike | None = None,
     l2: float = 0.0,
-    cov: None = None,
+    cov: Cov = "auto",
+    cluster: ArrayLike | None = None,
     n_threads: int | None = None,
 ) -> LinearFit:
     """Minimise ½·Σ wᵢ·(yᵢ − intercept − xᵢ·coef)² + ½·l2·‖coef‖².
@@ -63,32 +209,21 @@ def ols(
         X: (n, p) numbers, or (n,) for one column.
         y: (n,) numbers, or (n, targets).
         fit_intercept: Whether to fit an intercept. It is never penalised.
-        sample_weight: (n,) weights. A weight of k counts as k copies of the row.
+        sample_weight: (n,) weights. For the estimates, a weight of k counts as k copies of the
+            row; for their errors, it says that the row has 1/k of the variance.
         l2: The ridge penalty, on the columns as given.
-        cov: Only None: no covariance is computed.
+        cov: "classical", "HC0" to "HC3" for errors that allow unequal variances, or None for none.
+            "auto" is "classical" for an unpenalised fit of up to 2,000 parameters.
+        cluster: (n,) labels of groups of rows whose errors may be correlated.
         n_threads: Overrides `get_num_threads()`. The result does not depend on it.
 
     >>> ols([1, 2, 3], [2, 3, 5]).params.round(4)
     array([0.3333, 1.5   ])
     """
-    names = _inputs.check_common(X, y, sample_weight, fit_intercept, cov)
-    params, rank, aliased, solver, n_obs, sse, r2, n_refinements = native.ols(
-        as_matrix(X, "X"),
-        as_matrix(y, "y"),
-        optional_vector(sample_weight, "sample_weight"),
-        fit_intercept,
-        as_nonnegative(l2, "l2"),
-        threads(n_threads),
-    )
-    return LinearFit._of(
-        _names=names,
-        params=params,
-        fit_intercept=bool(fit_intercept),
-        rank=rank,
-        _aliased=aliased,
-        solver=solver,
-        n_obs=n_obs,
-        sse=sse,
-        r2=r2,
-        n_refinements=n_refinements,
-    )
+    names = _inputs.check_common(X, y, sample_weight, cluster)
+    matrix = as_matrix(X, "X")
+    model, fields = specify(fit_intercept, l2, cov, cluster, _inputs.width(matrix), 1, "HC1")
+    weights = optional_vector(sample_weight, "sample_weight")
+    found = native.ols(matrix, as_matrix(y, "y"), weights, model, threads(n_threads))
+    fields.update(zip(_FOUND, found, strict=True), _names=names, _weighted=weights is not None)
+    return LinearFit._of(fields)

@@ -1,15 +1,16 @@
 """Logistic regression."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lmfast import _inputs
-from lmfast._inputs import Floats, as_matrix, as_vector, optional_vector
+from lmfast._inputs import Floats, as_matrix, as_vector, optional_vector, per_row
 from lmfast._labels import encode
-from lmfast._likelihood import LikelihoodFit, OnSeparation, Solver, fields_of, settings
+from lmfast._likelihood import LikelihoodFit, OnSeparation, Solver, add_outcome, settings
+from lmfast._model import Cov, specify
 from lmfast._runtime import native, threads
 
 _GROUPED_CLASSES = np.broadcast_to([0, 1], 2)  # read-only
@@ -21,6 +22,8 @@ class LogisticFit(LikelihoodFit):
 
     A model that was fitted with an offset needs one to predict; pass 0 for none.
     """
+
+    _title: ClassVar = "Logistic regression"
 
     _has_offset: bool
 
@@ -40,6 +43,14 @@ class LogisticFit(LikelihoodFit):
         """The more probable class of each row."""
         return self.classes.take(self._link(X, "label", offset).astype(np.intp))
 
+    def predict_interval(
+        self, X: ArrayLike, *, level: float = 0.95, offset: ArrayLike | None = None
+    ) -> Floats:
+        """Confidence bounds on the probability of the event, from those on its log-odds: (n, 2)."""
+        factors, scores = self._factors(), self.decision_function(X, offset=offset)
+        errors = native.score_errors(factors, self._matrix(X), threads())[0]
+        return native.sigmoid(self._around(scores, errors, level).ravel(), threads()).reshape(-1, 2)
+
     def _link(self, X: ArrayLike, link: str, offset: ArrayLike | None) -> Floats:
         if offset is not None:
             _inputs.require_same_index(X, offset=offset)
@@ -47,7 +58,7 @@ class LogisticFit(LikelihoodFit):
             raise ValueError("this model was fitted with an offset; pass offset=, or 0 for none")
         rows = self._matrix(X)
         return native.predict_linear(
-            rows, self.params, _per_row(offset, "offset", len(rows)), False, link, threads()
+            rows, self.params, per_row(offset, "offset", len(rows)), False, link, threads()
         )
 
 
@@ -58,10 +69,12 @@ def logistic(
     fit_intercept: bool = True,
     sample_weight: ArrayLike | None = None,
     l2: float = 0.0,
-    cov: None = None,
+    cov: Cov = "auto",
+    cluster: ArrayLike | None = None,
     n_threads: int | None = None,
     offset: ArrayLike | None = None,
     trials: ArrayLike | None = None,
+    firth: bool = False,
     on_separation: OnSeparation = "raise",
     solver: Solver = "auto",
     start: ArrayLike | None = None,
@@ -72,10 +85,12 @@ def logistic(
     """Minimise Σ wᵢ·(negative log-likelihood of row i) + ½·l2·‖coef‖².
 
     Args:
-        X, fit_intercept, sample_weight, l2, cov, n_threads: As in `ols`.
+        X, fit_intercept, sample_weight, l2, cov, cluster, n_threads: As in `ols`.
         y: (n,) labels of any two values; with `trials`, counts of successes.
         offset: (n,) numbers, or one, added to the log-odds.
         trials: (n,) numbers of trials, or one for all rows.
+        firth: Add −½·log det(Hessian), which removes the bias of small samples and keeps the
+            estimate finite on separated data.
         on_separation: If no finite estimate exists, "raise" `SeparationError`, or "stop" and
             return the last iterate with `converged=False`.
         solver: "auto" mixes Newton and L-BFGS steps by their cost. "gd" is plain gradient descent
@@ -89,7 +104,7 @@ def logistic(
     >>> fit.predict_proba([1]).round(4)
     array([[0.3333, 0.6667]])
     """
-    names = _inputs.check_common(X, y, sample_weight, fit_intercept, cov)
+    names = _inputs.check_common(X, y, sample_weight, cluster)
     if offset is not None or trials is not None:
         _inputs.require_same_index(X, y=y, offset=offset, trials=trials)
     matrix, count = as_matrix(X, "X"), threads(n_threads)
@@ -102,21 +117,18 @@ def logistic(
             f"y has {len(classes)} different labels, starting with {classes[:3].tolist()}; use "
             "multinomial for more than two classes, or pass trials for counts of successes"
         )
-    shape = (fit_intercept + _inputs.width(matrix),)
-    checked = settings(
-        shape, fit_intercept, l2, on_separation, solver, start, tol, max_iter, learning_rate
-    )
-    offsets, totals = (
-        _per_row(offset, "offset", len(matrix)),
-        _per_row(trials, "trials", len(matrix)),
-    )
-    outcome = native.logistic(matrix, events, weights, offsets, totals, checked, count)
-    fields = fields_of(outcome, names, classes, fit_intercept, on_separation)
-    return LogisticFit._of(_has_offset=offset is not None, **fields)
-
-
-def _per_row(values: ArrayLike | None, name: str, rows: int) -> NDArray[Any] | None:
-    if values is None:
-        return None
-    array = _inputs.as_numbers(values, name)
-    return _inputs.one_column(array, name) if array.ndim else np.broadcast_to(array, rows)
+    columns, rows = _inputs.width(matrix), len(matrix)
+    model, fields = specify(fit_intercept, l2, cov, cluster, columns)
+    fields.update(_names=names, classes=classes, _has_offset=offset is not None)
+    if firth is not False:
+        _inputs.require_flag(firth, "firth")
+    if firth:
+        if fields["_method"] == "penalized" or solver == "gd":
+            raise ValueError("firth=True cannot be combined with a penalty or with solver='gd'")
+        fields["_method"] = "firth"
+    shape = (fit_intercept + columns,)
+    checked = settings(shape, on_separation, solver, start, tol, max_iter, learning_rate)
+    offsets, totals = per_row(offset, "offset", rows), per_row(trials, "trials", rows)
+    found = native.logistic(matrix, events, weights, offsets, totals, firth, model, checked, count)
+    add_outcome(fields, found, on_separation)
+    return LogisticFit._of(fields)

@@ -1,6 +1,7 @@
 """Softmax regression."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,7 +9,8 @@ from numpy.typing import ArrayLike
 from lmfast import _inputs
 from lmfast._inputs import Floats, as_matrix, optional_vector
 from lmfast._labels import encode_many
-from lmfast._likelihood import LikelihoodFit, OnSeparation, Solver, fields_of, settings
+from lmfast._likelihood import LikelihoodFit, OnSeparation, Solver, add_outcome, settings
+from lmfast._model import Cov, specify
 from lmfast._results import Classifier
 from lmfast._runtime import native, threads
 
@@ -20,6 +22,8 @@ class MultinomialFit(LikelihoodFit, Classifier):
     `coef` (classes, p) and `intercept` (classes,) sum to zero over the classes. `params` holds the
     same model as contrasts against `classes[0]`: (classes − 1, p + 1).
     """
+
+    _title: ClassVar = "Softmax regression"
 
     @property
     def _by_score(self) -> Floats:
@@ -41,7 +45,8 @@ def multinomial(
     fit_intercept: bool = True,
     sample_weight: ArrayLike | None = None,
     l2: float = 0.0,
-    cov: None = None,
+    cov: Cov = "auto",
+    cluster: ArrayLike | None = None,
     n_threads: int | None = None,
     on_separation: OnSeparation = "raise",
     solver: Solver = "auto",
@@ -58,13 +63,15 @@ def multinomial(
     >>> fit.predict_proba([1]).round(4)
     array([[0.25, 0.25, 0.5 ]])
     """
-    names = _inputs.check_common(X, y, sample_weight, fit_intercept, cov)
+    names = _inputs.check_common(X, y, sample_weight, cluster)
     matrix, count = as_matrix(X, "X"), threads(n_threads)
     weights = optional_vector(sample_weight, "sample_weight")
     classes, codes = encode_many(y, weights, count)
-    shape = (len(classes) - 1, fit_intercept + _inputs.width(matrix))
-    checked = settings(
-        shape, fit_intercept, l2, on_separation, solver, start, tol, max_iter, learning_rate
-    )
-    outcome = native.multinomial(matrix, codes, len(classes), weights, checked, count)
-    return MultinomialFit._of(**fields_of(outcome, names, classes, fit_intercept, on_separation))
+    columns, scores = _inputs.width(matrix), len(classes) - 1
+    model, fields = specify(fit_intercept, l2, cov, cluster, columns, scores)
+    fields.update(_names=names, classes=classes)
+    shape = (scores, fit_intercept + columns)
+    checked = settings(shape, on_separation, solver, start, tol, max_iter, learning_rate)
+    found = native.multinomial(matrix, codes, len(classes), weights, model, checked, count)
+    add_outcome(fields, found, on_separation)
+    return MultinomialFit._of(fields)

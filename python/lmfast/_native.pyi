@@ -3,8 +3,10 @@ from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
+from lmfast._inference import Covariance
 from lmfast._inputs import Floats
-from lmfast._likelihood import Outcome, Settings
+from lmfast._likelihood import Settings
+from lmfast._model import Model
 
 # One or two dimensions of float64, float32, int64, uint8 or bool.
 Array: TypeAlias = NDArray[Any]
@@ -15,23 +17,44 @@ compiler: str
 def available_cpus() -> int: ...
 def distinct_labels(y: Array, threads: int, /) -> list[float] | None: ...
 
-# -> params, rank, aliased, solver, n_obs, sse, r2, n_refinements
+# Regressions return the fields that each module's `_FOUND` names.
 def ols(
-    x: Array, y: Array, weights: Array | None, intercept: bool, l2: float, threads: int, /
-) -> tuple[Floats, int, tuple[int, ...], str, int, float | Floats, float | Floats, int]: ...
+    x: Array, y: Array, weights: Array | None, model: Model, threads: int, /
+) -> tuple[Any, ...]: ...
 def logistic(
     x: Array,
     y: Array,
     weights: Array | None,
     offset: Array | None,
     trials: Array | None,
+    firth: bool,
+    model: Model,
     settings: Settings,
     threads: int,
     /,
-) -> Outcome: ...
+) -> tuple[Any, ...]: ...
 def multinomial(
-    x: Array, y: Array, classes: int, weights: Array | None, settings: Settings, threads: int, /
-) -> Outcome: ...
+    x: Array,
+    y: Array,
+    classes: int,
+    weights: Array | None,
+    model: Model,
+    settings: Settings,
+    threads: int,
+    /,
+) -> tuple[Any, ...]: ...
+
+# These return a row for each target.
+def standard_errors(covariance: Covariance, threads: int, /) -> Floats: ...
+def covariance_matrices(covariance: Covariance, threads: int, /) -> Floats: ...
+def score_errors(covariance: Covariance, x: Array, threads: int, /) -> Floats: ...
+def wald_statistics(
+    covariance: Covariance, contrasts: Floats, gaps: Floats, threads: int, /
+) -> Floats: ...
+
+# These hold for all targets.
+def unit_leverages(covariance: Covariance, x: Array, threads: int, /) -> Floats: ...
+def dependencies(covariance: Covariance, /) -> list[list[int]]: ...
 
 # -> the fields of GenerativeFit from `priors` on
 def lda(

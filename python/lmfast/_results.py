@@ -10,7 +10,16 @@ from numpy.typing import ArrayLike, NDArray
 from lmfast._inputs import Floats, Names, as_matrix, column_names, width
 from lmfast._runtime import native, threads
 
-FORMAT = 1
+FORMAT = 2
+
+# The fields of a regression that has no inference. Format 1 had none of them.
+WITHOUT_INFERENCE: dict[str, Any] = {
+    "loglik": np.nan,
+    "_method": "derived",
+    "_cov": None,
+    "_covariance": None,
+}
+_NEW_IN_2 = WITHOUT_INFERENCE | {"_sigma": np.nan, "_f_statistic": np.nan, "_weighted": False}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -22,7 +31,7 @@ class Fit(ABC):
     _names: Names | None
 
     @classmethod
-    def _of(cls, **values: Any) -> Self:
+    def _of(cls, values: dict[str, Any]) -> Self:
         """Like the constructor, which for a frozen class takes a fifth of a small fit's time."""
         fit = object.__new__(cls)
         object.__setattr__(fit, "__dict__", values)
@@ -57,8 +66,7 @@ class Fit(ABC):
         return matrix
 
     def __repr__(self) -> str:
-        with np.printoptions(precision=6, threshold=8, linewidth=10**6):
-            shown = ", ".join(f"{name}={getattr(self, name)!s}" for name in self._shown)
+        shown = ", ".join(f"{name}={_brief(getattr(self, name))}" for name in self._shown)
         return f"{type(self).__name__}({shown})"
 
     def __getstate__(self) -> dict[str, Any]:
@@ -67,6 +75,8 @@ class Fit(ABC):
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["format"] > FORMAT:
             raise ValueError(f"this model has format {state['format']}; upgrade lmfast to open it")
+        if state["format"] < 2:
+            state = _NEW_IN_2 | state
         for field in fields(self):
             if isinstance(value := state[field.name], np.ndarray):
                 value.flags.writeable = False
@@ -89,6 +99,10 @@ class Classifier(Fit):
     def predict_log_proba(self, X: ArrayLike) -> Floats:
         """The logarithm of `predict_proba`, exact even where that underflows."""
         return self._predict(X, "log_probability")
+
+
+# What the core returns for every regression, in order, before what is particular to the model.
+FOUND = ("params", "rank", "_aliased", "solver", "n_obs", "loglik", "_covariance")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -132,11 +146,25 @@ class RegressionFit(Fit):
         return values if values.ndim else float(values)
 
     @property
+    def terms(self) -> Names:
+        """The names of `params`: "intercept", if one was fitted, and then `names`."""
+        return ("intercept",) * self.fit_intercept + self.names
+
+    @property
     def aliased(self) -> list[Any]:
         return named(self._aliased, self._names)
 
     def _predict(self, X: ArrayLike, link: str) -> Floats:
         return native.predict_linear(self._matrix(X), self.params, None, False, link, threads())
+
+
+def _brief(value: Any) -> str:
+    if not isinstance(value, np.ndarray):
+        return f"{value:.6g}" if isinstance(value, float) else str(value)
+    if value.ndim > 1:
+        return f"<{'×'.join(map(str, value.shape))}>"
+    more = [f"… {len(value) - 5} more"] * (len(value) > 6)
+    return f"[{', '.join([*map(_brief, value[: 6 - len(more)].tolist()), *more])}]"
 
 
 def named(columns: tuple[int, ...], names: Names | None) -> list[Any]:

@@ -74,7 +74,6 @@ double sum(P values) {
 }
 
 inline double smallest(Packet values) { return Eigen::internal::predux_min(values); }
-inline double largest(Packet values) { return Eigen::internal::predux_max(values); }
 inline Packet min(Packet a, Packet b) { return a < b ? a : b; }
 inline Packet max(Packet a, Packet b) { return a > b ? a : b; }
 inline Packet abs(Packet values) { return Eigen::internal::pabs(values); }

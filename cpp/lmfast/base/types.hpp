@@ -26,6 +26,7 @@ static const auto& kAll = Eigen::all;
 
 inline constexpr double kEpsilon = std::numeric_limits<double>::epsilon();
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
+inline constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 
 // The rows first, …, first + count − 1.
 struct RowRange {

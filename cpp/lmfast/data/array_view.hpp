@@ -76,6 +76,10 @@ struct ArrayView {
     return {data, scalar, cols, rows, col_stride, row_stride};
   }
 
+  [[nodiscard]] ArrayView column(Index j) const {
+    return {address(0, j), scalar, rows, 1, row_stride, col_stride};
+  }
+
   // Writes (x − shiftⱼ)·scaleⱼ for the given rows into the top of `out`.
   void pack(RowRange range, const double* shift, const double* scale, double* out,
             Index out_stride) const;

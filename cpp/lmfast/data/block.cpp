@@ -39,7 +39,8 @@ BlockPlan::BlockPlan(const Design& design, const Workload& workload)
 // In multiply-adds, reading a value costs about 4, and a row's own arithmetic 30.
 Partition BlockPlan::partition() const {
   const Index cols = design_.cols();
-  const Index summary = cols * (workload_.width + (workload_.grams * cols));
+  const Index summary =
+      (cols * (workload_.width + (workload_.grams * cols))) + workload_.other_sums;
   return {design_.rows(), block_rows_, static_cast<double>(row_work_ + (4 * cols) + 30),
           merge_cost(summary)};
 }

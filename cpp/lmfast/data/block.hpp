@@ -19,6 +19,7 @@ struct Workload {
   Index grams = 0;
   Precision precision = Precision::float64;
   bool needs_panel = false;  // the pass reads panel() itself
+  Index other_sums = 0;      // values that a task adds up, beside its products
 };
 
 class BlockPlan {

@@ -49,8 +49,8 @@ void TransformedDesign::pack(RowRange range, MatrixRef out) const {
   Panel<> product(range.count, cols());
   source_.pack(range, source.top(range.count));
   Lookahead nothing;
-  kernel::multiply(source.zero_padded(range.count), transform_, product.top(padded(range.count)),
-                   nothing);
+  kernel::multiply_triangular(source.zero_padded(range.count), transform_,
+                              product.top(padded(range.count)), nothing);
   out.topRows(range.count) = product.top(range.count);
 }
 

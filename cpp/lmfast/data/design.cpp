@@ -2,6 +2,10 @@
 
 namespace lmfast {
 
+void Design::pack_picked(std::span<const Index> picked, MatrixRef out) const {
+  for (Index i = 0; i < count_of(picked); ++i) pack({picked[i], 1}, out.middleRows(i, 1));
+}
+
 DenseDesign::DenseDesign(bool intercept, const Standardized& x, const Standardized* targets)
     : Design(x.values.rows,
              Index{intercept} + x.values.cols + (targets != nullptr ? targets->values.cols : 0)),
@@ -9,13 +13,20 @@ DenseDesign::DenseDesign(bool intercept, const Standardized& x, const Standardiz
       x_(x),
       targets_(targets) {}
 
-void DenseDesign::pack(RowRange range, MatrixRef out) const {
+template <class Rows>
+void DenseDesign::pack_rows(Rows rows, Index count, MatrixRef out) const {
   const Index stride = out.outerStride();
-  if (first_x_ > 0) std::fill_n(out.data(), range.count, 1.0);
-  x_.pack(range, out.data() + (first_x_ * stride), stride);
+  if (first_x_ > 0) std::fill_n(out.data(), count, 1.0);
+  x_.pack(rows, out.data() + (first_x_ * stride), stride);
   if (targets_ != nullptr) {
-    targets_->pack(range, out.data() + ((first_x_ + x_.values.cols) * stride), stride);
+    targets_->pack(rows, out.data() + ((first_x_ + x_.values.cols) * stride), stride);
   }
+}
+
+void DenseDesign::pack(RowRange range, MatrixRef out) const { pack_rows(range, range.count, out); }
+
+void DenseDesign::pack_picked(std::span<const Index> picked, MatrixRef out) const {
+  pack_rows(picked, count_of(picked), out);
 }
 
 Lookahead DenseDesign::lookahead(RowRange range) const {

@@ -17,6 +17,9 @@ struct Standardized {
   void pack(RowRange range, double* out, Index stride) const {
     values.pack(range, coordinates.shift.data(), coordinates.scale.data(), out, stride);
   }
+  void pack(std::span<const Index> picked, double* out, Index stride) const {
+    values.pack_picked(picked, coordinates.shift.data(), coordinates.scale.data(), out, stride);
+  }
 };
 
 class Design {
@@ -31,6 +34,9 @@ class Design {
 
   // Writes the rows into the top of `out`.
   virtual void pack(RowRange range, MatrixRef out) const = 0;
+
+  // The same for rows picked one by one.
+  virtual void pack_picked(std::span<const Index> picked, MatrixRef out) const;
 
   // The memory that packing the rows will read.
   [[nodiscard]] virtual Lookahead lookahead(RowRange /*range*/) const { return {}; }
@@ -50,10 +56,14 @@ class DenseDesign final : public Design {
   DenseDesign(bool intercept, Standardized&& x, const Standardized* targets = nullptr) = delete;
 
   void pack(RowRange range, MatrixRef out) const override;
+  void pack_picked(std::span<const Index> picked, MatrixRef out) const override;
   [[nodiscard]] Lookahead lookahead(RowRange range) const override;
   [[nodiscard]] const Standardized* plain_array() const override;
 
  private:
+  template <class Rows>
+  void pack_rows(Rows rows, Index count, MatrixRef out) const;
+
   Index first_x_;
   const Standardized& x_;
   const Standardized* targets_;

@@ -12,7 +12,7 @@ using Buffer = Eigen::Array<double, kBlock, 1>;
 
 class LabelSet {
  public:
-  LabelSet() { recent_.fill(std::nan("")); }
+  LabelSet() { recent_.fill(kNaN); }
 
   void add(double label) {
     // A small hash table of recent labels answers for nearly every row.

@@ -1,5 +1,7 @@
 #include "lmfast/data/weights.hpp"
 
+#include <numbers>
+
 #include "lmfast/base/reduce.hpp"
 #include "lmfast/kernel/panel.hpp"
 
@@ -62,6 +64,36 @@ Weights Weights::part(Index rows, const ArrayView& values) const {
 void Weights::require_positive() const {
   if (rows_ == 0) throw InvalidInput("X has no rows");
   if (positive_rows_ == 0) throw InvalidInput("sample_weight is zero for every row");
+}
+
+// Exponents are added and mantissas multiplied, which leaves one logarithm for a block.
+double Weights::log_product() const {
+  if (uniform()) return 0;
+  constexpr Index kBlock = 512;
+  const double working = reduce(Partition(rows_, kBlock, 8), [&](RowRange task) {
+    using Bits = simd::Lanes<std::uint64_t>;
+    double sum = 0;
+    std::array<double, kBlock> weights{};
+    for_each_block(task, kBlock, [&](RowRange rows) {
+      read(rows, weights.data());
+      const simd::Packet one = simd::broadcast(1.0);
+      simd::Packet product = one;
+      Bits exponents{};
+      for (Index i = 0; i < rows.count; i += simd::kLanes) {
+        const simd::Packet w = simd::load(&weights[i]);
+        const auto bits = __builtin_bit_cast(Bits, w > 0 ? w : one);
+        exponents += (bits >> 52U) - 1023;
+        product *=
+            __builtin_bit_cast(simd::Packet, (bits << 12U >> 12U) | __builtin_bit_cast(Bits, one));
+      }
+      simd::unroll<simd::kLanes>([&](int lane) {
+        const auto exponent = static_cast<double>(static_cast<std::int64_t>(exponents[lane]));
+        sum += std::log(product[lane]) + (exponent * std::numbers::ln2);
+      });
+    });
+    return sum;
+  });
+  return working - (static_cast<double>(positive_rows_) * std::log(scale_));
 }
 
 void Weights::read(RowRange range, double* out) const {

@@ -27,9 +27,13 @@ class Weights {
   [[nodiscard]] Index rows() const { return rows_; }
   [[nodiscard]] Index positive_rows() const { return positive_rows_; }
 
+  // Σ log w over the rows of positive weight.
+  [[nodiscard]] double log_product() const;
+
   // What follows is in working units: the given weights times scale().
   [[nodiscard]] double scale() const { return scale_; }
   [[nodiscard]] double total() const { return total_; }
+  [[nodiscard]] double mean() const { return total_ / static_cast<double>(positive_rows_); }
   double operator[](Index row) const { return uniform() ? 1 : values_(row) * scale_; }
 
   // Writes the weights of the rows, then zeros up to a multiple of kRowUnit.

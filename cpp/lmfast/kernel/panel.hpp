@@ -19,6 +19,11 @@ constexpr Index padded(Index rows) { return round_up(rows, kRowUnit); }
 template <class T>
 using PanelView = Eigen::Map<Eigen::MatrixX<T>, Eigen::Unaligned, Eigen::OuterStride<>>;
 
+template <class T>
+PanelView<T> columns(PanelView<T> view, Index first, Index count) {
+  return {view.col(first).data(), view.rows(), count, Eigen::OuterStride<>(view.outerStride())};
+}
+
 template <class T = double>
 class Panel {
  public:

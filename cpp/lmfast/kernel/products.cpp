@@ -125,6 +125,16 @@ void multiply(const ConstMatrixRef& a, const ConstMatrixRef& b, MatrixRef out, L
   }
 }
 
+void multiply_triangular(const ConstMatrixRef& a, const ConstMatrixRef& b, MatrixRef out,
+                         Lookahead& ahead) {
+  for_each_block({0, b.cols()}, Index{4} * kWide, [&](RowRange band) {
+    const auto part = b.middleCols(band.first, band.count);
+    Index depth = b.rows();
+    while (depth > 0 && part.row(depth - 1).isZero(0)) --depth;
+    multiply(a.leftCols(depth), part.topRows(depth), out.middleCols(band.first, band.count), ahead);
+  });
+}
+
 void add_cross(const ConstMatrixRef& a, const ConstMatrixRef& b, MatrixRef out, Lookahead& ahead) {
   dot_tiles(columns_of(a), a.cols(), columns_of(b), b.cols(), a.rows(), false, columns_of(out),
             ahead);

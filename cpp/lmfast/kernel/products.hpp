@@ -8,6 +8,10 @@ namespace lmfast::kernel {
 // out = a·b
 void multiply(const ConstMatrixRef& a, const ConstMatrixRef& b, MatrixRef out, Lookahead& ahead);
 
+// The same, skipping the zeros at the foot of each column of b.
+void multiply_triangular(const ConstMatrixRef& a, const ConstMatrixRef& b, MatrixRef out,
+                         Lookahead& ahead);
+
 // out += aᵀb
 void add_cross(const ConstMatrixRef& a, const ConstMatrixRef& b, MatrixRef out, Lookahead& ahead);
 

@@ -4,7 +4,7 @@
 
 namespace lmfast {
 
-Derivatives derivatives(const Design& design, const Loss& loss, const ConstMatrixRef& params,
+Derivatives derivatives(const Design& design, const SmoothLoss& loss, const ConstMatrixRef& params,
                         Curvature curvature, Precision precision) {
   const Index cols = design.cols();
   const Index grams = loss.grams(curvature);

@@ -1,7 +1,7 @@
 // The fused pass of iterative fits: scores, loss, gradient and curvature from one read of the data.
 #pragma once
 
-#include "lmfast/loss/loss.hpp"
+#include "lmfast/loss/smooth_loss.hpp"
 
 namespace lmfast {
 
@@ -18,7 +18,7 @@ struct Derivatives {
 };
 
 // The loss and the gradient are always in double precision.
-Derivatives derivatives(const Design& design, const Loss& loss, const ConstMatrixRef& params,
+Derivatives derivatives(const Design& design, const SmoothLoss& loss, const ConstMatrixRef& params,
                         Curvature curvature = Curvature::none,
                         Precision precision = Precision::float64);
 

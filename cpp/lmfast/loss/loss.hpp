@@ -1,60 +1,24 @@
-// A loss is a classifier's negative log-likelihood as a function of each row's scores. Passes,
-// solvers and the separation check know a model only through this interface, one call per block.
+// A loss is a classifier's negative log-likelihood as a function of each row's scores. Solvers
+// and the separation check know a model only through this interface.
 #pragma once
 
 #include <memory>
 
-#include "lmfast/data/block.hpp"
 #include "lmfast/data/derived_designs.hpp"
+#include "lmfast/loss/smooth_loss.hpp"
 
 namespace lmfast {
 
-struct LossTotals {
-  double loss = 0;
-  double curvature = 0;  // Σ of the second derivative by score, averaged over the classes
-  // Evidence about separation, over rows of positive weight:
-  double least_margin = kInfinity;  // by which the true class wins, without the offset
-  double least_miss = kInfinity;    // of w·q², for the probability q of a wrong class
-
-  void operator+=(const LossTotals& other) {
-    loss += other.loss;
-    curvature += other.curvature;
-    least_margin = std::min(least_margin, other.least_margin);
-    least_miss = std::min(least_miss, other.least_miss);
-  }
-};
-
-// Second derivatives are weighted Gram matrices: those that make up the whole Hessian, or just the
-// block of each class with itself, where the whole is too large.
-enum class Curvature : std::uint8_t { none, full, by_class };
-
-class Loss {
+class Loss : public SmoothLoss {
  public:
-  Loss(const Loss&) = delete;
-  Loss& operator=(const Loss&) = delete;
-  virtual ~Loss() = default;
-
   // A row's class index. With two classes it may be a share, for a row that holds both.
   [[nodiscard]] const ArrayView& labels() const { return y_; }
   [[nodiscard]] const Weights& weights() const { return weights_; }
   [[nodiscard]] const Vector& class_weights() const { return class_weights_; }
   [[nodiscard]] Index classes() const { return class_weights_.size(); }
 
-  // The parameters are a matrix with a column for each class but the first, whose score is 0.
-  [[nodiscard]] Index width() const { return classes() - 1; }
-
-  [[nodiscard]] virtual Index grams(Curvature curvature) const = 0;
-
-  // Overwrites the padded `scores` with the derivative of the loss by each, and writes the square
-  // roots of the row weights of each Gram matrix to `roots`.
-  virtual LossTotals differentiate(RowRange rows, MatrixRef scores, Curvature curvature,
-                                   MatrixRef roots) const = 0;
-
-  // By the parameters in column order, from the Gram matrices of Curvature::full side by side.
-  [[nodiscard]] virtual Matrix hessian(Matrix grams) const = 0;
-
-  // The matrix M in the ridge penalty ½·trace(Θᵀ·A·Θ·M).
-  [[nodiscard]] virtual Matrix ridge_coupling() const = 0;
+  // The first class has the score 0, and so no parameters.
+  [[nodiscard]] Index width() const final { return classes() - 1; }
 
   // The loss of the sampled rows, in the same units.
   [[nodiscard]] std::unique_ptr<Loss> sampled(const SampledDesign& sample) const {

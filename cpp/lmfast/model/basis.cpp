@@ -86,7 +86,7 @@ void Basis::analyze_all(Regressors& x) {
     pins_[j] = 1;
     if (!whitened_) ridge_.diagonal[j] = 1;
   }
-  dependence_ = std::move(space);
+  space_ = std::move(space);
 }
 
 // S such that ‖S·θ‖² is l2 times the least ‖coef‖² with the scores of standardised parameters θ.
@@ -128,8 +128,8 @@ Matrix Basis::to_given(const Matrix& params) const {
 
 Matrix Basis::from_given(const Matrix& params) const {
   Matrix working = x_.to_working(params);
-  if (!dependence_.dropped.empty()) {
-    working -= dependence_.null * Matrix(working(at(dependence_.dropped), kAll));
+  if (!space_.dropped.empty()) {
+    working -= space_.null * Matrix(working(at(space_.dropped), kAll));
   }
   return whitened_ ? Matrix(unwhitening_ * working) : working;
 }

@@ -16,11 +16,15 @@ class Basis {
   [[nodiscard]] const Design& design() const {
     return whitened_ ? static_cast<const Design&>(*whitened_) : standardized_;
   }
+  [[nodiscard]] const Regressors& regressors() const { return x_; }
   [[nodiscard]] const Ridge& ridge() const { return ridge_; }
   [[nodiscard]] Index rank() const { return rank_; }
   [[nodiscard]] Indices aliased() const {
     return rank_ < x_.size() ? null_.involved(x_.first_slope()) : Indices{};
   }
+
+  // Of the standardised columns. It is empty, as for full rank, if a sample was enough.
+  [[nodiscard]] const ColumnSpace& space() const { return space_; }
 
   // Whether the columns' variances alone make a good preconditioner.
   [[nodiscard]] bool nearly_uncorrelated() const { return nearly_uncorrelated_; }
@@ -60,7 +64,7 @@ class Basis {
   Index rank_;
   bool sampled_ = false;
   bool nearly_uncorrelated_ = false;
-  Dependence dependence_;
+  ColumnSpace space_;
   NullSpace null_;
 };
 

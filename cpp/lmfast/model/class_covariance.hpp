@@ -4,12 +4,10 @@
 #include "lmfast/linalg/qr.hpp"
 #include "lmfast/model/class_gaussians.hpp"
 #include "lmfast/model/column_space.hpp"
+#include "lmfast/model/information.hpp"
 #include "lmfast/pass/gram.hpp"
 
 namespace lmfast {
-
-// Nothing refines these factors, so beyond this condition number they come from QR of the rows.
-inline constexpr double kCovarianceLimit = 1e7;
 
 // Below, a covariance is `kept_share` of the rows' own, plus `ridge` on the diagonal.
 

@@ -81,17 +81,17 @@ struct SampleFit {
 
 }  // namespace
 
+Ridge steadying_ridge(const Basis& basis, const Weights& weights, double part) {
+  return {
+      (part * basis.ridge().diagonal) + (0.25 * (part * basis.squares()).cwiseMin(weights.mean())),
+      part * basis.ridge().dense};
+}
+
 std::optional<Guess> fit_sample(const Basis& basis, const Loss& loss, const Vector& start,
                                 const std::optional<Metric>& metric, double tolerance) {
-  // A level that is rare or absent in a sample would be separated or singular there. A prior worth
-  // one row holds it, though never more firmly than the column's own rows could.
   const double total = loss.weights().total();
-  const double row_weight = total / static_cast<double>(loss.weights().positive_rows());
   const auto ridge_for = [&](double weight) {
-    const double part = weight / total;
-    return Ridge{
-        (part * basis.ridge().diagonal) + (0.25 * (part * basis.squares()).cwiseMin(row_weight)),
-        part * basis.ridge().dense};
+    return steadying_ridge(basis, loss.weights(), weight / total);
   };
   return SampleFit{ridge_for, start, metric, total}.guess_for(basis.design(), loss, tolerance);
 }

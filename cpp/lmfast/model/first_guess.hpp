@@ -15,4 +15,8 @@ struct Guess {
 std::optional<Guess> fit_sample(const Basis& basis, const Loss& loss, const Vector& start,
                                 const std::optional<Metric>& metric, double tolerance);
 
+// The basis's ridge for this part of the rows, and a prior worth one row. That holds a level that
+// is separated or singular there, though never more firmly than the column's own rows could.
+Ridge steadying_ridge(const Basis& basis, const Weights& weights, double part = 1);
+
 }  // namespace lmfast

@@ -1,7 +1,10 @@
 #include "lmfast/model/least_squares.hpp"
 
+#include <numbers>
+
 #include "lmfast/base/double_double.hpp"
 #include "lmfast/model/column_space.hpp"
+#include "lmfast/model/inference.hpp"
 #include "lmfast/model/row_space.hpp"
 #include "lmfast/pass/residuals.hpp"
 
@@ -10,7 +13,6 @@ namespace {
 
 constexpr double kPromisedError = 1e-9;
 constexpr double kGramError = 8 * kEpsilon;  // relative error of an entry, with a margin
-constexpr Index kAlwaysRefine = 16384;       // up to this many values, refinement is nearly free
 constexpr int kMostRefinements = 30;
 
 // The rounding of one far-out row can exceed all the variation in the others without explaining it.
@@ -44,7 +46,7 @@ class NormalEquations {
         space_(analyze(x, moments_.topLeftCorner(x.size(), x.size()))),
         coef_(space_.factor.solve_many(moments_.topRightCorner(x.size(), targets()))),
         sse_(targets()) {
-    needs_refinement_ = x.weights().rows() * x.size() <= kAlwaysRefine || space_.from_qr;
+    needs_refinement_ = x.weights().rows() * x.size() <= kFewValues || space_.from_qr;
     for (Index t = 0; t < targets(); ++t) {
       auto coef = coef_.col(t);
       const auto cross = moments_.col(x.size() + t);
@@ -58,24 +60,21 @@ class NormalEquations {
     }
   }
 
-  LeastSquaresFit solve() {
+  LeastSquaresFit solve(const CovarianceOptions& covariance) {
     LeastSquaresFit fit;
     fit.refinements = needs_refinement_ ? refine() : 0;
     fit.rank = space_.factor.rank();
     fit.orthogonal = space_.from_qr || !space_.full_rank();
+    sse_ = sse_.cwiseMax(0);
+    describe_residuals(fit);
+    if (covariance.wanted()) {
+      fit.covariance =
+          linear_covariance({x_, y_, moments_, space_, coef_, sse_}, covariance, fit.f_statistics);
+    }
     fit.params = std::move(coef_);
     fit.params.bottomRows(x_.columns().values.cols).array().colwise() *=
         x_.columns().coordinates.scale.array();
-    fit.sse.resize(targets());
-    fit.r2.resize(targets());
-    for (Index t = 0; t < targets(); ++t) {
-      const double scale = y_.coordinates.scale[t];
-      const double sse = std::max(sse_[t], 0.0);
-      const double total = total_squares(t);
-      fit.params.col(t) /= scale;
-      fit.sse[t] = sse / x_.weights().scale() / scale / scale;
-      fit.r2[t] = total > 0 ? 1 - (sse / total) : 1;
-    }
+    for (Index t = 0; t < targets(); ++t) fit.params.col(t) /= y_.coordinates.scale[t];
     const NullSpace null = null_space_as_given(space_, x_);
     null.shorten(fit.params, x_.first_slope());
     fit.aliased = null.involved(x_.first_slope());
@@ -87,6 +86,29 @@ class NormalEquations {
 
   [[nodiscard]] double penalty(const Eigen::Ref<const Vector>& coef) const {
     return x_.ridge().dot(coef.cwiseAbs2());
+  }
+
+  void describe_residuals(LeastSquaresFit& fit) const {
+    const Weights& weights = x_.weights();
+    const auto rows = static_cast<double>(weights.positive_rows());
+    const double freedom = rows - static_cast<double>(fit.rank);
+    const auto slopes = static_cast<double>(fit.rank - x_.first_slope());
+    const double log_weights = weights.log_product();
+    for (Vector* values : {&fit.sse, &fit.r2, &fit.log_likelihoods, &fit.sigma, &fit.f_statistics})
+      values->resize(targets());
+    for (Index t = 0; t < targets(); ++t) {
+      const double scale = y_.coordinates.scale[t];
+      const double sse = sse_[t];
+      const double total = total_squares(t);
+      const double norm = std::sqrt(sse) / std::sqrt(weights.scale()) / scale;
+      fit.sse[t] = sse / weights.scale() / scale / scale;
+      fit.r2[t] = total > 0 ? 1 - (sse / total) : 1;
+      fit.log_likelihoods[t] =
+          ((log_weights - (rows * (1 + std::log(2 * std::numbers::pi / rows)))) / 2) -
+          (rows * std::log(norm));
+      fit.sigma[t] = norm / std::sqrt(freedom);
+      fit.f_statistics[t] = std::max(total - sse, 0.0) / slopes / (sse / freedom);
+    }
   }
 
   [[nodiscard]] double total_squares(Index target) const {
@@ -168,13 +190,15 @@ LeastSquaresFit fit_tall(const ArrayView& x, const ArrayView& y, const Weights& 
                          const RegressionOptions& options) {
   Regressors regressors(x, weights, options);
   Standardized targets{y, Standardizer::guess(y, weights, options.intercept)};
-  return NormalEquations(regressors, targets).solve();
+  return NormalEquations(regressors, targets).solve(options.covariance);
 }
 
 LeastSquaresFit fit_wide(const ArrayView& x, const ArrayView& y, const Weights& weights,
                          const RegressionOptions& options) {
   const RowSpace space(x, weights, options.intercept);
-  LeastSquaresFit fit = fit_tall(space.coordinates(), y, weights, options);
+  LeastSquaresFit fit = fit_tall(space.coordinates(), y, weights, {options.intercept, options.l2});
+  if (options.covariance.insisted() && (options.l2 > 0 || fit.rank < weights.positive_rows()))
+    return fit_tall(x, y, weights, options);
   fit.params = space.expand(fit.params);
   fit.orthogonal = fit.orthogonal || space.orthogonal();
   space.describe_rank(options, fit.rank, fit.aliased);

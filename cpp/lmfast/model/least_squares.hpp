@@ -2,6 +2,7 @@
 // among several minimisers the one with the least ‖β‖.
 #pragma once
 
+#include "lmfast/model/covariance.hpp"
 #include "lmfast/model/regressors.hpp"
 
 namespace lmfast {
@@ -10,6 +11,10 @@ struct LeastSquaresFit {
   Matrix params;  // a column for each target, the intercept first
   Vector sse;     // by target: Σ w·residual²
   Vector r2;      // uncentred without an intercept
+  Vector log_likelihoods;
+  Vector sigma;         // meaningless with a penalty
+  Vector f_statistics;  // of all the slopes; likewise
+  std::optional<Covariance> covariance;
   Index rank = 0;
   Indices aliased;
   Index n_obs = 0;

@@ -2,6 +2,8 @@
 
 #include "lmfast/model/class_metric.hpp"
 #include "lmfast/model/first_guess.hpp"
+#include "lmfast/model/firth.hpp"
+#include "lmfast/model/inference.hpp"
 #include "lmfast/model/least_squares.hpp"
 #include "lmfast/model/row_space.hpp"
 #include "lmfast/model/separation.hpp"
@@ -38,15 +40,19 @@ class TallFit {
   std::optional<LikelihoodFit> run(const NullModel& null) {
     SolverSummary summary = solve(null);
     if (summary.stop == Stop::not_finite) return std::nullopt;
-    settle_existence(summary);
+    if (!options_.firth) settle_existence(summary);
     const bool separated = summary.stop == Stop::unbounded;
 
-    Matrix params = basis_.to_given(objective_.shaped(summary.point));
+    const Matrix point = objective_.shaped(summary.point);
     const bool used_hessian =
         (summary.hessians > 0 || sampled_hessian_) && !objective_.hessian_is_rough();
     const Solver solver = used_hessian ? Solver::newton : Solver::lbfgs;
     LikelihoodFit fit = report(std::move(summary), objective_, x_.weights());
-    fit.params = std::move(params);
+    if (options_.firth)
+      fit.loss = derivatives(basis_.design(), loss_, point).totals.loss / loss_.weights().scale();
+    fit.params = basis_.to_given(point);
+    if (fit.converged && options_.covariance.wanted())
+      fit.covariance = likelihood_covariance(basis_, loss_, point, options_.covariance);
     fit.solver = options_.solver == Solver::automatic ? solver : options_.solver;
     fit.rank = basis_.rank();
     fit.aliased = basis_.aliased();
@@ -64,10 +70,14 @@ class TallFit {
     settings.tolerance = options_.tolerance;
     settings.max_iterations = options_.max_iterations.value_or(kMostIterations);
     settings.refuge = refuge.reshaped();
-    settings.refuge_value = null.loss;
     const bool automatic = options_.solver == Solver::automatic;
     if (!automatic)
       settings.refresh = options_.solver == Solver::newton ? Refresh::always : Refresh::rarely;
+    Vector start;
+    if (options_.start.size() > 0) start = basis_.from_given(options_.start).reshaped();
+    if (options_.firth) return minimize_firth(basis_, loss_, std::move(start), settings);
+
+    settings.refuge_value = null.loss;
     if (options_.solver == Solver::newton) objective_.insist_on_full_hessians();
     settings.metric = first_metric();
     if (!x_.penalized()) {
@@ -76,10 +86,9 @@ class TallFit {
       };
     }
 
-    Vector start = settings.refuge;
-    if (options_.start.size() > 0) {
-      start = basis_.from_given(options_.start).reshaped();
-    } else if (automatic && !options_.max_iterations) {
+    if (start.size() > 0) return minimize(objective_, std::move(start), settings);
+    start = settings.refuge;
+    if (automatic && !options_.max_iterations) {
       if (std::optional<Guess> guess =
               fit_sample(basis_, loss_, start, settings.metric, settings.tolerance)) {
         sampled_hessian_ = !settings.metric;
@@ -190,7 +199,8 @@ LikelihoodFit fit_columns(const ArrayView& x, const Loss& loss, const NullModel&
 }
 
 LikelihoodFit fit_rows(const ArrayView& x, const Loss& loss, const NullModel& null,
-                       LikelihoodOptions options) {
+                       const LikelihoodOptions& wanted) {
+  LikelihoodOptions options = wanted;
   const RowSpace space(x, loss.weights(), options.intercept);
   if (options.start.size() > 0) {
     const Standardized given = Standardized::as_given(x);
@@ -200,7 +210,9 @@ LikelihoodFit fit_rows(const ArrayView& x, const Loss& loss, const NullModel& nu
                         .params;
   }
   options.needs_direction = true;
+  options.covariance = {};
   LikelihoodFit fit = fit_columns(space.coordinates(), loss, null, options);
+  if (fit.converged && wanted.covariance.insisted()) return fit_columns(x, loss, null, wanted);
   fit.params = space.expand(fit.params);
   if (fit.direction.size() > 0) fit.direction = space.expand(fit.direction);
   space.describe_rank(options, fit.rank, fit.aliased);
@@ -212,10 +224,10 @@ LikelihoodFit fit_by_descent(const ArrayView& x, const Loss& loss,
                              const LikelihoodOptions& options) {
   const Weights& weights = loss.weights();
   const Vector nothing = Vector::Zero(x.rows);
-  const LeastSquaresFit columns =
-      fit_least_squares(x, ArrayView::of(nothing), weights.values(), options);
+  const LeastSquaresFit columns = fit_least_squares(x, ArrayView::of(nothing), weights.values(),
+                                                    {options.intercept, options.l2});
 
-  const Regressors regressors(x, weights, options);
+  Regressors regressors(x, weights, options);
   const DenseDesign design(options.intercept, regressors.columns());
   const Ridge ridge{regressors.ridge(), {}};
   PenalizedLoss objective(design, loss, ridge, regressors.penalized());
@@ -248,6 +260,11 @@ LikelihoodFit fit_by_descent(const ArrayView& x, const Loss& loss,
   fit.solver = Solver::gradient_descent;
   fit.rank = columns.rank;
   fit.aliased = columns.aliased;
+  if (fit.converged && (is_wide(x) ? options.covariance.insisted() : options.covariance.wanted())) {
+    const Basis basis(regressors, false);
+    fit.covariance =
+        likelihood_covariance(basis, loss, basis.from_given(fit.params), options.covariance);
+  }
   return fit;
 }
 
@@ -274,6 +291,7 @@ NullModel null_model(const Loss& loss, bool intercept) {
 LikelihoodFit fit_classifier(const ArrayView& x, const Loss& loss, const NullModel& null,
                              const LikelihoodOptions& options) {
   LikelihoodFit fit = maximize_likelihood(x, loss, null, options);
+  fit.log_likelihood = -fit.loss;
   fit.null_loss = null.loss / loss.weights().scale();
   fit.n_obs = loss.weights().positive_rows();
   if (fit.separated) fit.blame = ClassRanges(x, loss, options.intercept).blame(fit.direction);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lmfast/model/blame.hpp"
+#include "lmfast/model/covariance.hpp"
 #include "lmfast/model/regressors.hpp"
 
 namespace lmfast {
@@ -14,6 +15,7 @@ struct LikelihoodOptions : RegressionOptions {
   double tolerance = 1e-8;
   std::optional<int> max_iterations;
   std::optional<double> learning_rate;
+  bool firth = false;            // for two classes and no ridge
   bool needs_direction = false;  // separation must come with a direction
   Matrix start;                  // shaped like the parameters, or empty
 };
@@ -22,6 +24,8 @@ struct LikelihoodFit {
   Matrix params;                // a column for each score, the intercept first
   std::vector<double> history;  // of the objective
   double loss = 0;              // without the penalty
+  double log_likelihood = 0;
+  std::optional<Covariance> covariance;  // only at an optimum
   bool converged = false;
   Solver solver = Solver::newton;
   Index rank = 0;
@@ -43,7 +47,7 @@ struct NullModel {
 // For a loss without an offset.
 NullModel null_model(const Loss& loss, bool intercept);
 
-// maximize_likelihood(), and what a report of it needs: blame, null_loss and n_obs.
+// maximize_likelihood(), and what a report of it needs: blame, the likelihoods and n_obs.
 LikelihoodFit fit_classifier(const ArrayView& x, const Loss& loss, const NullModel& null,
                              const LikelihoodOptions& options);
 

@@ -13,6 +13,15 @@ double entropy(double events, double others) {
          (events + others);
 }
 
+double log_factorial(double n) {
+  const auto exact = [](double value) {
+    int sign = 0;
+    return lgamma_r(value + 1, &sign);  // std::lgamma writes to a global
+  };
+  static const Vector kTable = Vector::LinSpaced(1024, 0, 1023).unaryExpr(exact);
+  return n < 1024 && n == std::floor(n) ? kTable[static_cast<Index>(n)] : exact(n);
+}
+
 // Successes out of trials are a share of events, with the trials as a weight.
 struct GroupedOutcomes {
   GroupedOutcomes(const BinomialData& data, const Weights& given)
@@ -28,12 +37,16 @@ struct GroupedOutcomes {
       share[i] = trials > 0 ? successes / trials : 0;
       weight[i] = given[i] / given.scale() * trials;
       saturated_loss += weight[i] * entropy(successes, trials - successes);
+      log_arrangements +=
+          given[i] / given.scale() *
+          (log_factorial(trials) - log_factorial(successes) - log_factorial(trials - successes));
     }
   }
 
   Vector share;
   Vector weight;
   double saturated_loss = 0;
+  double log_arrangements = 0;  // Σ w·log C(trials, successes)
 };
 
 NullModel fit_null(const LogisticLoss& loss, const ArrayView& offset, bool intercept) {
@@ -57,14 +70,10 @@ NullModel fit_null(const LogisticLoss& loss, const ArrayView& offset, bool inter
 }
 
 LikelihoodFit fit_shares(const ArrayView& x, const ArrayView& y, const Weights& weights,
-                         const ArrayView& offset, double saturated_loss,
-                         const LikelihoodOptions& options) {
+                         const ArrayView& offset, const LikelihoodOptions& options) {
   weights.require_positive();
   const LogisticLoss loss(y, weights, offset);
-  LikelihoodFit fit = fit_classifier(x, loss, fit_null(loss, offset, options.intercept), options);
-  fit.loss = std::max(0.0, fit.loss - saturated_loss);
-  fit.null_loss = std::max(0.0, fit.null_loss - saturated_loss);
-  return fit;
+  return fit_classifier(x, loss, fit_null(loss, offset, options.intercept), options);
 }
 
 }  // namespace
@@ -75,11 +84,16 @@ LikelihoodFit fit_logistic(const ArrayView& x, const BinomialData& data,
   require_rows(data.y, "y", x.rows);
   require_rows(data.offset, "offset", x.rows);
   const Weights weights(x.rows, data.sample_weight);
-  if (!data.trials.given()) return fit_shares(x, data.y, weights, data.offset, 0, options);
+  if (!data.trials.given()) return fit_shares(x, data.y, weights, data.offset, options);
   weights.require_positive();
   const GroupedOutcomes grouped(data, weights);
-  return fit_shares(x, ArrayView::of(grouped.share), Weights(x.rows, ArrayView::of(grouped.weight)),
-                    data.offset, grouped.saturated_loss, options);
+  LikelihoodFit fit =
+      fit_shares(x, ArrayView::of(grouped.share), Weights(x.rows, ArrayView::of(grouped.weight)),
+                 data.offset, options);
+  fit.loss = std::max(0.0, fit.loss - grouped.saturated_loss);
+  fit.null_loss = std::max(0.0, fit.null_loss - grouped.saturated_loss);
+  fit.log_likelihood += grouped.log_arrangements;
+  return fit;
 }
 
 }  // namespace lmfast

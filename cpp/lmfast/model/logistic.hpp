@@ -1,4 +1,5 @@
-// Logistic regression: binary or grouped outcomes, by maximum likelihood or with a ridge.
+// Logistic regression: binary or grouped outcomes, by maximum likelihood, with a ridge or by
+// Firth's method.
 #pragma once
 
 #include "lmfast/model/likelihood.hpp"

@@ -44,11 +44,7 @@ Evaluation PenalizedLoss::evaluate(const Vector& point, bool with_hessian) {
   if (!with_hessian || !result.finite()) return result;
 
   if (!hessian_is_rough()) {
-    const Index cols = design_.cols();
-    for (Index k = 0; k < coupling_.rows(); ++k) {
-      for (Index l = 0; l < coupling_.cols(); ++l)
-        ridge_.add_to(at.hessian.block(k * cols, l * cols, cols, cols), coupling_(k, l));
-    }
+    ridge_.add_to(at.hessian, coupling_);
     result.hessian = factor(std::move(at.hessian), point, result.gradient);
   } else if (at.hessian.allFinite() || precision_ == Precision::float64) {
     result.hessian = block_metric(at.hessian, loss_, ridge_);

@@ -2,27 +2,11 @@
 #pragma once
 
 #include "lmfast/loss/derivatives.hpp"
+#include "lmfast/loss/loss.hpp"
+#include "lmfast/model/ridge.hpp"
 #include "lmfast/solver/objective.hpp"
 
 namespace lmfast {
-
-// The penalty ½·θᵀAθ on one score's parameters, for A = diag(diagonal) + dense. `dense` is usually
-// empty.
-struct Ridge {
-  Vector diagonal;
-  Matrix dense;
-
-  [[nodiscard]] Matrix times(const ConstMatrixRef& params) const {
-    Matrix product = diagonal.asDiagonal() * params;
-    if (dense.size() > 0) product += dense * params;
-    return product;
-  }
-
-  void add_to(MatrixRef hessian, double factor) const {
-    hessian.diagonal() += factor * diagonal;
-    if (dense.size() > 0) hessian += factor * dense;
-  }
-};
 
 class PenalizedLoss final : public Objective {
  public:

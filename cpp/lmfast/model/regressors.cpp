@@ -84,7 +84,7 @@ bool Regressors::discount_far_rows(const Matrix& gram) {
 }
 
 void Regressors::rescale_by(Matrix& gram, double total_weight) {
-  const double row_weight = weights_.total() / static_cast<double>(weights_.positive_rows());
+  const double row_weight = weights_.mean();
   Vector factors = Vector::Ones(size());
   for (Index j = first_slope(); j < size(); ++j) {
     if (gram(j, j) > row_weight / 16 && gram(j, j) < 256 * total_weight) continue;

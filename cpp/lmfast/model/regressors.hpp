@@ -9,9 +9,25 @@
 
 namespace lmfast {
 
+// Up to this many values, another pass for accuracy is nearly free.
+inline constexpr Index kFewValues = 16384;
+
+// `automatic` is the classical covariance, unless there are more columns than rows.
+enum class Errors : std::uint8_t { none, automatic, classical, hc0, hc1, hc2, hc3 };
+
+struct CovarianceOptions {
+  Errors errors = Errors::none;
+  ArrayView cluster;  // whole numbers from 0, for hc0 or hc1; or empty
+
+  [[nodiscard]] bool wanted() const { return errors != Errors::none; }
+  [[nodiscard]] bool insisted() const { return errors > Errors::automatic; }
+  [[nodiscard]] bool robust() const { return errors > Errors::classical; }
+};
+
 struct RegressionOptions {
   bool intercept = true;
   double l2 = 0;
+  CovarianceOptions covariance;
 };
 
 inline void require_parameters(const ArrayView& x, const RegressionOptions& options) {

@@ -157,8 +157,7 @@ Matrix separating_direction(const Basis& basis, const Rounding& rounding, const 
   const Index width = loss.width();
   const Matrix misses = loss.misses(basis.standardized(), basis.to_standardized(params));
   const MarginDesign design(basis.standardized(), loss);
-  const double typical_weight =
-      loss.weights().total() / static_cast<double>(loss.weights().positive_rows());
+  const double typical_weight = loss.weights().mean();
   const auto miss = misses.reshaped().array();
   const Vector doubtful = (miss > kInDoubt * typical_weight).cast<double>();
 

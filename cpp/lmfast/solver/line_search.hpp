@@ -19,7 +19,7 @@ inline std::optional<Step> line_search(Objective& objective, const Vector& point
   constexpr double kSufficient = 1e-4;
   constexpr int kMostTrials = 50;
   const double slope = here.gradient.dot(direction);
-  const double noise = 1e-13 * std::abs(here.value);
+  const double noise = (1e-13 * std::abs(here.value)) + here.noise;
   double length = 1;
   for (int trial = 0; trial < kMostTrials; ++trial) {
     Step step{length * direction, objective.evaluate(point + (length * direction), with_hessian)};

@@ -23,6 +23,7 @@ struct Evaluation {
   bool unbounded = false;  // the value falls for ever along this point's own direction
   // A squared Newton decrement below this proves that a minimiser exists.
   double existence_bound = 0;
+  double noise = 0;  // the error of the value, where that is more than a sum's rounding
 
   [[nodiscard]] bool finite() const { return std::isfinite(value) && gradient.allFinite(); }
 };

@@ -1,0 +1,77 @@
+// A covariance lives in Python as a tuple of arrays, which any build of the extension can read.
+#pragma once
+
+#include "convert.hpp"
+#include "lmfast/model/covariance.hpp"
+
+namespace lmfast::bindings {
+
+// intercept, clusters, shift, scale, root, spreads, meats, null, slack
+inline py::object to_state(const std::optional<Covariance>& covariance) {
+  if (!covariance) return py::none();
+  const auto vector = [](const Vector& values) { return to_array(values.data(), values.size()); };
+  const auto matrix = [](const Matrix& values) {
+    return values.size() > 0 ? py::object(to_rows(values, false)) : py::none();
+  };
+  const auto& [intercept, coordinates, root, spreads, meats, null, slack, clusters] = *covariance;
+  return py::make_tuple(intercept, clusters, vector(coordinates.shift), vector(coordinates.scale),
+                        to_rows(root, false), vector(spreads), matrix(meats), matrix(null),
+                        matrix(slack));
+}
+
+inline Covariance to_covariance(const py::tuple& state) {
+  const auto part = [&](std::size_t k) {
+    return state[k].is_none() ? Matrix() : Matrix(by_columns(state[k].cast<Doubles>()));
+  };
+  return {state[0].cast<bool>(), {part(2), part(3)}, part(4), part(5), part(6), part(7), part(8),
+          state[1].cast<Index>()};
+}
+
+// Runs query(covariance, target) for each target, and stacks the flattened results.
+template <class Query>
+py::array for_each_target(const py::tuple& state, int threads, const Query& query) {
+  const Covariance covariance = to_covariance(state);
+  const auto stack = [&] {
+    Matrix all;
+    for (Index target = 0; target < covariance.spreads.size(); ++target) {
+      const auto values = query(covariance, target);
+      all.resize(values.size(), covariance.spreads.size());
+      std::copy_n(values.data(), values.size(), all.col(target).data());
+    }
+    return all;
+  };
+  return to_rows(released(threads, stack), false);
+}
+
+inline void define_inference(py::module_& module) {
+  module.def("standard_errors", [](const py::tuple& state, int threads) {
+    return for_each_target(state, threads, standard_errors);
+  });
+  module.def("covariance_matrices", [](const py::tuple& state, int threads) {
+    return for_each_target(state, threads, covariance_matrix);
+  });
+  module.def("score_errors", [](const py::tuple& state, py::handle x, int threads) {
+    return for_each_target(state, threads,
+                           [x = view(x)](const Covariance& covariance, Index target) {
+                             return score_errors(covariance, target, x);
+                           });
+  });
+  module.def("wald_statistics", [](const py::tuple& state, const Doubles& contrasts,
+                                   const Doubles& gaps, int threads) {
+    const auto test = [contrasts = Matrix(by_columns(contrasts)), gaps = by_columns(gaps)](
+                          const Covariance& covariance, Index target) {
+      return std::array{wald_statistic(covariance, target, contrasts, gaps.col(target))};
+    };
+    return for_each_target(state, threads, test);
+  });
+  module.def("unit_leverages", [](const py::tuple& state, py::handle x, int threads) {
+    const Vector values = released(threads, [covariance = to_covariance(state), x = view(x)] {
+      return unit_leverages(covariance, x);
+    });
+    return to_array(values.data(), values.size());
+  });
+  module.def("dependencies",
+             [](const py::tuple& state) { return dependencies(to_covariance(state)); });
+}
+
+}  // namespace lmfast::bindings

@@ -1,0 +1,31 @@
+// The fused pass behind covariances: the exact Hessian, and the "meat" Σ gᵢ·gᵢᵀ of the rows' or the
+// clusters' contributions gᵢ to the gradient.
+#pragma once
+
+#include "lmfast/data/clusters.hpp"
+#include "lmfast/loss/smooth_loss.hpp"
+
+namespace lmfast {
+
+struct MeatRecipe {
+  const Clusters* clusters = nullptr;
+  // Each row's contribution is divided by (1 − leverage) to this power, which takes a root of the
+  // inverse Hessian: H⁻¹ = root·rootᵀ.
+  double leverage_power = 0;
+  const Matrix* root = nullptr;
+};
+
+struct SandwichSums {
+  LossTotals totals;
+  Matrix hessian;
+  Matrix meat;
+};
+
+// The sums are by the coefficients of Z·whitening, or of Z if `whitening` is empty.
+SandwichSums sandwich(const Design& design, const SmoothLoss& loss, const Matrix& params,
+                      const Matrix& whitening, bool with_hessian, const MeatRecipe* meat = nullptr);
+
+// `count` copies of a matrix along the diagonal.
+Matrix block_diagonal(const Matrix& block, Index count);
+
+}  // namespace lmfast

@@ -1,0 +1,41 @@
+// The loss ½·w·(score − y)², for the passes that least squares shares with likelihood fits.
+#pragma once
+
+#include "lmfast/loss/smooth_loss.hpp"
+
+namespace lmfast {
+
+class SquaredError final : public SmoothLoss {
+ public:
+  SquaredError(const Standardized& y, Index target, const Weights& weights)
+      : y_(y.values.column(target)),
+        shift_(y.coordinates.shift[target]),
+        scale_(y.coordinates.scale[target]),
+        weights_(weights) {}
+
+  LossTotals differentiate(RowRange rows, MatrixRef scores, Curvature curvature,
+                           MatrixRef roots) const override {
+    std::array<double, kMaxBlockRows> y{};
+    std::array<double, kMaxBlockRows> weight{};
+    y_.pack(rows, &shift_, &scale_, y.data(), 0);
+    weights_.read(rows, weight.data());
+    simd::Packet squares{};
+    for (Index i = 0; i < scores.rows(); i += simd::kLanes) {
+      const simd::Packet w = simd::load(&weight[i]);
+      const simd::Packet error =
+          w > 0 ? simd::load(&scores(i, 0)) - simd::load(&y[i]) : simd::Packet{};
+      squares += w * error * error;
+      simd::store(&scores(i, 0), w * error);
+    }
+    if (curvature != Curvature::none) weights_.read_roots(rows, roots.data());
+    return {.loss = simd::sum(squares) / 2};
+  }
+
+ private:
+  ArrayView y_;
+  double shift_;
+  double scale_;
+  const Weights& weights_;
+};
+
+}  // namespace lmfast

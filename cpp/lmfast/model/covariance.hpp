@@ -1,0 +1,48 @@
+// The covariance of a fit's parameters, and what follows from it.
+//
+// It is held in factors and in working coordinates, as spread²·root·meat·rootᵀ. Multiplied out in
+// the given units it would cancel: with a timestamp, xᵀ·Σ·x has no correct digit.
+#pragma once
+
+#include "lmfast/data/standardizer.hpp"
+
+namespace lmfast {
+
+struct Covariance {
+  bool intercept = true;
+  Standardizer coordinates;
+  Matrix root;  // of the inverse Hessian, with the weights as given; a row for each parameter
+
+  // Least squares has a spread and a meat for each target.
+  Vector spreads;
+  Matrix meats;  // side by side; empty for the identity, which is the classical covariance
+
+  // The combination c of one score's parameters is identified if |c·null| ≤ |c|·slack.
+  Matrix null;
+  Matrix slack;
+
+  Index clusters = 0;
+};
+
+// Results are in the given units, with the parameters of each score in turn. They are NaN for what
+// the data cannot identify, and where a robust variance vanishes by construction.
+Vector standard_errors(const Covariance& covariance, Index target);
+Matrix covariance_matrix(const Covariance& covariance, Index target);
+
+// The standard error of the score of each row.
+Vector score_errors(const Covariance& covariance, Index target, const ArrayView& x);
+
+// zᵀ·(ZᵀWZ)⁻¹·z for each row: its leverage for each unit of its weight.
+Vector unit_leverages(const Covariance& covariance, const ArrayView& x);
+
+// For each dependency, the parameters of one score that take part in it.
+std::vector<Indices> dependencies(const Covariance& covariance);
+
+// gapsᵀ·(Cᵀ·Σ·C)⁻¹·gaps, for a column of C for each hypothesis.
+double wald_statistic(const Covariance& covariance, Index target, const Matrix& contrasts,
+                      const Vector& gaps);
+
+// vᵀ·meat⁻¹·v, or NaN if the meat is singular.
+double meat_distance(const Matrix& meat, const Vector& v);
+
+}  // namespace lmfast

@@ -1,0 +1,14 @@
+// Firth's penalised likelihood for a binary outcome: the loss less ½·log det H, for its Hessian H.
+// H vanishes along a separating direction, so the minimiser is always finite.
+#pragma once
+
+#include "lmfast/model/basis.hpp"
+#include "lmfast/solver/quasi_newton.hpp"
+
+namespace lmfast {
+
+// `start` is in the basis's coordinates. If it is empty, a weak ridge supplies one.
+SolverSummary minimize_firth(const Basis& basis, const Loss& loss, Vector start,
+                             const QuasiNewtonOptions& options);
+
+}  // namespace lmfast

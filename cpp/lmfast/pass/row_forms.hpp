@@ -1,0 +1,17 @@
+// Passes that give a number for each row: leverages and the variances of predictions.
+#pragma once
+
+#include "lmfast/pass/gram.hpp"
+
+namespace lmfast {
+
+// qᵀ·middle·q for q = rootᵀ·z, or NaN if that is below floor·‖q‖². An empty `middle` is the
+// identity.
+Vector quadratic_forms(const Design& design, const Matrix& root, const Matrix& middle = {},
+                       double floor = 0);
+
+// Writes NaN for each row where |z·null| exceeds |z|·slack in some column.
+void blank_rows_outside(const Design& design, const Matrix& null, const Matrix& slack,
+                        Vector& values);
+
+}  // namespace lmfast

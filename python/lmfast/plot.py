@@ -1,0 +1,282 @@
+"""Pictures of fits, with Matplotlib. Each function draws on `ax`, or on a new figure, and returns
+the axes. Beyond a few thousand rows, points become a density in which single rows still show.
+"""
+
+from collections.abc import Iterable
+from typing import Any, Literal
+
+import numpy as np
+from matplotlib import pyplot as plt
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap, LogNorm, to_rgba_array
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import ndtri
+
+from lmfast import _inputs
+from lmfast._errors import InferenceError
+from lmfast._inference import InferenceFit
+from lmfast._inputs import Floats, as_count, as_vector, require_choice
+from lmfast._labels import class_indices
+from lmfast._likelihood import LikelihoodFit
+from lmfast._linear import LinearFit
+from lmfast._logistic import LogisticFit
+from lmfast._results import Classifier
+
+__all__ = ["calibration", "coefficients", "convergence", "decision_boundary", "residuals"]
+
+_MOST_POINTS = 3000
+_GUIDE: dict[str, Any] = {"color": "0.4", "linewidth": 0.8, "linestyle": "--"}
+_DENSITY = LinearSegmentedColormap.from_list("density", ["#86b6dc", "#1f77b4", "#08203c"])
+
+
+def residuals(
+    fit: LinearFit,
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    kind: Literal["fitted", "qq", "scale", "leverage"] = "fitted",
+    sample_weight: ArrayLike | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """A diagnostic of a least-squares fit to one target.
+
+    Args:
+        kind: "fitted" shows residuals against fitted values, where a bend means a missing term.
+            "qq" compares them with the normal distribution, "scale" shows whether their spread
+            changes, and "leverage" labels the rows that move the fit most.
+        sample_weight: The weights of a weighted fit.
+    """
+    _require(fit, LinearFit, "ols")
+    require_choice(kind, "kind", ("fitted", "qq", "scale", "leverage"))
+    if fit.params.ndim != 1:
+        raise ValueError("residuals draws one target; fit it alone")
+    fitted = fit.predict(X)
+    if kind == "fitted":
+        errors = fit.residuals(X, y)
+        weights = _inputs.row_weights(sample_weight, len(errors))
+        ax = _axes(ax, "fitted value", "residual" if sample_weight is None else "weighted residual")
+        _trend(ax, fitted[weights > 0], (errors * np.sqrt(weights))[weights > 0])
+        ax.axhline(0, **_GUIDE)
+        return ax
+
+    influence = fit.influence(X, y, sample_weight=sample_weight)
+    rows = np.flatnonzero(np.isfinite(influence.standardized))
+    if not len(rows):
+        raise ValueError("the fit is perfect, so its residuals cannot be standardised")
+    errors = influence.standardized[rows]
+    if kind == "qq":
+        ax = _axes(ax, "normal quantile", "standardised residual")
+        _quantiles(ax, errors)
+    elif kind == "scale":
+        ax = _axes(ax, "fitted value", "√|standardised residual|")
+        _trend(ax, fitted[rows], np.sqrt(np.abs(errors)))
+    else:
+        ax = _axes(ax, "leverage", "standardised residual")
+        _cloud(ax, influence.leverage[rows], errors)
+        ax.axhline(0, **_GUIDE)
+        ax.margins(x=0.12)
+        for row in rows[
+            np.argpartition(-influence.cooks_distance[rows], min(2, len(rows) - 1))[:3]
+        ]:
+            point = (influence.leverage[row], influence.standardized[row])
+            ax.plot(*point, "o", color="C3", markerfacecolor="none")
+            ax.annotate(f"row {row}", point, (5, 3), textcoords="offset points", fontsize="small")
+    return ax
+
+
+def coefficients(
+    fit: InferenceFit, *, level: float = 0.95, most: int = 30, ax: Axes | None = None
+) -> Axes:
+    """Each column's coefficient, with its interval if the fit has one.
+
+    Of more than `most` columns it shows those farthest from 0, in standard errors if it can.
+    """
+    _require(fit, InferenceFit, "ols, logistic or multinomial")
+    first = int(fit.fit_intercept)
+    estimates = np.atleast_2d(fit.params)[:, first:]
+    label = "coefficient"
+    try:
+        reach = np.atleast_2d(fit.conf_int(level)[..., 1])[:, first:] - estimates
+        sizes = np.abs(estimates) / np.fmax(np.nan_to_num(reach, nan=np.inf), 1e-300)
+        label += f", with {100 * level:g}% interval"
+    except InferenceError:
+        reach, sizes = np.zeros_like(estimates), np.abs(estimates)
+    shown = np.sort(
+        np.argsort(-sizes.max(axis=0), kind="stable")[: as_count(most, "most", least=1)]
+    )
+
+    ax = _axes(ax, label, f"{len(shown)} of {fit.n_columns} columns" * (len(shown) < fit.n_columns))
+    count, series = len(estimates), []
+    for k, (centres, widths) in enumerate(zip(estimates[:, shown], reach[:, shown], strict=True)):
+        places = np.arange(len(shown)) + 0.7 * ((k + 0.5) / count - 0.5)
+        series.append(ax.errorbar(centres, places, xerr=widths, fmt="o", markersize=4))
+    unknown = np.isnan(reach.sum(axis=0))
+    names = [f"{fit.names[j]}{' (no interval)' * int(unknown[j])}" for j in shown]
+    ax.set_yticks(range(len(shown)), names, parse_math=False, fontsize="small")
+    ax.set_ylim(max(len(shown), 1) - 0.5, -0.5)
+    ax.axvline(0, **_GUIDE)
+    if fit.params.ndim == 2:
+        against = f" against {fit.classes[0]}" if isinstance(fit, LikelihoodFit) else ""
+        _legend(ax, series, (f"{fit._group} {group}{against}" for group in fit._groups()))
+    return ax
+
+
+def calibration(
+    fit: LogisticFit | Classifier,
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    bins: int = 10,
+    sample_weight: ArrayLike | None = None,
+    offset: ArrayLike | None = None,
+    trials: ArrayLike | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """How often a class occurs against its predicted probability, with 95% Wilson intervals.
+
+    Rows are binned by quantiles of the probability. Of two classes, the second is drawn.
+    `offset` and `trials` are as in `logistic`.
+    """
+    _require(fit, (LogisticFit, Classifier), "a classifier")
+    _inputs.require_same_index(X, y=y, sample_weight=sample_weight, trials=trials)
+    probabilities = fit.predict_proba(X, **({} if offset is None else {"offset": offset}))
+    rows, classes = probabilities.shape
+    weights = _inputs.row_weights(sample_weight, rows)
+    counts = _inputs.row_weights(trials, rows, "trials")
+    observed = class_indices(y, fit.classes) if trials is None else as_vector(y, "y")
+    _inputs.require_rows(observed, "y", rows)
+    levels = np.linspace(0, 1, as_count(bins, "bins", least=1) + 1)[1:-1]
+
+    ax = _axes(ax, "predicted probability", "observed share")
+    drawn, series = range(classes == 2, classes), []
+    for k in drawn:
+        chance = np.ascontiguousarray(probabilities[:, k])
+        index = np.searchsorted(np.quantile(chance[:: 1 + rows // 50_000], levels), chance)
+        events = observed == k if trials is None else observed
+        terms = (counts, counts * chance, events, counts * weights)
+        sums = np.array([np.bincount(index, weights * term) for term in terms])
+        total, predicted, happened, squares = sums[:, sums[0] > 0]
+        share = happened / total
+        bars = np.abs(_wilson(share, total**2 / squares) - share)
+        series.append(ax.errorbar(predicted / total, share, bars, fmt="o-", markersize=4))
+    ax.axline((0, 0), slope=1, **_GUIDE)
+    _legend(ax, series, (f"class {fit.classes[k]}" for k in drawn))
+    return ax
+
+
+def convergence(fit: LikelihoodFit, *, ax: Axes | None = None) -> Axes:
+    """The objective at each iteration, less its last value. Draw several fits on one `ax`."""
+    _require(fit, LikelihoodFit, "logistic or multinomial")
+    history = fit.loss_history
+    gaps = history - history.min()
+    visible = np.flatnonzero(gaps > 1e-15 * abs(history[-1]))
+    ax = _axes(ax, "iteration", "objective above its least value")
+    label = f"{fit.solver}, {fit.n_iter} iterations{'' if fit.converged else ', not converged'}"
+    ax.plot(visible, gaps[visible], "o-" if len(visible) < 60 else "-", markersize=4, label=label)
+    ax.set_yscale("log")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.legend(loc="upper right")
+    return ax
+
+
+def decision_boundary(
+    fit: LogisticFit | Classifier, X: ArrayLike, y: ArrayLike, *, ax: Axes | None = None
+) -> Axes:
+    """The region of each class for a fit on two columns, under a sample of the rows.
+
+    The sample takes about as many rows from each class, so that a rare one shows.
+    """
+    _require(fit, (LogisticFit, Classifier), "a classifier")
+    if fit.n_columns != 2:
+        raise ValueError(f"decision_boundary needs a fit on two columns, not {fit.n_columns}")
+    _inputs.require_same_index(X, y=y)
+    options: dict[str, Any] = {"offset": 0} if isinstance(fit, LogisticFit) else {}
+    points, labels = np.asarray(fit._matrix(X), float), class_indices(y, fit.classes)
+    _inputs.require_rows(labels, "y", len(points))
+    _inputs.require_finite(points, "X")
+    count, random = len(fit.classes), np.random.default_rng(0)
+    keep = _MOST_POINTS / count / np.bincount(labels)[labels] if len(labels) > _MOST_POINTS else 1
+    rows = random.permutation(np.flatnonzero(random.random(len(labels)) < keep))
+
+    low, high = points[rows].min(axis=0), points[rows].max(axis=0)
+    margin = np.where(high > low, 0.05 * (high - low), 1)
+    across, up = np.linspace(low - margin, high + margin, 300).T
+    grid = np.stack(np.meshgrid(across, up), axis=-1)
+    logs = fit.predict_log_proba(grid.reshape(-1, 2), **options).reshape(300, 300, count)
+    colors = to_rgba_array([f"C{k}" for k in range(count)])
+    image = colors[logs.argmax(axis=-1)]
+    image[..., 3] = 0.25 * np.exp(logs.max(axis=-1))
+
+    ax = _axes(ax, str(fit.names[0]), str(fit.names[1]))
+    ax.imshow(image, extent=(*across[[0, -1]], *up[[0, -1]]), origin="lower", aspect="auto")
+    ranked = np.sort(np.maximum(logs, -1e4), axis=-1)
+    for k in np.unique(logs.argmax(axis=-1))[1:]:
+        own = np.maximum(logs[..., k], -1e4)
+        lead = own - np.where(own == ranked[..., -1], ranked[..., -2], ranked[..., -1])
+        ax.contour(across, up, lead, [0], colors="0.2", linewidths=1)
+    size = 16 if len(rows) < 500 else 5
+    ax.scatter(points[rows, 0], points[rows, 1], size, colors[labels[rows]], linewidths=0)
+    _legend(ax, [Patch(color=color) for color in colors], map(str, fit.classes))
+    return ax
+
+
+def _require(fit: Any, kind: type | tuple[type, ...], source: str) -> None:
+    if not isinstance(fit, kind):
+        raise TypeError(f"fit must be the result of {source}, not {type(fit).__name__}")
+
+
+def _axes(ax: Axes | None, across: str, up: str) -> Axes:
+    if ax is None:
+        ax = plt.figure(layout="constrained").add_subplot()
+    ax.set_xlabel(across, parse_math=False)
+    ax.set_ylabel(up, parse_math=False)
+    return ax
+
+
+def _legend(ax: Axes, handles: list[Any], labels: Iterable[str]) -> None:
+    legend = ax.legend(handles, list(labels), fontsize="small", ncols=1 + len(handles) // 12)
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+
+
+def _cells(values: Floats, count: int) -> tuple[NDArray[np.intp], Floats]:
+    """The index of each value among equal cells, and the cells' edges."""
+    edges = np.histogram_bin_edges(np.array([values.min(), values.max()]), 1)
+    index = ((values - edges[0]) * (count / (edges[1] - edges[0]))).astype(np.intp)
+    return np.minimum(index, count - 1), np.linspace(edges[0], edges[1], count + 1)
+
+
+def _cloud(ax: Axes, x: Floats, y: Floats) -> None:
+    if len(x) <= _MOST_POINTS:
+        ax.scatter(x, y, 16 if len(x) < 500 else 6, alpha=0.7, linewidths=0)
+        return
+    (column, across), (row, up) = _cells(x, 150), _cells(y, 110)
+    counts = np.bincount(row * 150 + column, minlength=110 * 150).reshape(110, 150)
+    ax.use_sticky_edges = False  # or the farthest rows would hide under the frame
+    ax.pcolormesh(across, up, counts, norm=LogNorm(1), cmap=_DENSITY, rasterized=True)
+
+
+def _trend(ax: Axes, x: Floats, y: Floats) -> None:
+    """A cloud, and its mean wherever there are enough rows to show one."""
+    _cloud(ax, x, y)
+    index, _ = _cells(x, min(40, 2 + int(len(x) ** 0.5 / 2)))
+    counts = np.bincount(index)
+    full = counts >= min(30, len(x) ** 0.4)
+    ax.plot(*(np.bincount(index, values)[full] / counts[full] for values in (x, y)), color="C1")
+
+
+def _quantiles(ax: Axes, values: Floats) -> None:
+    """Every row in the tails, where the news is, and an even sample between."""
+    count = len(values)
+    tail = np.geomspace(1, (count + 1) / 2, min(count, _MOST_POINTS)).round().astype(np.intp) - 1
+    ranks = np.arange(count) if count <= _MOST_POINTS else np.union1d(tail, count - 1 - tail)
+    ax.scatter(ndtri((ranks + 0.5) / count), np.sort(values)[ranks], 12, linewidths=0)
+    ax.axline((0, 0), slope=1, **_GUIDE)
+
+
+def _wilson(share: Floats, count: Floats) -> Floats:
+    pull = ndtri(0.975) ** 2 / count
+    reach = np.sqrt(pull * (np.maximum(share * (1 - share), 0) + pull / 4))
+    return np.asarray((share + pull / 2 + np.array([-reach, reach])) / (1 + pull))
