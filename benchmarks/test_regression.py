@@ -37,7 +37,7 @@ def test_ols(race, shape, target):
     y = scores + rng.standard_normal(len(X))
     race(
         f"ols {shape}",
-        lambda: lmfast.ols(X, y, cov=None).params,
+        lambda: lmfast.ols(X, y).params,
         {name: [partial(fit, X, y)] for name, fit in peers.least_squares_peers(X).items()},
         lambda params: np.sum((y - scores_of(params, X)) ** 2),
         target=target,

@@ -114,7 +114,7 @@ def numpy_softmax(X, y, weights=None, l2=0.0):
 
 def numpy_sandwich(Z, derivatives, curvatures, cov="classical", cluster=None, linear=False):
     """From each row's derivatives (n, m) and Hessian (n, m, m) by its m scores."""
-    lifted = np.array([np.kron(np.eye(derivatives.shape[1]), z) for z in Z])
+    lifted = np.kron(np.eye(derivatives.shape[1]), Z[:, None])
     bread = np.linalg.inv(np.einsum("nka,nkl,nlb->ab", lifted, curvatures, lifted, optimize=True))
     rows, size = len(Z), len(bread)
     if cov == "classical":

@@ -76,13 +76,15 @@ def residuals(
         ax = _axes(ax, "leverage", "standardised residual")
         _cloud(ax, influence.leverage[rows], errors)
         ax.axhline(0, **_GUIDE)
-        ax.margins(x=0.12)
+        ax.margins(0.08)
         for row in rows[
             np.argpartition(-influence.cooks_distance[rows], min(2, len(rows) - 1))[:3]
         ]:
             point = (influence.leverage[row], influence.standardized[row])
             ax.plot(*point, "o", color="C3", markerfacecolor="none")
-            ax.annotate(f"row {row}", point, (5, 3), textcoords="offset points", fontsize="small")
+            ax.annotate(
+                f"row {row}", point, (0, 5), textcoords="offset points", ha="center", size=8
+            )
     return ax
 
 

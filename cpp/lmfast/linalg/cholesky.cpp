@@ -37,6 +37,26 @@ void solve_in_place(const Matrix& r, Vector& x) {
   }
 }
 
+// Solves X·R = I for a band of rows of X, which starts as the identity, a square at a time.
+void invert_band(const Matrix& r, RowRange band, Matrix& x) {
+  const Index cols = r.cols() - band.first;
+  Matrix negated(cols > kBand ? cols : 0, band.count);  // the finished squares, transposed
+  for_each_block({band.first, cols}, kBand, [&](RowRange part) {
+    const Index done = part.first - band.first;
+    auto square = x.block(band.first, part.first, band.count, part.count);
+    Lookahead nothing;
+    if (done > 0)
+      kernel::add_cross(negated.topRows(done), r.block(band.first, part.first, done, part.count),
+                        square, nothing);
+    for (Index j = 0; j < part.count; ++j) {
+      const auto column = r.col(part.first + j).tail(r.rows() - part.first);
+      for (Index i = 0; i < j; ++i) square.col(j) -= column[i] * square.col(i);
+      square.col(j) /= column[j];
+    }
+    if (part.end() < r.cols()) negated.middleRows(done, part.count) = -square.transpose();
+  });
+}
+
 }  // namespace
 
 Factor cholesky(Matrix a, const Vector& floors) {
@@ -95,9 +115,7 @@ Matrix Factor::solve_many(const ConstMatrixRef& b) const {
 Matrix Factor::inverse() const {
   Matrix x = Matrix::Identity(rank(), rank());
   for_each_task(Partition(rank(), kBand, static_cast<double>(r.size() + 1)), [&](RowRange part) {
-    r.topLeftCorner(part.end(), part.end())
-        .triangularView<Eigen::Upper>()
-        .solveInPlace(x.block(0, part.first, part.end(), part.count));
+    for_each_block(part, kBand, [&](RowRange band) { invert_band(r, band, x); });
   });
   return x;
 }

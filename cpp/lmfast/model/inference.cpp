@@ -57,7 +57,7 @@ class RobustErrors {
 
 // All but the spreads and meats. `root` is for the working weights.
 Covariance outline(const Regressors& x, const ColumnSpace& space, Matrix root) {
-  root *= std::sqrt(x.weights().scale());
+  if (!x.weights().uniform()) root *= std::sqrt(x.weights().scale());
   Covariance covariance{x.intercept(), x.columns().coordinates, std::move(root)};
   if (space.full_rank()) return covariance;
   // A row may miss a dependency by the error of the null vector, and by its own rounding.
@@ -114,12 +114,12 @@ std::optional<Covariance> linear_covariance(const LinearSolution& solution,
   const Index rank = space.factor.rank();
   std::optional<RobustErrors> robust;
   if (options.robust()) robust.emplace(options, x.weights(), rank);
-  const std::optional<Information> information =
-      linear_information(solution, design, options.robust());
+  std::optional<Information> information = linear_information(solution, design, options.robust());
   if (!information) return std::nullopt;
 
-  const Matrix root = information->unwhitened_root();
-  Covariance covariance = outline(x, space, root);
+  const bool spare = !robust && information->whitening.size() == 0;
+  Covariance covariance =
+      outline(x, space, spare ? std::move(information->root) : information->unwhitened_root());
   const auto freedom =
       static_cast<double>(x.weights().positive_rows() - (x.penalized() ? x.first_slope() : rank));
   covariance.spreads.resize(sse.size());
@@ -140,7 +140,9 @@ std::optional<Covariance> linear_covariance(const LinearSolution& solution,
            variance;
     // The whitened coefficients after the first are all zero just when the slopes are.
     const Index slopes = rank - x.first_slope();
-    const Vector white = root.transpose() * moments.col(x.size() + t).head(x.size());
+    const Vector white = covariance.root.transpose() *
+                         Vector(moments.col(x.size() + t).head(x.size())) /
+                         std::sqrt(x.weights().scale());
     if (slopes > 0) {
       f_statistics[t] = meat_distance(meat.bottomRightCorner(slopes, slopes), white.tail(slopes)) /
                         variance / static_cast<double>(slopes);
