@@ -112,6 +112,51 @@ def numpy_softmax(X, y, weights=None, l2=0.0):
     raise AssertionError("the reference did not converge")
 
 
+def regression(model, rng, rows, cols):
+    """Messy columns, and a response of the model's kind in which every class occurs."""
+    X, scores = messy(rng, rows, cols)
+    scores -= scores.mean()
+    if model == "ols":
+        return X, scores + rng.standard_normal(rows) * (1 + abs(scores))
+    slopes = [0, 0.5] if model == "logistic" else [0, 0.3, -0.4, 0.1][: 3 + cols % 2]
+    y = draw_classes(rng, np.outer(scores, slopes))
+    y[: 2 * len(slopes)] = np.arange(2 * len(slopes)) % len(slopes)
+    return X, y
+
+
+def deviations(X, w, centred=True):
+    X = X - X[np.argmax(w)] if centred else X
+    return np.sqrt(
+        np.average((X - centred * np.average(X, axis=0, weights=w)) ** 2, axis=0, weights=w)
+    )
+
+
+def violation(
+    fit, X, y, sample_weight=None, penalty_factor=None, standardize=False, fit_intercept=True
+):
+    """The worst breach of a penalised fit's optimality conditions, per row and deviation."""
+    w = np.ones(len(y)) if sample_weight is None else sample_weight
+    if hasattr(fit, "classes"):
+        errors = fit.predict_proba(X) - (y[:, None] == fit.classes)
+        errors = errors if fit.coef.ndim == 2 else errors[:, 1:]
+    else:
+        errors = (fit.predict(X) - y)[:, None]
+    size = w.sum() * (1 if hasattr(fit, "classes") else y.std())
+    spread, coef = deviations(X, w, fit_intercept), np.atleast_2d(fit.coef)
+    units = spread if standardize else 1
+    factors = 1 if penalty_factor is None else penalty_factor
+    slope = (errors.T * w) @ (X - fit_intercept * np.average(X, axis=0, weights=w))
+    slope += fit.l2 * factors * units**2 * coef
+    l1 = fit.l1 * factors * units
+    breach = np.where(coef == 0, abs(slope) - l1, abs(slope + l1 * np.sign(coef)))
+    # A stiff ridge turns a breach into a far smaller error in the coefficient.
+    stiffness = spread**2 + fit.l2 * factors * units**2 / w.sum()
+    breach = np.where(
+        spread > 0, breach * spread / np.where(spread > 0, stiffness, 1) / size, abs(coef)
+    )
+    return max(breach.max(), fit_intercept * abs(w @ errors).max() / size)
+
+
 def numpy_sandwich(Z, derivatives, curvatures, cov="classical", cluster=None, linear=False):
     """From each row's derivatives (n, m) and Hessian (n, m, m) by its m scores."""
     lifted = np.kron(np.eye(derivatives.shape[1]), Z[:, None])

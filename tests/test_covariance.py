@@ -10,7 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import coin, draw_classes, messy, numpy_sandwich, with_ones
+from oracles import coin, numpy_sandwich, regression, with_ones
+from scipy import stats
 from scipy.special import expit
 
 MODELS = ["ols", "logistic", "multinomial"]
@@ -18,12 +19,7 @@ KINDS = ["classical", "HC0", "HC1", "HC2", "HC3", "cluster"]
 
 
 def problem(model, rng, rows=300, cols=4):
-    X, scores = messy(rng, rows, cols)
-    if model == "ols":
-        return X, scores + rng.standard_normal(rows) * (1 + abs(scores))
-    if model == "logistic":
-        return X, coin(rng, scores / 2)
-    return X, draw_classes(rng, np.outer(scores, [0, 0.3, -0.4]))
+    return regression(model, rng, rows, cols)
 
 
 def fit_with(model, kind, X, y, cluster=None, **options):
@@ -99,6 +95,13 @@ def test_nearly_dependent_columns_keep_nine_digits(rng, rows, gap, cov):
     difference = np.c_[a, (X[:, 1] - a) / gap]
     right = reference(lmfast.ols(difference, a + noise), difference, a + noise, np.ones(rows), cov)
     assert fit.stderr[2] == pytest.approx(right[2, 2] ** 0.5 / gap, rel=1e-9)
+
+
+@pytest.mark.parametrize("outlier", [1e3, 1e7, 1e9])
+@pytest.mark.parametrize("cluster", [None, np.arange(6)])
+def test_an_outlier_does_not_drown_the_errors_of_other_groups(outlier, cluster):
+    fit = lmfast.ols([0, 0, 0, 1, 1, 1], [1, 2, 4, 1, 2, outlier], cov="HC1", cluster=cluster)
+    assert fit.stderr[0] == pytest.approx(np.sqrt(7) / 3, rel=1e-6)
 
 
 def test_hessian_that_rests_on_a_narrow_band_of_rows(rng):
@@ -222,6 +225,7 @@ def test_each_target_has_its_own_errors(rng, kind):
         lambda g: (g * 9 - 110).astype(np.int8),
         lambda g: g * 10**15,
         lambda g: g.astype(np.uint64) + 2**63,
+        lambda g: [2**63 + k if k else 5 for k in g.tolist()],
         lambda g: g / 7,
         lambda g: g + 0.0,
         lambda g: g + 0.5,
@@ -260,6 +264,10 @@ def test_ridge_least_squares_gives_the_conjugate_posterior(rng, cols):
     precision = with_ones(X).T @ with_ones(X) + np.diag([0] + [3] * cols)
     variance = (fit.sse + 3 * fit.coef @ fit.coef) / 39
     assert_same_covariance(fit, variance * np.linalg.inv(precision))
+    narrow, wide = (
+        np.ptp(fit.predict_interval(X, kind), axis=1) for kind in ("confidence", "prediction")
+    )
+    assert_allclose(wide**2 - narrow**2, variance * (2 * stats.t.ppf(0.975, 39)) ** 2)
 
 
 def test_more_columns_than_rows_on_request(rng):

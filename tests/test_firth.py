@@ -44,6 +44,15 @@ def test_solves_the_modified_score_equations(seed, rows, cols, strength, solver)
     assert remaining_step(fit, X, y) < 1e-5
 
 
+@pytest.mark.parametrize("sentinel", [26, 999, 99999, 99999999])
+def test_a_far_row_does_not_trap_it_in_a_local_minimum(rng, sentinel):
+    x = rng.standard_normal(200)
+    y = coin(rng, x)
+    right = lmfast.logistic(x, y, firth=True).params
+    fit = lmfast.logistic(np.r_[x, sentinel], np.r_[y, 1], firth=True)
+    assert_allclose(fit.params, right, atol=1e-6)
+
+
 def test_weights_are_copies_and_offsets_count(rng):
     X, scores = messy(rng, 30, 3)
     y, w, offset = coin(rng, scores), rng.integers(0, 9, 30), rng.standard_normal(30)
@@ -68,7 +77,9 @@ def test_separation_points_to_firth():
         lmfast.logistic([1, 2, 3, 4], [0, 0, 1, 1])
 
 
-@pytest.mark.parametrize("options", [{"l2": 1}, {"solver": "gd"}])
+@pytest.mark.parametrize(
+    "options", [{"l2": 1}, {"solver": "gd"}, {"cov": "HC3"}, {"cluster": [1, 2, 1, 2]}]
+)
 def test_refuses_what_it_cannot_join(options):
     with pytest.raises(ValueError, match="firth=True cannot"):
         lmfast.logistic([1, 2, 3, 4], [0, 0, 1, 1], firth=True, **options)

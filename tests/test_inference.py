@@ -126,6 +126,22 @@ def test_influence_is_leaving_each_row_out(data, rng):
         assert_allclose([column[i] for column in found], right, rtol=1e-5)
 
 
+@pytest.mark.parametrize(("x4", "y4"), [(4, 999999999), (9999999, 4), (1e11, 4)])
+def test_influence_of_a_sentinel(x4, y4):
+    x, y = np.array([0, 1, 2, 3, x4, 5, 6, 7, 8, 9.0]), np.array([1, 3, 2, 5, y4, 7, 6, 9, 8, 10.0])
+    fit, others = lmfast.ols(x, y), lmfast.ols(np.delete(x, 4), np.delete(y, 4))
+    gap = y4 - others.predict([x4])[0]
+    odds = 1 / 9 + (x4 - 41 / 9) ** 2 / (9 * np.delete(x, 4).var())
+    found = fit.influence(x, y)
+    assert found.studentized[4] == pytest.approx(gap / others.sigma / np.sqrt(1 + odds))
+    assert found.cooks_distance[4] == pytest.approx(gap**2 * odds / (1 + odds) / 2 / fit.sigma**2)
+
+
+def test_wald_takes_numbers_that_name_columns(data):
+    fit = lmfast.ols(pd.DataFrame(data[0], columns=[2019, 2020, 2021]), data[1])
+    assert fit.wald_test([2020, 2021]) == fit.wald_test(np.eye(4)[2:])
+
+
 def test_influence_of_rows_without_a_residual(data):
     X, y = data
     X, w = np.c_[X, np.arange(60) == 7], np.arange(60) != 9
@@ -188,7 +204,7 @@ def test_robust_variance_that_vanishes_by_construction_is_nan(rng):
     groups = np.arange(40) % 4
     fit = lmfast.ols(np.eye(4)[groups][:, 1:], rng.standard_normal(40), cluster=groups)
     assert np.isnan([*fit.stderr, fit.f_statistic]).all()
-    assert "too few rows or clusters" in " ".join(fit.summary().split())
+    assert "cancel within clusters" in " ".join(fit.summary().split())
 
 
 @pytest.mark.parametrize(
@@ -218,7 +234,13 @@ def test_robust_variance_that_vanishes_by_construction_is_nan(rng):
         (lambda X, y: lmfast.ols(X, y).wald_test("x0", [1, 2]), "value must be"),
         (lambda X, y: lmfast.ols(X, y).conf_int(95), "level must lie between"),
         (lambda X, y: lmfast.ols(X, y).predict_interval(X, "both"), "kind must be"),
-        (lambda X, y: lmfast.ols(X, y).influence(99 * X, y), "not among the fitted"),
+        (lambda X, y: lmfast.ols(X, y).influence(99 * X, y), "needs all the rows"),
+        (lambda X, y: lmfast.ols(X, y).influence(X[1:], y[1:]), "needs all the rows"),
+        (lambda X, y: lmfast.ols(X, y, cluster=[("a", 1), ("b", np.nan)] * 30), "at row 1"),
+        (
+            lambda X, y: lmfast.ols(pd.DataFrame(X), y, fit_intercept=False).wald_test([0, 1, 2]),
+            "could be column names",
+        ),
         (lambda X, y: lmfast.ols(X, y, sample_weight=y**2).influence(X, y), "fitted with weights"),
     ],
 )

@@ -98,6 +98,24 @@ def test_boundary_lies_where_classes_tie(ax, rng, model, classes):
     assert len(ax.collections[-1].get_offsets()) < 3500
 
 
+@pytest.mark.parametrize("model", ["ols", "multinomial"])
+def test_path_names_the_largest_and_draws_the_rest(ax, rng, model):
+    X = rng.standard_normal((200, 12))
+    path = lmfast.path(X, X[:, 4] + rng.logistic(size=200) / 2 > 0, model=model, cv=3, penalties=9)
+    lmfast.plot.path(path, most=1, ax=ax)
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["x4"]
+    assert_allclose(ax.lines[-1].get_ydata(), path.coefs[..., 4].reshape(9, -1)[:, -1])
+    assert len(ax.collections[0].get_segments()) == 11
+
+
+def test_cross_validation_marks_both_choices(ax, rng):
+    X = rng.standard_normal((80, 12))
+    path = lmfast.path(X, X[:, 4] + rng.standard_normal(80), cv=5)
+    best, simplest, curve = lmfast.plot.cross_validation(path, ax=ax).lines
+    assert [best.get_xdata()[0], simplest.get_xdata()[0]] == [path.best.l1, path.best_1se.l1]
+    assert_allclose(curve.get_ydata(), path.cv_loss)
+
+
 def test_refusals(ax, rng):
     X, y = rng.standard_normal((30, 3)), np.arange(30) % 2
     with pytest.raises(ValueError, match="two columns, not 3"):

@@ -118,6 +118,15 @@ def test_r_firth(r_case):
     assert_agrees(fit, {key: expected[f"firth_{key}"] for key in ("coef", "se", "deviance")}, 1e-6)
 
 
+@pytest.mark.parametrize("name", ["lasso_boston", "enet_boston", "enet_logistic_pima"])
+def test_glmnet(r_case, name):
+    case, table, expected = r_case(name)
+    model = lmfast.ols if case["options"]["family"] == "gaussian" else lmfast.logistic
+    l1, l2 = len(table) * expected["l1"], len(table) * expected["l2"]
+    fit = model(table[case["columns"]], table[case["response"]], l1=l1, l2=l2)
+    assert_allclose(fit.params, expected["coef_polished"], rtol=1e-6)  # zeros must be exact
+
+
 def test_r_endometrial(r_case):
     case, table, expected = r_case("separated_endometrial")
     X, y = table[case["columns"]], table[case["response"]]

@@ -76,6 +76,26 @@ inline py::tuple to_tuple(const Indices& indices) {
   return indices.empty() ? py::tuple() : py::tuple(py::cast(indices));
 }
 
+template <class Enum, class Names>
+Enum parse(const Names& names, std::string_view name) {
+  const auto found = std::ranges::find(names, name);
+  if (found == names.end()) throw InvalidInput("unknown option " + std::string(name));
+  return static_cast<Enum>(found - names.begin());
+}
+
+template <std::size_t Size>
+struct Literal {
+  constexpr Literal(const char (&source)[Size]) { std::copy_n(source, Size, text); }
+  char text[Size]{};
+};
+
+// A dictionary key that is made once. Making them afresh would be a tenth of a small fit.
+template <Literal Name>
+py::handle operator""_key() {
+  static const py::handle kKey = PyUnicode_InternFromString(Name.text);
+  return kKey;
+}
+
 // Runs `work` on up to `threads` threads, without the GIL and with an ear for Ctrl-C.
 template <class Work>
 auto released(int threads, const Work& work) {

@@ -6,25 +6,33 @@
 
 namespace lmfast::bindings {
 
-// intercept, clusters, shift, scale, root, spreads, meats, null, slack
+// The members in order.
 inline py::object to_state(const std::optional<Covariance>& covariance) {
   if (!covariance) return py::none();
   const auto vector = [](const Vector& values) { return to_array(values.data(), values.size()); };
   const auto matrix = [](const Matrix& values) {
     return values.size() > 0 ? py::object(to_rows(values, false)) : py::none();
   };
-  const auto& [intercept, coordinates, root, spreads, meats, null, slack, clusters] = *covariance;
-  return py::make_tuple(intercept, clusters, vector(coordinates.shift), vector(coordinates.scale),
-                        to_rows(root, false), vector(spreads), matrix(meats), matrix(null),
-                        matrix(slack));
+  const auto& [clusters, intercept, coordinates, root, spreads, meats, resolution, null, slack] =
+      *covariance;
+  return py::make_tuple(clusters, intercept, vector(coordinates.shift), vector(coordinates.scale),
+                        to_rows(root, false), vector(spreads), matrix(meats), resolution,
+                        matrix(null), matrix(slack));
 }
 
 inline Covariance to_covariance(const py::tuple& state) {
   const auto part = [&](std::size_t k) {
     return state[k].is_none() ? Matrix() : Matrix(by_columns(state[k].cast<Doubles>()));
   };
-  return {state[0].cast<bool>(), {part(2), part(3)}, part(4), part(5), part(6), part(7), part(8),
-          state[1].cast<Index>()};
+  return {state[0].cast<Index>(),
+          state[1].cast<bool>(),
+          {part(2), part(3)},
+          part(4),
+          part(5),
+          part(6),
+          state[7].cast<double>(),
+          part(8),
+          part(9)};
 }
 
 // Runs query(covariance, target) for each target, and stacks the flattened results.
@@ -44,6 +52,8 @@ py::array for_each_target(const py::tuple& state, int threads, const Query& quer
 }
 
 inline void define_inference(py::module_& module) {
+  module.def("spreads",
+             [](const py::tuple& state) { return to_rows(to_covariance(state).spreads, true); });
   module.def("standard_errors", [](const py::tuple& state, int threads) {
     return for_each_target(state, threads, standard_errors);
   });

@@ -7,9 +7,11 @@ from lmfast import kernels
 from lmfast._errors import ConvergenceWarning, InferenceError, SeparationError
 from lmfast._generative import GenerativeFit, bernoulli_nb, gaussian_nb, lda, qda
 from lmfast._inference import WaldTest
-from lmfast._linear import Influence, LinearFit, ols
+from lmfast._influence import Influence
+from lmfast._linear import LinearFit, ols
 from lmfast._logistic import LogisticFit, logistic
 from lmfast._multinomial import MultinomialFit, multinomial
+from lmfast._path import PenaltyPath, path
 from lmfast._runtime import build_info, get_num_threads, set_num_threads
 from lmfast._summary import Summary
 
@@ -23,6 +25,7 @@ __all__ = [
     "LinearFit",
     "LogisticFit",
     "MultinomialFit",
+    "PenaltyPath",
     "SeparationError",
     "Summary",
     "WaldTest",
@@ -36,6 +39,7 @@ __all__ = [
     "logistic",
     "multinomial",
     "ols",
+    "path",
     "qda",
     "set_num_threads",
 ]

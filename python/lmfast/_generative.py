@@ -110,7 +110,7 @@ class GenerativeFit(Classifier):
         }
         if len(self.classes) == 2:
             return LogisticFit(params=self._params[0], _has_offset=False, **fields)
-        return MultinomialFit(params=self._params, **fields)
+        return MultinomialFit(params=self._params, _first_class=None, **fields)
 
     def _spread_by_class(self) -> Floats:
         shape = (self.n_columns,) * (2 if self.model in ("lda", "qda") else 1)

@@ -16,7 +16,7 @@ from lmfast._results import RegressionFit
 from lmfast._runtime import native, threads
 from lmfast._summary import Summary
 
-# The core's own factors, of which only the second entry, the number of clusters, is read here.
+# The core's own factors, of which only the first entry, the number of clusters, is read here.
 Covariance: TypeAlias = tuple[Any, ...]
 
 _PENALIZED = (
@@ -40,12 +40,15 @@ class InferenceFit(RegressionFit):
     """A regression that can say how uncertain it is. What it cannot say raises `InferenceError`.
 
     Attributes:
+        l1, l2: The penalties.
         loglik: The log-likelihood at the estimate, without any penalty.
     """
 
     _title: ClassVar[str]
     _group: ClassVar[str]  # what a row of two-dimensional params belongs to
 
+    l1: float
+    l2: float
     loglik: float | Floats
     _method: Literal["plain", "penalized", "firth", "derived"]
     _cov: Cov
@@ -63,7 +66,7 @@ class InferenceFit(RegressionFit):
     @property
     def n_clusters(self) -> int | None:
         """The number of clusters with a row of positive weight, if `cluster` was given."""
-        return (self._covariance and self._covariance[1]) or None
+        return (self._covariance and self._covariance[0]) or None
 
     @property
     def covariance(self) -> Floats:
@@ -139,6 +142,7 @@ class InferenceFit(RegressionFit):
 
     def summary(self, level: float = 0.95) -> Summary:
         """The table of coefficients, as text that notebooks show as HTML."""
+        require_level(level)
         groups = self._groups() if self.params.ndim == 2 else None
         columns: dict[str, Any] = {}
         if groups is not None:
@@ -159,7 +163,7 @@ class InferenceFit(RegressionFit):
                 notes.append(
                     f"Dependent columns: {_listed([self.names[j] for j in self._aliased])}."
                 )
-        facts = {}
+        facts = {name: value for name, value in (("l1", self.l1), ("l2", self.l2)) if value > 0}
         for label, attribute in self._facts().items():
             if (value := getattr(self, attribute, None)) is not None:
                 facts[label] = value
@@ -199,7 +203,8 @@ class InferenceFit(RegressionFit):
         if self._method == "derived":
             reason = _DERIVED
         elif self._method == "penalized" and self._cov != "classical":
-            reason = f"{_PENALIZED}, or pass cov='classical' for a ridge's posterior covariance"
+            hint = "" if self.l1 else ", or pass cov='classical' for the posterior covariance"
+            reason = _PENALIZED + hint
         elif self._cov is None:
             reason = "this model was fitted with cov=None"
         elif self._cov == "auto" and (
@@ -216,16 +221,15 @@ class InferenceFit(RegressionFit):
     def _around(self, centres: Floats, errors: Floats, level: float) -> Floats:
         from scipy.special import ndtri, stdtrit
 
-        if not 0 < (share := as_nonnegative(level, "level")) < 1:
-            raise ValueError(f"level must lie between 0 and 1, as 0.95 does, but is {level}")
-        tail, df = (1 - share) / 2, self._df_tests
+        require_level(level)
+        tail, df = (1 - level) / 2, self._df_tests
         reach = errors * -float(ndtri(tail) if df is None else stdtrit(df, tail))
         return np.stack([centres - reach, centres + reach], axis=-1)
 
     def _contrasts(self, R: Any) -> Floats:
         size = self.params.size // np.size(self.loglik)
         names = [R] if isinstance(R, str) else R
-        if np.ndim(names) == 1 and any(isinstance(name, str) for name in names):
+        if self._are_terms(names, size):
             if unknown := [name for name in names if self.terms.count(name) != 1]:
                 raise ValueError(
                     f"R names {unknown}, which must each be one of {_listed(self.terms)}"
@@ -241,17 +245,29 @@ class InferenceFit(RegressionFit):
             )
         return contrasts
 
+    def _are_terms(self, items: Any, size: int) -> bool:
+        if np.ndim(items) != 1 or not len(items):
+            return False
+        if any(isinstance(item, str) for item in items):
+            return True
+        labels = not isinstance(items, np.ndarray) and len({*items} & {*self.terms}) == len(items)
+        if labels and len(items) == size:
+            raise ValueError(
+                "R could be column names or one hypothesis; pass a matrix of hypotheses"
+            )
+        return labels
+
     def _describe_errors(self, level: float) -> str:
         df, bounds = self._df_tests, f"{100 * level:g}%"
         if self._method == "penalized":
             return f"Posterior deviations and {bounds} credible intervals, with the ridge as prior."
-        kind = {
-            "classical": "Classical errors",
-            "cluster": f"Cluster-robust errors ({self.n_clusters:,} clusters)"
-            if self.n_clusters
-            else "",
-        }.get(str(self.cov_type), f"Robust errors ({self.cov_type})")
-        law = "the normal distribution" if df is None else f"t on {df:,} degrees of freedom"
+        if self.n_clusters:
+            kind = f"Cluster-robust errors ({self._cov}, {self.n_clusters:,} clusters)"
+        elif self.cov_type == "classical":
+            kind = "Classical errors"
+        else:
+            kind = f"Robust errors ({self._cov})"
+        law = "the normal distribution" if df is None else f"t({df:,})"
         return f"{kind}; tests and {bounds} intervals use {law}."
 
     def _describe_gaps(self) -> list[str]:
@@ -268,8 +284,17 @@ class InferenceFit(RegressionFit):
         vanishing[[j for group in groups for j in group]] = False
         if vanishing.any():
             names = _listed([self.terms[j] for j in np.flatnonzero(vanishing)])
-            notes.append(f"No robust error for {names}: too few rows or clusters decide them.")
+            notes.append(
+                f"No robust error for {names}: their residuals vanish, or cancel within clusters."
+            )
+        if math.isnan(np.sum(getattr(self, "f_statistic", 0))) and self.n_clusters:
+            notes.append("There is no F test: the clusters are too few for all the slopes.")
         return notes
+
+
+def require_level(level: float) -> None:
+    if not 0 < as_nonnegative(level, "level") < 1:
+        raise ValueError(f"level must lie between 0 and 1, as 0.95 does, but is {level}")
 
 
 def plain(values: Any) -> float | Floats:

@@ -153,6 +153,11 @@ def require_flag(value: Any, name: str) -> None:
         raise TypeError(f"{name} must be True or False, not {value!r}")
 
 
+def frozen(array: Floats) -> Floats:
+    array.flags.writeable = False
+    return array
+
+
 def require_rows(values: NDArray[Any], name: str, rows: int) -> None:
     if len(values) != rows:
         raise ValueError(f"{name} has {len(values)} rows, but there are {rows} rows of data")

@@ -73,11 +73,11 @@ def class_indices(y: Any, classes: NDArray[Any]) -> NDArray[np.intp]:
     return np.array([place_of[label] for label in labels.tolist()], np.intp)[codes.astype(np.intp)]
 
 
-def cluster_codes(cluster: Any) -> NDArray[Any]:
+def cluster_codes(cluster: Any, name: str = "cluster") -> NDArray[Any]:
     """A small whole number for each row, the same for rows with the same label."""
     if hasattr(getattr(cluster, "dtype", None), "categories") and not cluster.isna().any():
         cluster = getattr(cluster, "cat", cluster).codes
-    _, labels = _as_labels(cluster, "cluster")
+    _, labels = _as_labels(cluster, name)
     if labels.dtype.kind in "fiu" and len(labels):
         least = labels.min()
         if labels.max().item() - least.item() < 4 * len(labels):
@@ -85,7 +85,7 @@ def cluster_codes(cluster: Any) -> NDArray[Any]:
                 whole = labels.astype(np.int64, copy=False)
             if whole is labels or np.array_equal(whole, labels):
                 return whole - int(least) if least else whole
-    return _factorize(labels, "cluster")[1]
+    return _factorize(labels, name)[1]
 
 
 def _as_labels(values: Any, name: str) -> tuple[Any, NDArray[Any]]:
@@ -95,8 +95,10 @@ def _as_labels(values: Any, name: str) -> tuple[Any, NDArray[Any]]:
     if isinstance(values, list | tuple) and any(isinstance(v, tuple) for v in values[:1]):
         values = np.fromiter((v[0] if len(v) == 1 else v for v in values), object, len(values))
     labels = as_array(values, name)
-    if labels.dtype.kind == "U" and not isinstance(values, np.ndarray):
-        labels = np.asarray(values, dtype=object)  # or NaN would have become "nan"
+    if not hasattr(values, "dtype") and (
+        labels.dtype.kind == "U" or (labels.dtype.kind == "f" and (np.abs(labels) >= 2**53).any())
+    ):
+        labels = np.asarray(values, dtype=object)  # or NaN becomes "nan", and huge integers merge
     return values, one_column(labels, name)
 
 
@@ -144,6 +146,8 @@ def _search(labels: NDArray[Any]) -> Encoded:
 
 
 def _is_missing(label: Any) -> bool:
+    if isinstance(label, tuple):
+        return any(map(_is_missing, label))
     if isinstance(label, float | np.floating):
         return not np.isfinite(label)
     return label is None or str(label == label) != "True"  # NaT and NA differ from themselves

@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,16 +10,13 @@ from numpy.typing import ArrayLike, NDArray
 from lmfast._errors import ConvergenceWarning, InferenceError, SeparationError
 from lmfast._inference import Covariance, InferenceFit
 from lmfast._inputs import Floats, as_count, as_nonnegative, as_numbers, require_choice
-from lmfast._results import FOUND, named
+from lmfast._results import named
 
 Solver: TypeAlias = Literal["auto", "newton", "lbfgs", "gd"]
 OnSeparation: TypeAlias = Literal["raise", "stop"]
 
 # solver, start, tol, max_iter, learning_rate
 Settings: TypeAlias = tuple[str, NDArray[Any] | None, float, int | None, float | None]
-
-# The blame is the separating columns and classes, if there are any.
-_FOUND = (*FOUND, "converged", "loss_history", "deviance", "null_deviance", "blame")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,11 +61,18 @@ class LikelihoodFit(InferenceFit):
         return self.rank * (len(self.classes) - 1)
 
     def _factors(self) -> Covariance:
+        self._require_optimum()
+        return super()._factors()
+
+    def _criterion(self, price: float) -> float | Floats:
+        self._require_optimum()
+        return super()._criterion(price)
+
+    def _require_optimum(self) -> None:
         if not self.converged:
             raise InferenceError(
                 "the fit is not at an optimum: it was stopped early, or the data are separated"
             )
-        return super()._factors()
 
     def _groups(self) -> list[Any]:
         return list(self.classes[1:].tolist())
@@ -93,6 +97,7 @@ class LikelihoodFit(InferenceFit):
 
 def settings(
     shape: tuple[int, ...],
+    l1: float,
     on_separation: OnSeparation,
     solver: Solver,
     start: ArrayLike | None,
@@ -103,6 +108,8 @@ def settings(
     """Checks the solver's arguments, for `params` of the given shape."""
     require_choice(on_separation, "on_separation", ("raise", "stop"))
     require_choice(solver, "solver", ("auto", "newton", "lbfgs", "gd"))
+    if l1 and solver in ("lbfgs", "gd"):
+        raise ValueError(f"solver={solver!r} needs a smooth objective, so it cannot take l1")
     params = None if start is None else as_numbers(start, "start")
     if params is not None and (params.shape != shape or not np.isfinite(params).all()):
         raise ValueError(f"start must be finite and have the shape of params, {shape}")
@@ -120,18 +127,20 @@ def settings(
     )
 
 
-def add_outcome(
-    fields: dict[str, Any], found: tuple[Any, ...], on_separation: OnSeparation
-) -> None:
-    """Adds what the core found to a fit's fields, and raises or warns if it is no optimum."""
-    fields.update(zip(_FOUND, found, strict=True))
-    blame = fields.pop("blame")
-    if blame is not None and on_separation == "raise":
-        columns, classes = blame
-        raise SeparationError(
-            named(columns, fields["_names"]), fields["classes"][list(classes)].tolist()
-        )
-    if blame is None and not fields["converged"]:
+def check_outcome(fields: dict[str, Any], on_separation: OnSeparation) -> None:
+    """Raises or warns if the core found no optimum."""
+    if "blame" in fields:
+        if on_separation == "raise":
+            raise_separation(fields)
+        del fields["blame"]
+    elif not fields["converged"]:
         steps = len(fields["loss_history"]) - 1
         message = f"stopped without reaching an optimum, after {steps} iterations"
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+
+def raise_separation(fields: dict[str, Any]) -> NoReturn:
+    columns, classes = fields["blame"]
+    raise SeparationError(
+        named(columns, fields["_names"]), fields["classes"][list(classes)].tolist()
+    )

@@ -1,36 +1,19 @@
-"""Least squares and ridge regression."""
+"""Least squares, with any penalty."""
 
+import warnings
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lmfast import _inputs
-from lmfast._errors import InferenceError
+from lmfast._errors import ConvergenceWarning, InferenceError
 from lmfast._inference import Covariance, InferenceFit, plain
-from lmfast._inputs import Floats, as_matrix, optional_vector
-from lmfast._model import Cov, specify
-from lmfast._results import FOUND
+from lmfast._influence import Influence, measure_influence
+from lmfast._inputs import Floats, Names, as_matrix, optional_vector
+from lmfast._model import Cov, Factors, specify
 from lmfast._runtime import native, threads
-
-_FOUND = (*FOUND, "sse", "r2", "_sigma", "_f_statistic", "n_refinements")
-
-
-class Influence(NamedTuple):
-    """How much each row matters. All but `leverage` have a column for each of several targets.
-
-    Attributes:
-        leverage: The diagonal of the hat matrix.
-        standardized: The residual over its standard error.
-        studentized: The same, with σ estimated from the other rows.
-        cooks_distance: How far the fit would move without the row.
-    """
-
-    leverage: Floats
-    standardized: Floats
-    studentized: Floats
-    cooks_distance: Floats
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,6 +36,7 @@ class LinearFit(InferenceFit):
     _sigma: float | Floats
     _f_statistic: float | Floats
     _weighted: bool
+    _targets: Names | None
 
     @property
     def sigma(self) -> float | Floats:
@@ -112,30 +96,32 @@ class LinearFit(InferenceFit):
         errors = native.score_errors(factors, rows, threads()).reshape(fitted.T.shape).T
         if kind == "prediction":
             roots = np.sqrt(self._weights(X, sample_weight, len(rows)))
+            sigma = native.spreads(factors).reshape(fitted.shape[1:])
             with np.errstate(divide="ignore"):
-                errors = np.hypot(errors, np.multiply.outer(1 / roots, self.sigma))
+                errors = np.hypot(errors, np.multiply.outer(1 / roots, sigma))
         return self._around(fitted, errors, level)
 
     def influence(
         self, X: ArrayLike, y: ArrayLike, *, sample_weight: ArrayLike | None = None
     ) -> Influence:
-        """The leverage, scaled residuals and Cook's distance of rows that were fitted.
+        """The leverage, scaled residuals and Cook's distance of all the rows that were fitted.
 
         A row of weight 0 or of leverage 1 has no residual to scale, and gets NaN.
         """
-        df, factors, residuals = self.df_resid, self._factors(), self.residuals(X, y).T
-        weights = self._weights(X, sample_weight, residuals.shape[-1])
-        units = native.unit_leverages(factors, self._matrix(X), threads())
-        leverage = weights * np.where(weights > 0, units, 0)
-        if (impossible := leverage > 1 + 1e-6).any():
-            raise ValueError(f"row {impossible.argmax()} of X was not among the fitted rows")
-        rest = np.where((weights > 0) & (leverage < 1 - 1e-10), 1 - leverage, np.nan)
-        with np.errstate(divide="ignore", invalid="ignore"):  # a perfect fit has no σ
-            scaled = residuals * np.sqrt(weights / rest) / np.expand_dims(self.sigma, -1)
-            squares = scaled**2
-            studentized = scaled * np.sqrt((df - 1 or np.nan) / np.maximum(df - squares, 0))
-            cooks = squares * (leverage / rest / self.rank)
-        return Influence(np.minimum(leverage, 1), scaled.T, studentized.T, cooks.T)
+        _inputs.require_same_index(X, y=y)
+        rows, observed = self._matrix(X), as_matrix(y, "y")
+
+        def refit(weights: Floats) -> LinearFit:
+            return ols(
+                rows,
+                observed,
+                fit_intercept=self.fit_intercept,
+                sample_weight=weights,
+                cov="classical",
+            )
+
+        weights = self._weights(X, sample_weight, len(rows))
+        return measure_influence(self, rows, observed, weights, refit)
 
     def _weights(self, X: ArrayLike, sample_weight: ArrayLike | None, rows: int) -> Floats:
         if sample_weight is None and self._weighted:
@@ -152,7 +138,7 @@ class LinearFit(InferenceFit):
     def _require_freedom(self) -> None:
         if self.df_resid <= 0:
             raise InferenceError(
-                f"{self.rank} parameters fit the {self.n_obs} rows exactly, which leaves no "
+                f"there are as many parameters as rows ({self.n_obs}), which leaves no "
                 "residual degrees of freedom to estimate the error from"
             )
 
@@ -166,7 +152,7 @@ class LinearFit(InferenceFit):
         return super()._criterion(price) + price
 
     def _groups(self) -> list[Any]:
-        return list(range(len(self.params)))
+        return list(self._targets or range(len(self.params)))
 
     def _facts(self) -> dict[str, str]:
         uncentred = "" if self.fit_intercept else "uncentred "
@@ -184,10 +170,9 @@ class LinearFit(InferenceFit):
         }
 
     def _notes(self) -> list[str]:
-        perfect = self.n_obs > self.rank and np.any(self.r2 == 1)
-        return ["The fit is essentially perfect, so errors may reflect only rounding."] * int(
-            perfect
-        )
+        if self.n_obs > self.rank and np.any(self.r2 == 1):
+            return ["The fit is essentially perfect, so errors may reflect only rounding."]
+        return []
 
 
 def ols(
@@ -197,11 +182,14 @@ def ols(
     fit_intercept: bool = True,
     sample_weight: ArrayLike | None = None,
     l2: float = 0.0,
+    l1: float = 0.0,
+    penalty_factor: Factors = None,
+    standardize: bool = False,
     cov: Cov = "auto",
     cluster: ArrayLike | None = None,
     n_threads: int | None = None,
 ) -> LinearFit:
-    """Minimise ½·Σ wᵢ·(yᵢ − intercept − xᵢ·coef)² + ½·l2·‖coef‖².
+    """Minimise ½·Σ wᵢ·(yᵢ − intercept − xᵢ·coef)² + ½·l2·‖coef‖² + l1·‖coef‖₁.
 
     If columns depend on each other, `coef` is the minimiser of least norm.
 
@@ -211,7 +199,12 @@ def ols(
         fit_intercept: Whether to fit an intercept. It is never penalised.
         sample_weight: (n,) weights. For the estimates, a weight of k counts as k copies of the
             row; for their errors, it says that the row has 1/k of the variance.
-        l2: The ridge penalty, on the columns as given.
+        l2: The ridge penalty.
+        l1: The lasso penalty, which sets some coefficients to exactly 0.
+        penalty_factor: Scales both penalties for each column, and 0 leaves one unpenalised. A dict
+            gives the factors of some columns by name, and the rest have 1.
+        standardize: Penalise each coefficient times its column's standard deviation, as if the
+            columns were standardised. `coef` stays in the units given.
         cov: "classical", "HC0" to "HC3" for errors that allow unequal variances, or None for none.
             "auto" is "classical" for an unpenalised fit of up to 2,000 parameters.
         cluster: (n,) labels of groups of rows whose errors may be correlated.
@@ -220,10 +213,17 @@ def ols(
     >>> ols([1, 2, 3], [2, 3, 5]).params.round(4)
     array([0.3333, 1.5   ])
     """
-    names = _inputs.check_common(X, y, sample_weight, cluster)
-    matrix = as_matrix(X, "X")
-    model, fields = specify(fit_intercept, l2, cov, cluster, _inputs.width(matrix), 1, "HC1")
+    matrix, response = as_matrix(X, "X"), as_matrix(y, "y")
     weights = optional_vector(sample_weight, "sample_weight")
-    found = native.ols(matrix, as_matrix(y, "y"), weights, model, threads(n_threads))
-    fields.update(zip(_FOUND, found, strict=True), _names=names, _weighted=weights is not None)
+    known = {
+        "_names": _inputs.check_common(X, y, sample_weight, cluster),
+        "_targets": _inputs.column_names(y) if response.ndim == 2 else None,
+        "_weighted": weights is not None,
+    }
+    shape = (1, _inputs.width(matrix))
+    model = specify(known, shape, fit_intercept, l2, l1, penalty_factor, standardize, cov, cluster)
+    fields = native.ols(matrix, response, weights, model, threads(n_threads))
+    if not fields.pop("converged"):
+        warnings.warn("stopped without reaching an optimum", ConvergenceWarning, stacklevel=2)
+    fields |= known
     return LinearFit._of(fields)

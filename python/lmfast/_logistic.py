@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from lmfast import _inputs
 from lmfast._inputs import Floats, as_matrix, as_vector, optional_vector, per_row
-from lmfast._labels import encode
-from lmfast._likelihood import LikelihoodFit, OnSeparation, Solver, add_outcome, settings
-from lmfast._model import Cov, specify
+from lmfast._labels import Encoded, encode
+from lmfast._likelihood import LikelihoodFit, OnSeparation, Solver, check_outcome, settings
+from lmfast._model import Cov, Factors, specify
 from lmfast._runtime import native, threads
 
 _GROUPED_CLASSES = np.broadcast_to([0, 1], 2)  # read-only
@@ -44,7 +44,7 @@ class LogisticFit(LikelihoodFit):
         return self.classes.take(self._link(X, "label", offset).astype(np.intp))
 
     def predict_interval(
-        self, X: ArrayLike, *, level: float = 0.95, offset: ArrayLike | None = None
+        self, X: ArrayLike, level: float = 0.95, *, offset: ArrayLike | None = None
     ) -> Floats:
         """Confidence bounds on the probability of the event, from those on its log-odds: (n, 2)."""
         factors, scores = self._factors(), self.decision_function(X, offset=offset)
@@ -69,6 +69,9 @@ def logistic(
     fit_intercept: bool = True,
     sample_weight: ArrayLike | None = None,
     l2: float = 0.0,
+    l1: float = 0.0,
+    penalty_factor: Factors = None,
+    standardize: bool = False,
     cov: Cov = "auto",
     cluster: ArrayLike | None = None,
     n_threads: int | None = None,
@@ -82,10 +85,11 @@ def logistic(
     max_iter: int | None = None,
     learning_rate: float | None = None,
 ) -> LogisticFit:
-    """Minimise Σ wᵢ·(negative log-likelihood of row i) + ½·l2·‖coef‖².
+    """Minimise Σ wᵢ·(negative log-likelihood of row i) + ½·l2·‖coef‖² + l1·‖coef‖₁.
 
     Args:
-        X, fit_intercept, sample_weight, l2, cov, cluster, n_threads: As in `ols`.
+        X, fit_intercept, l2, l1, penalty_factor, standardize, cov, cluster, n_threads: As in `ols`.
+        sample_weight: (n,) weights. A weight of k counts as k copies of the row.
         y: (n,) labels of any two values; with `trials`, counts of successes.
         offset: (n,) numbers, or one, added to the log-odds.
         trials: (n,) numbers of trials, or one for all rows.
@@ -104,31 +108,53 @@ def logistic(
     >>> fit.predict_proba([1]).round(4)
     array([[0.3333, 0.6667]])
     """
-    names = _inputs.check_common(X, y, sample_weight, cluster)
+    known: dict[str, Any] = {
+        "_names": _inputs.check_common(X, y, sample_weight, cluster),
+        "_has_offset": offset is not None,
+    }
     if offset is not None or trials is not None:
         _inputs.require_same_index(X, y=y, offset=offset, trials=trials)
     matrix, count = as_matrix(X, "X"), threads(n_threads)
     weights = optional_vector(sample_weight, "sample_weight")
-    classes, events = (
-        encode(y, weights, count) if trials is None else (_GROUPED_CLASSES, as_vector(y, "y"))
+    known["classes"], events = (
+        encode_two(y, weights, count) if trials is None else (_GROUPED_CLASSES, as_vector(y, "y"))
     )
+    columns, rows = _inputs.width(matrix), len(matrix)
+    model = specify(
+        known, (1, columns), fit_intercept, l2, l1, penalty_factor, standardize, cov, cluster
+    )
+    if firth is not False:
+        _allow_firth(firth, known, solver)
+    shape = (fit_intercept + columns,)
+    checked = settings(
+        shape, known["l1"], on_separation, solver, start, tol, max_iter, learning_rate
+    )
+    offsets, totals = per_row(offset, "offset", rows), per_row(trials, "trials", rows)
+    fields = native.logistic(matrix, events, weights, offsets, totals, firth, model, checked, count)
+    fields |= known
+    check_outcome(fields, on_separation)
+    return LogisticFit._of(fields)
+
+
+def encode_two(y: Any, weights: NDArray[Any] | None, n_threads: int) -> Encoded:
+    classes, events = encode(y, weights, n_threads)
     if len(classes) > 2:
         raise ValueError(
             f"y has {len(classes)} different labels, starting with {classes[:3].tolist()}; use "
             "multinomial for more than two classes, or pass trials for counts of successes"
         )
-    columns, rows = _inputs.width(matrix), len(matrix)
-    model, fields = specify(fit_intercept, l2, cov, cluster, columns)
-    fields.update(_names=names, classes=classes, _has_offset=offset is not None)
-    if firth is not False:
-        _inputs.require_flag(firth, "firth")
-    if firth:
-        if fields["_method"] == "penalized" or solver == "gd":
-            raise ValueError("firth=True cannot be combined with a penalty or with solver='gd'")
-        fields["_method"] = "firth"
-    shape = (fit_intercept + columns,)
-    checked = settings(shape, on_separation, solver, start, tol, max_iter, learning_rate)
-    offsets, totals = per_row(offset, "offset", rows), per_row(trials, "trials", rows)
-    found = native.logistic(matrix, events, weights, offsets, totals, firth, model, checked, count)
-    add_outcome(fields, found, on_separation)
-    return LogisticFit._of(fields)
+    return classes, events
+
+
+def _allow_firth(firth: bool, fields: dict[str, Any], solver: Solver) -> None:
+    _inputs.require_flag(firth, "firth")
+    if not firth:
+        return
+    if fields["_method"] == "penalized" or solver == "gd":
+        raise ValueError("firth=True cannot be combined with a penalty or with solver='gd'")
+    if fields["_cov"] not in (None, "auto", "classical"):
+        raise ValueError(
+            "firth=True cannot be combined with robust errors: where data are separated the "
+            "residuals vanish, and such errors would be far too small"
+        )
+    fields["_method"] = "firth"

@@ -17,10 +17,10 @@ compiler: str
 def available_cpus() -> int: ...
 def distinct_labels(y: Array, threads: int, /) -> list[float] | None: ...
 
-# Regressions return the fields that each module's `_FOUND` names.
+# Regressions return the fields of their results, with `blame` if the data are separated.
 def ols(
     x: Array, y: Array, weights: Array | None, model: Model, threads: int, /
-) -> tuple[Any, ...]: ...
+) -> dict[str, Any]: ...
 def logistic(
     x: Array,
     y: Array,
@@ -32,7 +32,7 @@ def logistic(
     settings: Settings,
     threads: int,
     /,
-) -> tuple[Any, ...]: ...
+) -> dict[str, Any]: ...
 def multinomial(
     x: Array,
     y: Array,
@@ -42,9 +42,23 @@ def multinomial(
     settings: Settings,
     threads: int,
     /,
-) -> tuple[Any, ...]: ...
+) -> dict[str, Any]: ...
+
+# -> the fields of each fit, strengths, held-out losses and weights, whether the splits converged
+def path(
+    x: Array,
+    y: Array,
+    scores: int,
+    weights: Array | None,
+    model: Model,
+    grid: tuple[Any, ...],
+    splits: tuple[Array | None, ...],
+    threads: int,
+    /,
+) -> tuple[list[dict[str, Any]], list[float], Floats, Floats, bool]: ...
 
 # These return a row for each target.
+def spreads(covariance: Covariance, /) -> Floats: ...
 def standard_errors(covariance: Covariance, threads: int, /) -> Floats: ...
 def covariance_matrices(covariance: Covariance, threads: int, /) -> Floats: ...
 def score_errors(covariance: Covariance, x: Array, threads: int, /) -> Floats: ...

@@ -14,19 +14,49 @@ FORMAT = 2
 
 # The fields of a regression that has no inference. Format 1 had none of them.
 WITHOUT_INFERENCE: dict[str, Any] = {
+    "l1": np.nan,
+    "l2": np.nan,
     "loglik": np.nan,
     "_method": "derived",
     "_cov": None,
     "_covariance": None,
 }
-_NEW_IN_2 = WITHOUT_INFERENCE | {"_sigma": np.nan, "_f_statistic": np.nan, "_weighted": False}
+_NEW_IN_2 = WITHOUT_INFERENCE | {
+    "_sigma": np.nan,
+    "_f_statistic": np.nan,
+    "_weighted": False,
+    "_targets": None,
+    "_first_class": None,
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(ABC):
-    """An immutable result that holds no training data."""
+class Result:
+    """It is immutable, holds no training data, and pickles with a format number."""
 
     _shown: ClassVar[tuple[str, ...]] = ()
+
+    def __repr__(self) -> str:
+        shown = ", ".join(f"{name}={_brief(getattr(self, name))}" for name in self._shown)
+        return f"{type(self).__name__}({shown})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"format": FORMAT} | {f.name: getattr(self, f.name) for f in fields(self)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["format"] > FORMAT:
+            raise ValueError(f"this model has format {state['format']}; upgrade lmfast to open it")
+        if state["format"] < 2:
+            state = _NEW_IN_2 | state
+        for field in fields(self):
+            if isinstance(value := state[field.name], np.ndarray):
+                value.flags.writeable = False
+            object.__setattr__(self, field.name, value)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Result, ABC):
+    """A result that predicts."""
 
     _names: Names | None
 
@@ -65,23 +95,6 @@ class Fit(ABC):
             )
         return matrix
 
-    def __repr__(self) -> str:
-        shown = ", ".join(f"{name}={_brief(getattr(self, name))}" for name in self._shown)
-        return f"{type(self).__name__}({shown})"
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {"format": FORMAT} | {f.name: getattr(self, f.name) for f in fields(self)}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["format"] > FORMAT:
-            raise ValueError(f"this model has format {state['format']}; upgrade lmfast to open it")
-        if state["format"] < 2:
-            state = _NEW_IN_2 | state
-        for field in fields(self):
-            if isinstance(value := state[field.name], np.ndarray):
-                value.flags.writeable = False
-            object.__setattr__(self, field.name, value)
-
 
 class Classifier(Fit):
     """A fit that predicts classes."""
@@ -99,10 +112,6 @@ class Classifier(Fit):
     def predict_log_proba(self, X: ArrayLike) -> Floats:
         """The logarithm of `predict_proba`, exact even where that underflows."""
         return self._predict(X, "log_probability")
-
-
-# What the core returns for every regression, in order, before what is particular to the model.
-FOUND = ("params", "rank", "_aliased", "solver", "n_obs", "loglik", "_covariance")
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -24,7 +24,7 @@ class Summary(str):
         """Columns of labels are lists, and columns of numbers are arrays."""
         cells = [[_HEADINGS.get(name, name), *_cells(name, columns[name])] for name in columns]
         numeric = [isinstance(values, np.ndarray) for values in columns.values()]
-        stated = [f"{label}: {_fact(value)}" for label, value in facts.items()]
+        stated = [f"{label}: {_fact(label, value)}" for label, value in facts.items()]
         notes = [_printable(note) for note in notes]
         summary = cls(_as_text(title, stated, cells, numeric, notes))
         summary._columns = columns
@@ -58,7 +58,9 @@ def _number(value: float, style: str, probability: bool) -> str:
     return format(value, ".3g" if style == ".2f" and abs(value) >= 1e6 else style).rstrip(".")
 
 
-def _fact(value: Any) -> str:
+def _fact(label: str, value: Any) -> str:
+    if label.startswith("p-value"):
+        return ", ".join(_number(v, ".4g", probability=True) for v in np.ravel(value))
     if isinstance(value, int):
         return f"{value:,}"
     return ", ".join(f"{v:,.2f}" if 100 <= abs(v) < 1e12 else f"{v:.4g}" for v in np.ravel(value))

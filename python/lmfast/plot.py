@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.colors import LinearSegmentedColormap, LogNorm, to_rgba_array
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
@@ -22,9 +23,19 @@ from lmfast._labels import class_indices
 from lmfast._likelihood import LikelihoodFit
 from lmfast._linear import LinearFit
 from lmfast._logistic import LogisticFit
+from lmfast._multinomial import MultinomialFit
+from lmfast._path import PenaltyPath
 from lmfast._results import Classifier
 
-__all__ = ["calibration", "coefficients", "convergence", "decision_boundary", "residuals"]
+__all__ = [
+    "calibration",
+    "coefficients",
+    "convergence",
+    "cross_validation",
+    "decision_boundary",
+    "path",
+    "residuals",
+]
 
 _MOST_POINTS = 3000
 _GUIDE: dict[str, Any] = {"color": "0.4", "linewidth": 0.8, "linestyle": "--"}
@@ -55,7 +66,7 @@ def residuals(
     fitted = fit.predict(X)
     if kind == "fitted":
         errors = fit.residuals(X, y)
-        weights = _inputs.row_weights(sample_weight, len(errors))
+        weights = fit._weights(X, sample_weight, len(errors))
         ax = _axes(ax, "fitted value", "residual" if sample_weight is None else "weighted residual")
         _trend(ax, fitted[weights > 0], (errors * np.sqrt(weights))[weights > 0])
         ax.axhline(0, **_GUIDE)
@@ -75,6 +86,10 @@ def residuals(
     else:
         ax = _axes(ax, "leverage", "standardised residual")
         _cloud(ax, influence.leverage[rows], errors)
+        if len(
+            alone := np.flatnonzero(np.isnan(influence.standardized) & (influence.leverage > 0.5))
+        ):
+            ax.set_title(f"not drawn: {len(alone)} of leverage 1, from row {alone[0]}", size=8)
         ax.axhline(0, **_GUIDE)
         ax.margins(0.08)
         for row in rows[
@@ -109,13 +124,15 @@ def coefficients(
         np.argsort(-sizes.max(axis=0), kind="stable")[: as_count(most, "most", least=1)]
     )
 
-    ax = _axes(ax, label, f"{len(shown)} of {fit.n_columns} columns" * (len(shown) < fit.n_columns))
+    ax = _axes(
+        ax, label, f"{len(shown)} of {fit.n_columns} columns" if most < fit.n_columns else ""
+    )
     count, series = len(estimates), []
     for k, (centres, widths) in enumerate(zip(estimates[:, shown], reach[:, shown], strict=True)):
         places = np.arange(len(shown)) + 0.7 * ((k + 0.5) / count - 0.5)
         series.append(ax.errorbar(centres, places, xerr=widths, fmt="o", markersize=4))
     unknown = np.isnan(reach.sum(axis=0))
-    names = [f"{fit.names[j]}{' (no interval)' * int(unknown[j])}" for j in shown]
+    names = [f"{fit.names[j]} (no interval)" if unknown[j] else str(fit.names[j]) for j in shown]
     ax.set_yticks(range(len(shown)), names, parse_math=False, fontsize="small")
     ax.set_ylim(max(len(shown), 1) - 0.5, -0.5)
     ax.axvline(0, **_GUIDE)
@@ -143,16 +160,20 @@ def calibration(
     """
     _require(fit, (LogisticFit, Classifier), "a classifier")
     _inputs.require_same_index(X, y=y, sample_weight=sample_weight, trials=trials)
+    if not isinstance(fit, LogisticFit) and not (offset is None and trials is None):
+        raise ValueError("offset and trials apply only to the result of logistic")
     probabilities = fit.predict_proba(X, **({} if offset is None else {"offset": offset}))
     rows, classes = probabilities.shape
     weights = _inputs.row_weights(sample_weight, rows)
     counts = _inputs.row_weights(trials, rows, "trials")
     observed = class_indices(y, fit.classes) if trials is None else as_vector(y, "y")
     _inputs.require_rows(observed, "y", rows)
+    if trials is not None and not ((observed >= 0) & (observed <= counts)).all():
+        raise ValueError("y must lie between 0 and trials")
     levels = np.linspace(0, 1, as_count(bins, "bins", least=1) + 1)[1:-1]
 
     ax = _axes(ax, "predicted probability", "observed share")
-    drawn, series = range(classes == 2, classes), []
+    drawn, series = [1] if classes == 2 else range(classes), []
     for k in drawn:
         chance = np.ascontiguousarray(probabilities[:, k])
         index = np.searchsorted(np.quantile(chance[:: 1 + rows // 50_000], levels), chance)
@@ -169,7 +190,7 @@ def calibration(
 
 
 def convergence(fit: LikelihoodFit, *, ax: Axes | None = None) -> Axes:
-    """The objective at each iteration, less its last value. Draw several fits on one `ax`."""
+    """The objective at each iteration, less its least value. Draw several fits on one `ax`."""
     _require(fit, LikelihoodFit, "logistic or multinomial")
     history = fit.loss_history
     gaps = history - history.min()
@@ -221,6 +242,56 @@ def decision_boundary(
     size = 16 if len(rows) < 500 else 5
     ax.scatter(points[rows, 0], points[rows, 1], size, colors[labels[rows]], linewidths=0)
     _legend(ax, [Patch(color=color) for color in colors], map(str, fit.classes))
+    return ax
+
+
+def path(fits: PenaltyPath, *, most: int = 8, label: Any = None, ax: Axes | None = None) -> Axes:
+    """Each coefficient against the penalty. The `most` that grow largest are coloured and named.
+
+    For softmax it shows the class `label`, by default the last.
+    """
+    _require(fits, PenaltyPath, "path")
+    order, first = np.argsort(-fits.penalties), fits.fits[0]
+    penalties, coefs, name = fits.penalties[order], fits.coefs[order], "coefficient"
+    if isinstance(first, MultinomialFit):
+        classes = first.classes.tolist()
+        require_choice(label, "label", (None, *classes))
+        place = -1 if label is None else classes.index(label)
+        coefs, name = coefs[:, place], f"coefficient for class {first.classes[place]}"
+    sizes = np.abs(coefs).max(axis=0)
+    ranked = np.argsort(-sizes, kind="stable")[: min(np.count_nonzero(sizes), _MOST_POINTS)]
+    named, others = np.split(ranked, [as_count(most, "most", least=0)])
+
+    ax = _penalty_axes(ax, fits, name)
+    faint = [np.column_stack([penalties, coefs[:, j]]) for j in others]
+    ax.add_collection(LineCollection(faint, colors="0.75", linewidths=0.6))
+    lines = [ax.plot(penalties, coefs[:, j])[0] for j in named]
+    ax.autoscale_view()
+    _legend(ax, lines, (str(first.names[j]) for j in named))
+    return ax
+
+
+def cross_validation(fits: PenaltyPath, *, ax: Axes | None = None) -> Axes:
+    """The held-out loss against the penalty, with one standard error either side."""
+    _require(fits, PenaltyPath, "path")
+    if fits.cv_loss is None or fits.cv_stderr is None:
+        raise ValueError("this path was fitted without cv")
+    order = np.argsort(-fits.penalties)
+    penalties, loss, error = fits.penalties[order], fits.cv_loss[order], fits.cv_stderr[order]
+    linear = isinstance(fits.fits[0], LinearFit)
+    ax = _penalty_axes(ax, fits, "held-out mean squared error" if linear else "held-out log loss")
+    ax.fill_between(penalties, loss - error, loss + error, alpha=0.25, linewidth=0)
+    ax.plot(penalties, loss, ".-", markersize=4)
+    ax.legend(fontsize="small")
+    return ax
+
+
+def _penalty_axes(ax: Axes | None, fits: PenaltyPath, up: str) -> Axes:
+    ax = _axes(ax, "penalty", up)
+    ax.set_xscale("log")
+    if fits.best_penalty and fits.best_1se_penalty:
+        ax.axvline(fits.best_penalty, label="best", **_GUIDE)
+        ax.axvline(fits.best_1se_penalty, label="best_1se", **_GUIDE).set_linestyle(":")
     return ax
 
 

@@ -56,6 +56,12 @@ inline auto at(const Indices& indices) {
                                                                   count_of(indices));
 }
 
+// The entries in column order.
+inline Eigen::Map<Vector> flat(Matrix& values) { return {values.data(), values.size()}; }
+inline Eigen::Map<const Vector> flat(const Matrix& values) {
+  return {values.data(), values.size()};
+}
+
 // 0, …, count − 1.
 inline Indices first_indices(Index count) {
   Indices indices(count);

@@ -14,14 +14,17 @@ const Standardized* array_to_read_in_place(const Design& design, const Workload&
 
 // A block should stay in the second-level cache beside the next one. But a tile must run long
 // enough to pay for adding up its lanes, and a column long enough for memory to stream it.
-Index choose_block_rows(const Design& design, const Workload& workload) {
+Index choose_block_rows(const Design& design, const Workload& workload, bool packed) {
   constexpr Index kValues = 8192;
+  constexpr Index kMostValues = 1 << 19;
   const Standardized* array = design.plain_array();
   const bool by_columns = array == nullptr || array->values.row_stride < array->values.col_stride;
   Index least = kRowUnit;
   if (workload.width > 2) least = 128;
   if (workload.grams > 0 || by_columns) least = 256;
   if (workload.precision == Precision::float32) least = 384;
+  if (workload.grams == 0 && packed)
+    least = std::clamp(kMostValues / std::max<Index>(design.cols(), 1), kRowUnit, least);
   const Index rows = std::clamp(kValues / std::max<Index>(design.cols(), 1), least, kMaxBlockRows);
   return padded(std::clamp<Index>(design.rows(), 1, rows));
 }
@@ -34,7 +37,7 @@ BlockPlan::BlockPlan(const Design& design, const Workload& workload)
       in_place_(array_to_read_in_place(design, workload)),
       row_work_(design.cols() * ((workload.products * workload.width) +
                                  (workload.grams * (design.cols() + 3) / 2))),
-      block_rows_(choose_block_rows(design, workload)) {}
+      block_rows_(choose_block_rows(design, workload, in_place_ == nullptr)) {}
 
 // In multiply-adds, reading a value costs about 4, and a row's own arithmetic 30.
 Partition BlockPlan::partition() const {

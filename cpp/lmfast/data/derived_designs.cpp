@@ -1,5 +1,6 @@
 #include "lmfast/data/derived_designs.hpp"
 
+#include "lmfast/base/reduce.hpp"
 #include "lmfast/kernel/products.hpp"
 
 namespace lmfast {
@@ -42,6 +43,29 @@ void IndicatorDesign::pack(RowRange range, MatrixRef out) const {
   for (auto column : out.colwise()) {
     for (double& value : std::span(column.data(), range.count)) value = indicator(value);
   }
+}
+
+void ColumnSubset::pack(RowRange range, MatrixRef out) const {
+  const auto& [values, coordinates] = x_;
+  // Rows that lie far apart are walked a few at a time.
+  const Index strip = std::abs(values.row_stride) > std::abs(values.col_stride) ? 16 : range.count;
+  for_each_block(range, strip, [&](RowRange rows) {
+    for (Index k = 0; k < cols(); ++k) {
+      double* target = &out(rows.first - range.first, k);
+      if (const Index j = columns_[k] - first_x_; j < 0) {
+        std::fill_n(target, rows.count, 1.0);
+      } else {
+        values.column(j).pack(rows, &coordinates.shift[j], &coordinates.scale[j], target, 0);
+      }
+    }
+  });
+}
+
+Matrix materialize(const Design& design) {
+  Matrix all(design.rows(), design.cols());
+  for_each_task(Partition(design.rows(), 64, static_cast<double>(30 * design.cols()) + 1),
+                [&](RowRange rows) { design.pack(rows, all.middleRows(rows.first, rows.count)); });
+  return all;
 }
 
 void TransformedDesign::pack(RowRange range, MatrixRef out) const {

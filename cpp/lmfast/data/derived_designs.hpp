@@ -48,6 +48,26 @@ class IndicatorDesign final : public Design {
   const Design& source_;
 };
 
+// Some of the columns of [1, X], in rising order. The ones are optional.
+class ColumnSubset final : public Design {
+ public:
+  ColumnSubset(bool intercept, const Standardized& x, const Indices& columns)
+      : Design(x.values.rows, count_of(columns)),
+        first_x_(Index{intercept}),
+        x_(x),
+        columns_(columns) {}
+
+  void pack(RowRange range, MatrixRef out) const override;
+
+ private:
+  Index first_x_;
+  const Standardized& x_;
+  const Indices& columns_;
+};
+
+// All of a design at once.
+Matrix materialize(const Design& design);
+
 // Z·T, for a small matrix T.
 class TransformedDesign final : public Design {
  public:

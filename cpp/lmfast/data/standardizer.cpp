@@ -102,6 +102,24 @@ Standardizer Standardizer::measure(const ArrayView& x, const Weights& weights, b
   return result;
 }
 
+Matrix Standardizer::to_given(Matrix params) const {
+  for (auto column : params.colwise()) {
+    auto slopes = column.tail(scale.size());
+    if (params.rows() > scale.size()) column[0] -= shift.cwiseProduct(scale).dot(slopes);
+    slopes.array() *= scale.array();
+  }
+  return params;
+}
+
+Matrix Standardizer::to_working(Matrix params) const {
+  for (auto column : params.colwise()) {
+    auto slopes = column.tail(scale.size());
+    slopes.array() /= scale.array();
+    if (params.rows() > scale.size()) column[0] += shift.cwiseProduct(scale).dot(slopes);
+  }
+  return params;
+}
+
 Vector discount_far_rows(const ArrayView& x, const Weights& weights, bool center) {
   const auto rows = rows_to_guess_from(weights);
   Standardizer typical = Standardizer::identity(x.cols);

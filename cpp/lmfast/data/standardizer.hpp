@@ -24,6 +24,11 @@ struct Standardizer {
   // the median is far from it: one huge value would drag the mean past all the others.
   static Standardizer measure(const ArrayView& x, const Weights& weights, bool center);
 
+  // Parameters with the same scores, from working coordinates to the given units and back. A row
+  // more than there are columns is the intercept.
+  [[nodiscard]] Matrix to_given(Matrix params) const;
+  [[nodiscard]] Matrix to_working(Matrix params) const;
+
   [[nodiscard]] Standardizer unshifted() const { return {Vector::Zero(shift.size()), scale}; }
 };
 

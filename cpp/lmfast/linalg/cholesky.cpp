@@ -28,15 +28,6 @@ Band schur_band(const Matrix& a, RowRange band) {
   return rows;
 }
 
-// x ← (RᵀR)⁻¹x. Eigen's solver costs more to call than these loops take on a small factor.
-void solve_in_place(const Matrix& r, Vector& x) {
-  for (Index j = 0; j < x.size(); ++j) x[j] = (x[j] - r.col(j).head(j).dot(x.head(j))) / r(j, j);
-  for (Index j = x.size() - 1; j >= 0; --j) {
-    x[j] /= r(j, j);
-    x.head(j) -= x[j] * r.col(j).head(j);
-  }
-}
-
 // Solves X·R = I for a band of rows of X, which starts as the identity, a square at a time.
 void invert_band(const Matrix& r, RowRange band, Matrix& x) {
   const Index cols = r.cols() - band.first;
@@ -58,6 +49,18 @@ void invert_band(const Matrix& r, RowRange band, Matrix& x) {
 }
 
 }  // namespace
+
+// Eigen's solver costs more to call than these loops take on a small factor.
+void substitute_forward(const Matrix& r, Vector& x) {
+  for (Index j = 0; j < x.size(); ++j) x[j] = (x[j] - r.col(j).head(j).dot(x.head(j))) / r(j, j);
+}
+
+void substitute_backward(const Matrix& r, Vector& x) {
+  for (Index j = x.size() - 1; j >= 0; --j) {
+    x[j] /= r(j, j);
+    x.head(j) -= x[j] * r.col(j).head(j);
+  }
+}
 
 Factor cholesky(Matrix a, const Vector& floors) {
   const Index size = a.cols();
@@ -98,7 +101,8 @@ Indices Factor::dropped(Index size) const {
 
 Vector Factor::solve(const Eigen::Ref<const Vector>& b) const {
   Vector part = b(at(kept));
-  solve_in_place(r, part);
+  substitute_forward(r, part);
+  substitute_backward(r, part);
   Vector x = Vector::Zero(b.size());
   x(at(kept)) = part;
   return x;
@@ -120,15 +124,22 @@ Matrix Factor::inverse() const {
   return x;
 }
 
-// Power iteration. A nearly dependent direction, the case that matters, dominates at once.
 double Factor::inverse_norm(const Vector& sizes) const {
+  return estimate_inverse_norm(sizes(at(kept)), [&](Vector& x) {
+    substitute_forward(r, x);
+    substitute_backward(r, x);
+  });
+}
+
+// Power iteration. A nearly dependent direction, the case that matters, dominates at once.
+double estimate_inverse_norm(const Vector& sizes, const std::function<void(Vector&)>& solve) {
   constexpr int kIterations = 2;
-  const auto d = sizes(at(kept)).array();
-  Vector x = Vector::NullaryExpr(rank(), [](Index j) { return scatter(j) - 0.45; });
+  const auto d = sizes.array();
+  Vector x = Vector::NullaryExpr(sizes.size(), [](Index j) { return scatter(j) - 0.45; });
   double norm = x.norm();
   for (int iteration = 0; iteration < kIterations && norm > 0; ++iteration) {
     x.array() *= d * (1 / norm);
-    solve_in_place(r, x);
+    solve(x);
     x.array() *= d;
     norm = x.norm();
   }

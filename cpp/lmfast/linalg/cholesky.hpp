@@ -1,6 +1,8 @@
 // Triangular factors of symmetric positive semi-definite matrices.
 #pragma once
 
+#include <functional>
+
 #include "lmfast/base/types.hpp"
 
 namespace lmfast {
@@ -26,6 +28,13 @@ struct Factor {
   // this is the condition number that matters: that of the equilibrated matrix.
   [[nodiscard]] double inverse_norm(const Vector& sizes) const;
 };
+
+// x ← R⁻ᵀ·x and x ← R⁻¹·x, for the triangle R in the top left corner of `r`.
+void substitute_forward(const Matrix& r, Vector& x);
+void substitute_backward(const Matrix& r, Vector& x);
+
+// Factor::inverse_norm(), for any way to overwrite x with A⁻¹·x.
+double estimate_inverse_norm(const Vector& sizes, const std::function<void(Vector&)>& solve);
 
 // A pivot this small beside its diagonal entry has too few correct digits to use.
 inline constexpr double kLeastPivot = 1e-12;

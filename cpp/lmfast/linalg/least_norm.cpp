@@ -22,6 +22,9 @@ void NullSpace::shorten(Matrix& solutions, Index fixed) const {
   // entry of each makes them a well-conditioned basis, and takes the solutions along.
   Matrix basis = vectors;
   Matrix noise = errors;
+  if (units.size() > 0) {
+    for (Matrix* rows : {&basis, &noise, &solutions}) rows->array().colwise() *= units.array();
+  }
   // Error bounds swell over many eliminations, so no entry is zeroed that is not tiny in itself.
   const auto relative = (errors.array() > 0 && vectors.array() != 0)
                             .select(errors.array() / vectors.array().abs(), 1);
@@ -50,6 +53,7 @@ void NullSpace::shorten(Matrix& solutions, Index fixed) const {
   const auto counted = basis.bottomRows(free);
   const Matrix projections = counted.transpose() * solutions.bottomRows(free);
   solutions -= basis * cholesky(counted.transpose() * counted).solve_many(projections);
+  if (units.size() > 0) solutions.array().colwise() /= units.array();
 }
 
 }  // namespace lmfast

@@ -6,8 +6,9 @@
 namespace lmfast {
 
 struct NullSpace {
-  Matrix vectors;  // in the units that the norm is taken in
-  Matrix errors;   // how far rounding may have moved each entry
+  Matrix vectors;
+  Matrix errors;  // how far rounding may have moved each entry
+  Vector units;   // if not empty, the norm is that of the entries times these
 
   // The rows from `fixed` on that take part in a dependency, counted from there.
   [[nodiscard]] Indices involved(Index fixed) const;

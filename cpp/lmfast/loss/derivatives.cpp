@@ -32,4 +32,58 @@ Derivatives derivatives(const Design& design, const SmoothLoss& loss, const Cons
   return total;
 }
 
+// A plain pass is bound by memory, and every pass has a fixed cost.
+double curvature_cost(const Design& design, const SmoothLoss& loss, Curvature curvature,
+                      Precision precision, double factoring) {
+  const auto rows = static_cast<double>(design.rows());
+  const auto cols = static_cast<double>(design.cols());
+  const auto width = static_cast<double>(loss.width());
+  const double gram = (precision == Precision::float32 ? 0.28 : 0.55) * cols * (cols + 30);
+  const double plain = (cols * std::max(8.0, 4 + (2 * width))) + (100 * width);
+  return ((rows * gram * static_cast<double>(loss.grams(curvature))) + factoring) /
+         ((rows * plain) + 3e4);
+}
+
+RowDerivatives row_derivatives(const Design& design, const SmoothLoss& loss, const Matrix& params,
+                               Curvature curvature) {
+  RowDerivatives all{
+      {}, Matrix(design.rows(), loss.width()), Matrix(design.rows(), loss.grams(curvature))};
+  const BlockPlan plan(design, {.products = 1, .width = loss.width()});
+  all.totals = reduce(plan.partition(), [&](RowRange task) {
+    LossTotals totals;
+    Panel<> scores(plan.block_rows(), loss.width());
+    Panel<> roots(plan.block_rows(), all.roots.cols());
+    Block block(plan);
+    block.for_each(task, [&](RowRange rows) {
+      const Index count = padded(rows.count);
+      block.multiply(params, scores.top(count));
+      totals += loss.differentiate(rows, scores.top(count), curvature, roots.top(count));
+      all.by_score.middleRows(rows.first, rows.count) = scores.top(rows.count);
+      all.roots.middleRows(rows.first, rows.count) = roots.top(rows.count);
+    });
+    return totals;
+  });
+  return all;
+}
+
+Vector losses_at(const Design& design, const SmoothLoss& loss, const Matrix& params) {
+  const Index width = loss.width();
+  const BlockPlan plan(design, {.products = 1, .width = params.cols()});
+  return reduce(plan.partition(), [&](RowRange task) {
+    Vector sums = Vector::Zero(params.cols() / width);
+    Panel<> scores(plan.block_rows(), params.cols());
+    Matrix no_roots;
+    Block block(plan);
+    block.for_each(task, [&](RowRange rows) {
+      const PanelView<double> all = scores.top(padded(rows.count));
+      block.multiply(params, all);
+      for (Index k = 0; k < sums.size(); ++k)
+        sums[k] +=
+            loss.differentiate(rows, columns(all, k * width, width), Curvature::none, no_roots)
+                .loss;
+    });
+    return sums;
+  });
+}
+
 }  // namespace lmfast

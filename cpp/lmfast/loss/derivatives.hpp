@@ -22,4 +22,21 @@ Derivatives derivatives(const Design& design, const SmoothLoss& loss, const Cons
                         Curvature curvature = Curvature::none,
                         Precision precision = Precision::float64);
 
+// What curvature adds to that pass, in passes without it. `factoring` is in multiply-adds.
+double curvature_cost(const Design& design, const SmoothLoss& loss, Curvature curvature,
+                      Precision precision, double factoring);
+
+// What SmoothLoss::differentiate() gives for every row.
+struct RowDerivatives {
+  LossTotals totals;
+  Matrix by_score;
+  Matrix roots;
+};
+
+RowDerivatives row_derivatives(const Design& design, const SmoothLoss& loss, const Matrix& params,
+                               Curvature curvature);
+
+// The loss of each of several models, whose parameters stand side by side.
+Vector losses_at(const Design& design, const SmoothLoss& loss, const Matrix& params);
+
 }  // namespace lmfast

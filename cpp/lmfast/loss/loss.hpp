@@ -20,6 +20,9 @@ class Loss : public SmoothLoss {
   // The first class has the score 0, and so no parameters.
   [[nodiscard]] Index width() const final { return classes() - 1; }
 
+  // How many columns of coefficients an L1 penalty falls on.
+  [[nodiscard]] virtual Index penalized_scores() const { return width(); }
+
   // The loss of the sampled rows, in the same units.
   [[nodiscard]] std::unique_ptr<Loss> sampled(const SampledDesign& sample) const {
     std::vector<Matrix> copies{sample.gather(y_), sample.gather(weights_.values()),
@@ -31,9 +34,9 @@ class Loss : public SmoothLoss {
     return loss;
   }
 
-  // The loss with other weights, in the given units. They must outlive it.
-  [[nodiscard]] std::unique_ptr<Loss> reweighted(const Vector& weights) const {
-    return make(y_, weights_.part(weights.size(), ArrayView::of(weights)), offset_);
+  // The loss with other weights, whose values must outlive it.
+  [[nodiscard]] std::unique_ptr<Loss> reweighted(const Weights& weights) const {
+    return make(y_, weights, offset_);
   }
 
   // For each row and class, the weight that does not belong to the class times its probability.

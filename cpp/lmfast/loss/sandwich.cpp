@@ -2,6 +2,7 @@
 
 #include "lmfast/data/derived_designs.hpp"
 #include "lmfast/kernel/products.hpp"
+#include "lmfast/linalg/qr.hpp"
 #include "lmfast/pass/gram.hpp"
 
 namespace lmfast {
@@ -11,9 +12,10 @@ namespace {
 constexpr Index kMostClusterSums = 1 << 19;
 
 [[noreturn]] void refuse_full_leverage(Index row) {
-  throw InvalidInput("row " + std::to_string(row) +
-                     " has leverage 1 (it alone decides a coefficient), so HC2 and HC3 are "
-                     "undefined; use cov='HC1', or leave the row out");
+  throw InvalidInput(
+      "row " + std::to_string(row) +
+      " has leverage 1, to rounding: it alone decides a coefficient, so no robust error can be had "
+      "for that. Is it the only row of a level, or a code for missing values?");
 }
 
 // (I − hat)^−power · derivative, by the binomial series. The eigenvalues of `hat` lie in [0, 1].
@@ -41,7 +43,8 @@ class SandwichPass {
         cols_(whitening.size() > 0 ? whitening.cols() : design.cols()),
         width_(loss.width()),
         grams_(with_hessian ? loss.grams(Curvature::full) : 0),
-        meat_cols_(meat != nullptr && clusters_ == nullptr ? width_ * cols_ : 0) {
+        meat_cols_(meat != nullptr && clusters_ == nullptr ? width_ * cols_ : 0),
+        triangular_(meat != nullptr && meat->triangular) {
     if (clusters_ == nullptr) return;
     if (clusters_->count() * params.size() <= kMostClusterSums) {
       held_clusters_ = clusters_->count();
@@ -58,9 +61,11 @@ class SandwichPass {
                           .grams = grams_ + (meat_cols_ > 0 ? width_ * width_ : 0),
                           .needs_panel = true,
                           .other_sums = held_clusters_ * params_.size()});
-    Sums sums = reduce(plan.partition(), [&](RowRange task) { return summarize(plan, task); });
+    Sums sums = reduce(
+        plan.partition(), [&](RowRange task) { return summarize(plan, task); },
+        [&](Sums& total, const Sums& next) { merge(total, next); });
     for (Index k = 0; k < grams_; ++k) symmetrize(sums.grams.middleCols(k * cols_, cols_));
-    symmetrize(sums.meat);
+    if (!triangular_) symmetrize(sums.meat);
     if (held_clusters_ > 0) {
       const Standardized rows = Standardized::as_given(ArrayView::of(sums.clusters).transposed());
       sums.meat = meat_of(DenseDesign(false, rows));
@@ -77,14 +82,15 @@ class SandwichPass {
     Matrix grams;
     Matrix meat;
     Matrix clusters;
-
-    void operator+=(const Sums& other) {
-      totals += other.totals;
-      grams += other.grams;
-      meat += other.meat;
-      clusters += other.clusters;
-    }
   };
+
+  void merge(Sums& total, const Sums& next) const {
+    total.totals += next.totals;
+    total.grams += next.grams;
+    total.clusters += next.clusters;
+    if (triangular_) return absorb_rows(total.meat, next.meat);
+    total.meat += next.meat;
+  }
 
   Sums summarize(const BlockPlan& plan, RowRange task) {
     Sums sums{{},
@@ -129,6 +135,7 @@ class SandwichPass {
       if (meat_cols_ == 0) return;
       for (Index k = 0; k < width_; ++k)
         kernel::scale_rows(z, scores.col(k), columns(work, k * cols_, cols_));
+      if (triangular_) return absorb_rows(sums.meat, work);
       kernel::add_gram(work, sums.meat, ahead);
     });
     return sums;
@@ -165,9 +172,12 @@ class SandwichPass {
 
   [[nodiscard]] Matrix meat_of(const Design& contributions) const {
     const Weights ones(contributions.rows());
-    if (whitening_.size() == 0) return gram(contributions, ones);
+    const auto summary = [&](const Design& rows) {
+      return triangular_ ? triangular_factor(rows, ones) : gram(rows, ones);
+    };
+    if (whitening_.size() == 0) return summary(contributions);
     const Matrix whitening = block_diagonal(whitening_, width_);
-    return gram(TransformedDesign(contributions, whitening), ones);
+    return summary(TransformedDesign(contributions, whitening));
   }
 
   const Design& design_;
@@ -180,6 +190,7 @@ class SandwichPass {
   Index width_;
   Index grams_;
   Index meat_cols_;  // 0 unless the meat is summed row by row
+  bool triangular_;
   Index held_clusters_ = 0;
   Matrix derivatives_;  // of every row, for clusters too many to hold
 };

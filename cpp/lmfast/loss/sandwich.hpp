@@ -13,6 +13,7 @@ struct MeatRecipe {
   // inverse Hessian: H⁻¹ = root·rootᵀ.
   double leverage_power = 0;
   const Matrix* root = nullptr;
+  bool triangular = false;  // give R from a QR of the contributions, where RᵀR is the meat
 };
 
 struct SandwichSums {

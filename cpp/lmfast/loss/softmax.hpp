@@ -11,6 +11,7 @@ class SoftmaxLoss : public Loss {
   // `y` holds class indices.
   SoftmaxLoss(const ArrayView& y, const Weights& weights, Index classes);
 
+  [[nodiscard]] Index penalized_scores() const override { return classes(); }
   [[nodiscard]] Index grams(Curvature curvature) const override;
   LossTotals differentiate(RowRange range, MatrixRef scores, Curvature curvature,
                            MatrixRef roots) const override;

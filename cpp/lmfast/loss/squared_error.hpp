@@ -20,15 +20,17 @@ class SquaredError final : public SmoothLoss {
     y_.pack(rows, &shift_, &scale_, y.data(), 0);
     weights_.read(rows, weight.data());
     simd::Packet squares{};
+    simd::Packet total{};
     for (Index i = 0; i < scores.rows(); i += simd::kLanes) {
       const simd::Packet w = simd::load(&weight[i]);
       const simd::Packet error =
           w > 0 ? simd::load(&scores(i, 0)) - simd::load(&y[i]) : simd::Packet{};
       squares += w * error * error;
+      total += w;
       simd::store(&scores(i, 0), w * error);
     }
     if (curvature != Curvature::none) weights_.read_roots(rows, roots.data());
-    return {.loss = simd::sum(squares) / 2};
+    return {.loss = simd::sum(squares) / 2, .curvature = simd::sum(total)};
   }
 
  private:

@@ -89,11 +89,11 @@ void Basis::analyze_all(Regressors& x) {
   space_ = std::move(space);
 }
 
-// S such that ‖S·θ‖² is l2 times the least ‖coef‖² with the scores of standardised parameters θ.
+// S such that ‖S·θ‖² is twice the least penalty with the scores of standardised parameters θ.
 Matrix Basis::penalty_root() const {
   Matrix shortest = x_.to_given(Matrix::Identity(x_.size(), x_.size()));
   null_.shorten(shortest, x_.first_slope());
-  return x_.root_l2() * shortest.bottomRows(x_.size() - x_.first_slope());
+  return x_.penalty_roots().asDiagonal() * shortest.bottomRows(x_.size() - x_.first_slope());
 }
 
 // Sampling m rows of p columns alone shrinks the least eigenvalue by (1 − √(p/m))².

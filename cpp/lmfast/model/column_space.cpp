@@ -76,7 +76,7 @@ ColumnSpace analyze_columns(const Design& design, const Weights& weights, const 
 
 NullSpace null_space_as_given(const ColumnSpace& space, const Regressors& x) {
   if (space.full_rank()) return {};
-  return {x.to_given(space.null), x.scales().asDiagonal() * space.null_errors};
+  return {x.to_given(space.null), x.scales().asDiagonal() * space.null_errors, x.norm_units()};
 }
 
 }  // namespace lmfast

@@ -7,12 +7,6 @@
 namespace lmfast {
 namespace {
 
-// Below this, per unit of squared length, a robust variance is rounding error. A meat is scaled so
-// that the classical one is the identity.
-double least_variance(const Matrix& meat) {
-  return 1e-13 * std::max(1.0, meat.diagonal().lpNorm<Eigen::Infinity>());
-}
-
 // One target's covariance.
 class Variances {
  public:
@@ -48,28 +42,28 @@ class Variances {
     const Matrix pulled = robust() ? Matrix(rows * meat_) : rows;
     const Eigen::ArrayX<bool> unidentified = involved().rowwise().any();
     const Vector lengths = rows.cwiseAbs2().rowwise().sum();
-    const Vector variances = rows.cwiseProduct(pulled).rowwise().sum();
-    const double floor = robust() ? least_variance(meat_) : 0;
+    const Vector variances = pulled.cwiseAbs2().rowwise().sum();
     const Vector units = Vector::NullaryExpr(rows.rows(), [&](Index j) {
-      const bool lost = unidentified[j % size_] || variances[j] < floor * lengths[j];
+      const bool lost =
+          unidentified[j % size_] || variances[j] < square(covariance_.resolution) * lengths[j];
       return lost ? kNaN : spread_ * scales_[j % size_];
     });
     if (matrix != nullptr) {
-      *matrix = rows * pulled.transpose();
+      *matrix = pulled * pulled.transpose();
       *matrix = units.asDiagonal() * *matrix * units.asDiagonal();
       symmetrize(*matrix);
     }
-    return units.cwiseProduct(variances.cwiseAbs().cwiseSqrt());
+    return units.cwiseProduct(variances.cwiseSqrt());
   }
 
   [[nodiscard]] Vector score_errors(const Design& design) const {
-    Vector variances = quadratic_forms(design, root_, meat_, robust() ? least_variance(meat_) : 0);
+    Vector variances = quadratic_forms(design, root_, meat_, square(covariance_.resolution));
     if (covariance_.null.size() > 0)
       blank_rows_outside(design, covariance_.null, covariance_.slack, variances);
     return spread_ * variances.cwiseSqrt();
   }
 
-  // With the contrasts whitened to Q·S, the statistic is uᵀ·(Qᵀ·meat·Q)⁻¹·u for u = S⁻ᵀ·gaps.
+  // With the contrasts whitened to Q·T, the statistic is uᵀ·(QᵀS·SᵀQ)⁻¹·u for u = T⁻ᵀ·gaps.
   [[nodiscard]] double wald(const Matrix& contrasts, Vector gaps) const {
     const Index count = contrasts.cols();
     Matrix white = root_.transpose() * to_working(contrasts);
@@ -85,11 +79,11 @@ class Variances {
     const PivotedQr qr(std::move(white));
     const Matrix triangle = qr.r();
     if (!(triangle.diagonal().cwiseAbs().minCoeff() > 1e-13)) throw refuse();
-    const Vector u = Factor{first_indices(count), triangle}.inverse().transpose() *
-                     Vector(gaps(at(qr.pivots())));
+    Vector u = gaps(at(qr.pivots()));
+    substitute_forward(triangle, u);
     if (!robust()) return u.squaredNorm();
     const Matrix q = qr.apply_q(Matrix::Identity(count, count));
-    const double statistic = meat_distance(q.transpose() * Matrix(meat_ * q), u);
+    const double statistic = meat_distance(meat_.transpose() * q, u, covariance_.resolution);
     if (!std::isnan(statistic)) return statistic;
     throw InvalidInput(
         "the robust covariance of the rows of R is singular; G clusters can test at most G − 1 "
@@ -161,12 +155,13 @@ double wald_statistic(const Covariance& covariance, Index target, const Matrix& 
   return Variances(covariance, target).wald(contrasts, gaps);
 }
 
-double meat_distance(const Matrix& meat, const Vector& v) {
-  // Rounding can leave every pivot of a singular matrix well above zero, but not its inverse small.
-  const Factor factor = cholesky(meat);
-  const bool singular = factor.rank() < v.size() ||
-                        factor.inverse_norm(Vector::Ones(v.size())) * least_variance(meat) > 1;
-  return singular ? kNaN : v.dot(factor.solve(v));
+double meat_distance(Matrix a, const Vector& v, double resolution) {
+  const PivotedQr qr(std::move(a));
+  const Matrix triangle = qr.r();
+  if (!(triangle.diagonal().cwiseAbs().minCoeff() > resolution)) return kNaN;
+  Vector u = v(at(qr.pivots()));
+  substitute_forward(triangle, u);
+  return u.squaredNorm();
 }
 
 }  // namespace lmfast

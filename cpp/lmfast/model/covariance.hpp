@@ -1,6 +1,6 @@
 // The covariance of a fit's parameters, and what follows from it.
 //
-// It is held in factors and in working coordinates, as spread²·root·meat·rootᵀ. Multiplied out in
+// It is held in factors and in working coordinates, as spread²·root·S·Sᵀ·rootᵀ. Multiplied out in
 // the given units it would cancel: with a timestamp, xᵀ·Σ·x has no correct digit.
 #pragma once
 
@@ -9,19 +9,19 @@
 namespace lmfast {
 
 struct Covariance {
+  Index clusters = 0;
   bool intercept = true;
   Standardizer coordinates;
   Matrix root;  // of the inverse Hessian, with the weights as given; a row for each parameter
 
   // Least squares has a spread and a meat for each target.
   Vector spreads;
-  Matrix meats;  // side by side; empty for the identity, which is the classical covariance
+  Matrix meats;  // each S, side by side; empty for the identity, which is the classical covariance
+  double resolution = 1e-10;  // a robust error this far below the classical one is rounding
 
   // The combination c of one score's parameters is identified if |c·null| ≤ |c|·slack.
   Matrix null;
   Matrix slack;
-
-  Index clusters = 0;
 };
 
 // Results are in the given units, with the parameters of each score in turn. They are NaN for what
@@ -42,7 +42,7 @@ std::vector<Indices> dependencies(const Covariance& covariance);
 double wald_statistic(const Covariance& covariance, Index target, const Matrix& contrasts,
                       const Vector& gaps);
 
-// vᵀ·meat⁻¹·v, or NaN if the meat is singular.
-double meat_distance(const Matrix& meat, const Vector& v);
+// vᵀ·(AᵀA)⁻¹·v, or NaN if A shrinks some direction below `resolution`.
+double meat_distance(Matrix a, const Vector& v, double resolution);
 
 }  // namespace lmfast

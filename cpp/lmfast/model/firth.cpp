@@ -12,8 +12,11 @@ namespace {
 // none. This is the loss with those data added, at the point where the leverages were taken.
 class AugmentedLoss final : public SmoothLoss {
  public:
-  AugmentedLoss(const Loss& loss, Vector unit_leverages)
-      : loss_(loss), unit_leverages_(std::move(unit_leverages)) {}
+  // It writes the `leverages` as it goes.
+  AugmentedLoss(const Loss& loss, Vector unit_leverages, Vector& leverages)
+      : loss_(loss), unit_leverages_(std::move(unit_leverages)), leverages_(leverages) {
+    leverages.setZero(unit_leverages_.size());
+  }
 
   LossTotals differentiate(RowRange rows, MatrixRef scores, Curvature curvature,
                            MatrixRef roots) const override {
@@ -24,8 +27,8 @@ class AugmentedLoss final : public SmoothLoss {
       const Index row = rows.first + i;
       if (own_roots[i] == 0) continue;
       // The derivative is w·(p − y), and the extra data add h·(p − ½).
-      const double share =
-          weights.scale() * (square(own_roots[i]) * unit_leverages_[row]) / weights[row];
+      leverages_[row] = square(own_roots[i]) * unit_leverages_[row];
+      const double share = weights.scale() * leverages_[row] / weights[row];
       scores(i, 0) += share * (scores(i, 0) + (weights[row] * (loss_.labels()(row) - 0.5)));
       if (curvature != Curvature::none) own_roots[i] *= std::sqrt(1 + share);
     }
@@ -36,6 +39,7 @@ class AugmentedLoss final : public SmoothLoss {
  private:
   const Loss& loss_;
   Vector unit_leverages_;
+  Vector& leverages_;
 };
 
 class FirthObjective final : public Objective {
@@ -46,10 +50,14 @@ class FirthObjective final : public Objective {
   [[nodiscard]] double hessian_cost() const override { return 0.5; }
   [[nodiscard]] bool hessian_is_rough() const override { return true; }
 
+  // Of each row, at the last point.
+  [[nodiscard]] const Vector& leverages() const { return leverages_; }
+
  private:
   const Basis& basis_;
   const Loss& loss_;
   Matrix whitening_;  // that the last point needed
+  Vector leverages_;
 };
 
 Evaluation FirthObjective::evaluate(const Vector& point, bool with_hessian) {
@@ -60,7 +68,7 @@ Evaluation FirthObjective::evaluate(const Vector& point, bool with_hessian) {
   if (!information) return {.value = kInfinity};
   whitening_ = information->whitening;
   const Matrix root = information->unwhitened_root();
-  const AugmentedLoss augmented(loss_, quadratic_forms(design, root));
+  const AugmentedLoss augmented(loss_, quadratic_forms(design, root), leverages_);
 
   // The root is triangular, and its diagonal multiplies to 1 / √(det H).
   double penalty = 0;
@@ -85,8 +93,9 @@ Evaluation FirthObjective::evaluate(const Vector& point, bool with_hessian) {
 }
 
 // Passes with a ridge cost a fraction of Firth's, and end near the same point.
-Vector ridge_start(const Basis& basis, const Loss& loss, Vector start) {
-  const Ridge ridge = steadying_ridge(basis, loss.weights());
+Vector ridge_start(const Basis& basis, const Loss& loss, Vector start, double strength) {
+  Ridge ridge = steadying_ridge(basis, loss.weights());
+  ridge.diagonal *= strength;
   PenalizedLoss objective(basis.design(), loss, ridge, true);
   QuasiNewtonOptions options;
   options.tolerance = 1e-4;
@@ -102,9 +111,36 @@ Vector ridge_start(const Basis& basis, const Loss& loss, Vector start) {
 
 SolverSummary minimize_firth(const Basis& basis, const Loss& loss, Vector start,
                              const QuasiNewtonOptions& options) {
-  FirthObjective objective(basis, loss);
-  if (start.size() == 0) start = ridge_start(basis, loss, options.refuge);
-  return minimize(objective, std::move(start), options);
+  constexpr double kHighLeverage = 0.2;
+  constexpr double kWeak = 1e-3;
+  const auto descend_from = [&](Vector point, Vector* leverages = nullptr) {
+    FirthObjective objective(basis, loss);
+    SolverSummary summary = minimize(objective, std::move(point), options);
+    if (leverages != nullptr) *leverages = objective.leverages();
+    return summary;
+  };
+  if (start.size() > 0) return descend_from(std::move(start));
+  Vector leverages;
+  SolverSummary best = descend_from(ridge_start(basis, loss, options.refuge, 1), &leverages);
+  if (best.stop != Stop::converged || leverages.maxCoeff() < kHighLeverage) return best;
+
+  const Weights& weights = loss.weights();
+  const double high = std::max(kHighLeverage, 0.8 * leverages.maxCoeff());
+  const Vector others = Vector::NullaryExpr(leverages.size(), [&](Index i) {
+    return leverages[i] < high ? weights[i] / weights.scale() : 0;
+  });
+  std::vector<Vector> starts{options.refuge, ridge_start(basis, loss, options.refuge, kWeak)};
+  if (!others.isZero(0)) {
+    const auto rest = loss.reweighted(weights.part(others.size(), ArrayView::of(others)));
+    starts.push_back(ridge_start(basis, *rest, options.refuge, kWeak));
+  }
+  for (Vector& point : starts) {
+    SolverSummary other = descend_from(std::move(point));
+    if (other.stop == Stop::converged &&
+        other.history.back() < best.history.back() - best.evaluation.noise)
+      best = std::move(other);
+  }
+  return best;
 }
 
 }  // namespace lmfast

@@ -7,7 +7,8 @@
 
 namespace lmfast {
 
-// `start` is in the basis's coordinates. If it is empty, a weak ridge supplies one.
+// `start` is in the basis's coordinates. The objective is not convex: a row of high leverage can
+// hold a local minimum of its own. So without a start, several are tried where there are such rows.
 SolverSummary minimize_firth(const Basis& basis, const Loss& loss, Vector start,
                              const QuasiNewtonOptions& options);
 

@@ -1,5 +1,6 @@
 #include "lmfast/model/inference.hpp"
 
+#include "lmfast/linalg/qr.hpp"
 #include "lmfast/loss/squared_error.hpp"
 #include "lmfast/model/information.hpp"
 
@@ -21,6 +22,7 @@ class RobustErrors {
     if (options.cluster.given()) {
       recipe_.clusters = &clusters_.emplace(options.cluster, weights);
       correction_ = 1 + (1 / static_cast<double>(clusters() - 1));
+      recipe_.triangular = clusters() <= 4 * rank;
     }
     if (options.errors == Errors::hc1)
       correction_ *= (clusters_ ? rows - 1 : rows) / (rows - static_cast<double>(rank));
@@ -37,16 +39,35 @@ class RobustErrors {
     return recipe_.leverage_power > 0 ? nullptr : &recipe_;
   }
 
-  // rootᵀ·meat·root, with the small-sample correction.
-  [[nodiscard]] Matrix meat(const Design& design, const SmoothLoss& loss, const Matrix& params,
-                            const Information& information) const {
+  // S such that S·Sᵀ = rootᵀ·meat·root, with the small-sample correction. Where residuals differ
+  // hugely in size, or clusters are few, the meat has lost its small directions and QR finds them.
+  [[nodiscard]] Matrix meat_root(const Design& design, const SmoothLoss& loss, const Matrix& params,
+                                 const Information& information) const {
+    const Matrix& root = information.root;
     MeatRecipe recipe = recipe_;
-    recipe.root = &information.root;
-    const Matrix sum =
-        information.meat.size() > 0
-            ? information.meat
-            : sandwich(design, loss, params, information.whitening, false, &recipe).meat;
-    return correction_ * Matrix(information.root.transpose() * Matrix(sum * information.root));
+    recipe.root = &root;
+    Matrix sum = information.meat;
+    if (sum.size() == 0)
+      sum = sandwich(design, loss, params, information.whitening, false, &recipe).meat;
+    Matrix triangle = Matrix::Zero(root.cols(), root.cols());
+    if (recipe.triangular) {
+      absorb_rows(triangle, Matrix(sum * root));
+      return std::sqrt(correction_) * triangle.transpose();
+    }
+    const Matrix white = root.transpose() * Matrix(sum * root);
+    const Factor factor = cholesky(white);
+    const Vector size = Vector::Constant(white.cols(), std::sqrt(white.diagonal().maxCoeff()));
+    if (factor.rank() == (white.diagonal().array() != 0).count() &&
+        factor.inverse_norm(size) < 1e5) {
+      triangle(at(factor.kept), at(factor.kept)) = factor.r;
+    } else {
+      recipe.triangular = true;
+      absorb_rows(
+          triangle,
+          Matrix(sandwich(design, loss, params, information.whitening, false, &recipe).meat *
+                 root));
+    }
+    return std::sqrt(correction_) * triangle.transpose();
   }
 
  private:
@@ -58,7 +79,7 @@ class RobustErrors {
 // All but the spreads and meats. `root` is for the working weights.
 Covariance outline(const Regressors& x, const ColumnSpace& space, Matrix root) {
   if (!x.weights().uniform()) root *= std::sqrt(x.weights().scale());
-  Covariance covariance{x.intercept(), x.columns().coordinates, std::move(root)};
+  Covariance covariance{0, x.intercept(), x.columns().coordinates, std::move(root)};
   if (space.full_rank()) return covariance;
   // A row may miss a dependency by the error of the null vector, and by its own rounding.
   const Rounding& rounding = x.rounding();
@@ -108,7 +129,7 @@ std::optional<Information> linear_information(const LinearSolution& solution, co
 
 std::optional<Covariance> linear_covariance(const LinearSolution& solution,
                                             const CovarianceOptions& options,
-                                            Vector& f_statistics) {
+                                            std::vector<ResidualStatistics>& targets) {
   const auto& [x, y, moments, space, coef, sse] = solution;
   const DenseDesign design(x.intercept(), x.columns());
   const Index rank = space.factor.rank();
@@ -135,17 +156,18 @@ std::optional<Covariance> linear_covariance(const LinearSolution& solution,
     auto meat = covariance.meats.middleCols(t * rank, rank);
     meat.setIdentity();
     if (variance == 0) continue;
-    meat = robust->meat(design, SquaredError(y, t, x.weights()), working_params(solution, t),
-                        *information) /
-           variance;
+    meat = robust->meat_root(design, SquaredError(y, t, x.weights()), working_params(solution, t),
+                             *information) /
+           std::sqrt(variance);
     // The whitened coefficients after the first are all zero just when the slopes are.
     const Index slopes = rank - x.first_slope();
     const Vector white = covariance.root.transpose() *
                          Vector(moments.col(x.size() + t).head(x.size())) /
                          std::sqrt(x.weights().scale());
     if (slopes > 0) {
-      f_statistics[t] = meat_distance(meat.bottomRightCorner(slopes, slopes), white.tail(slopes)) /
-                        variance / static_cast<double>(slopes);
+      targets[t].f_statistic = meat_distance(meat.bottomRows(slopes).transpose(),
+                                             white.tail(slopes), covariance.resolution) /
+                               variance / static_cast<double>(slopes);
     }
   }
   return covariance;
@@ -173,7 +195,9 @@ std::optional<Covariance> likelihood_covariance(const Basis& basis, const Loss& 
   if (robust) {
     const double row_weight = loss.weights().mean();
     covariance.clusters = robust->clusters();
-    covariance.meats = robust->meat(basis.design(), loss, params, *information) / row_weight;
+    covariance.meats =
+        robust->meat_root(basis.design(), loss, params, *information) / std::sqrt(row_weight);
+    covariance.resolution = 1e-6;  // the estimate is good to about 1e-8
     covariance.spreads[0] = std::sqrt(row_weight) / std::sqrt(loss.weights().scale());
   }
   return covariance;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lmfast/model/basis.hpp"
-#include "lmfast/model/covariance.hpp"
+#include "lmfast/model/linear_fit.hpp"
 
 namespace lmfast {
 
@@ -17,9 +17,10 @@ struct LinearSolution {
 };
 
 // With a ridge, this is the scale matrix of the posterior, a multivariate t. Robust errors replace
-// `f_statistics` by those of a Wald test.
+// the targets' F statistics by those of a Wald test.
 std::optional<Covariance> linear_covariance(const LinearSolution& solution,
-                                            const CovarianceOptions& options, Vector& f_statistics);
+                                            const CovarianceOptions& options,
+                                            std::vector<ResidualStatistics>& targets);
 
 // `params` are those of basis.design(). With a ridge, this is the Laplace approximation to the
 // posterior. There is none if the Hessian is singular to rounding.

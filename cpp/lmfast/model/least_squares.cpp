@@ -1,10 +1,9 @@
 #include "lmfast/model/least_squares.hpp"
 
-#include <numbers>
-
 #include "lmfast/base/double_double.hpp"
 #include "lmfast/model/column_space.hpp"
 #include "lmfast/model/inference.hpp"
+#include "lmfast/model/least_squares_path.hpp"
 #include "lmfast/model/row_space.hpp"
 #include "lmfast/pass/residuals.hpp"
 
@@ -64,12 +63,14 @@ class NormalEquations {
     LeastSquaresFit fit;
     fit.refinements = needs_refinement_ ? refine() : 0;
     fit.rank = space_.factor.rank();
-    fit.orthogonal = space_.from_qr || !space_.full_rank();
+    if (space_.from_qr || !space_.full_rank()) fit.method = LinearMethod::orthogonal;
     sse_ = sse_.cwiseMax(0);
-    describe_residuals(fit);
+    const ResidualReport report(x_.weights(), x_.intercept());
+    for (Index t = 0; t < targets(); ++t)
+      report.add(fit, sse_[t], total_squares(t), y_.coordinates.scale[t]);
     if (covariance.wanted()) {
       fit.covariance =
-          linear_covariance({x_, y_, moments_, space_, coef_, sse_}, covariance, fit.f_statistics);
+          linear_covariance({x_, y_, moments_, space_, coef_, sse_}, covariance, fit.targets);
     }
     fit.params = std::move(coef_);
     fit.params.bottomRows(x_.columns().values.cols).array().colwise() *=
@@ -86,29 +87,6 @@ class NormalEquations {
 
   [[nodiscard]] double penalty(const Eigen::Ref<const Vector>& coef) const {
     return x_.ridge().dot(coef.cwiseAbs2());
-  }
-
-  void describe_residuals(LeastSquaresFit& fit) const {
-    const Weights& weights = x_.weights();
-    const auto rows = static_cast<double>(weights.positive_rows());
-    const double freedom = rows - static_cast<double>(fit.rank);
-    const auto slopes = static_cast<double>(fit.rank - x_.first_slope());
-    const double log_weights = weights.log_product();
-    for (Vector* values : {&fit.sse, &fit.r2, &fit.log_likelihoods, &fit.sigma, &fit.f_statistics})
-      values->resize(targets());
-    for (Index t = 0; t < targets(); ++t) {
-      const double scale = y_.coordinates.scale[t];
-      const double sse = sse_[t];
-      const double total = total_squares(t);
-      const double norm = std::sqrt(sse) / std::sqrt(weights.scale()) / scale;
-      fit.sse[t] = sse / weights.scale() / scale / scale;
-      fit.r2[t] = total > 0 ? 1 - (sse / total) : 1;
-      fit.log_likelihoods[t] =
-          ((log_weights - (rows * (1 + std::log(2 * std::numbers::pi / rows)))) / 2) -
-          (rows * std::log(norm));
-      fit.sigma[t] = norm / std::sqrt(freedom);
-      fit.f_statistics[t] = std::max(total - sse, 0.0) / slopes / (sse / freedom);
-    }
   }
 
   [[nodiscard]] double total_squares(Index target) const {
@@ -195,14 +173,34 @@ LeastSquaresFit fit_tall(const ArrayView& x, const ArrayView& y, const Weights& 
 
 LeastSquaresFit fit_wide(const ArrayView& x, const ArrayView& y, const Weights& weights,
                          const RegressionOptions& options) {
-  const RowSpace space(x, weights, options.intercept);
-  LeastSquaresFit fit = fit_tall(space.coordinates(), y, weights, {options.intercept, options.l2});
+  const RowSpace space(x, weights, options);
+  LeastSquaresFit fit = fit_tall(space.coordinates(), y, weights, space.reduced(options));
   if (options.covariance.insisted() && (options.l2 > 0 || fit.rank < weights.positive_rows()))
     return fit_tall(x, y, weights, options);
   fit.params = space.expand(fit.params);
-  fit.orthogonal = fit.orthogonal || space.orthogonal();
-  space.describe_rank(options, fit.rank, fit.aliased);
+  if (space.orthogonal()) fit.method = LinearMethod::orthogonal;
+  space.describe_rank(options.l2 > 0, fit.rank, fit.aliased);
   return fit;
+}
+
+// Each target has its own support, so `rank` and `aliased` are the most that any needs.
+LeastSquaresFit fit_lasso(const ArrayView& x, const ArrayView& y, const Weights& weights,
+                          const RegressionOptions& options) {
+  if (y.cols > 1) require_finite(y, "y");
+  LeastSquaresFit all{.params = Matrix(Index{options.intercept} + x.cols, y.cols),
+                      .n_obs = weights.positive_rows(),
+                      .method = LinearMethod::coordinate_descent};
+  for (Index t = 0; t < y.cols; ++t) {
+    PenaltyGrid one(Penalty{options.l1, options.l2});
+    LeastSquaresFit fit =
+        std::move(least_squares_path(x, y.column(t), weights, options, one).fits[0]);
+    all.params.col(t) = fit.params;
+    all.targets.push_back(fit.targets[0]);
+    all.rank = std::max(all.rank, fit.rank);
+    if (fit.aliased.size() > all.aliased.size()) all.aliased = std::move(fit.aliased);
+    all.converged = all.converged && fit.converged;
+  }
+  return all;
 }
 
 }  // namespace
@@ -210,16 +208,16 @@ LeastSquaresFit fit_wide(const ArrayView& x, const ArrayView& y, const Weights& 
 LeastSquaresFit fit_least_squares(const ArrayView& x, const ArrayView& y,
                                   const ArrayView& sample_weight,
                                   const RegressionOptions& options) {
-  if (!y.given()) throw InvalidInput("y has no columns");
-  require_parameters(x, options);
-  require_rows(y, "y", x.rows);
-  const Weights weights(x.rows, sample_weight);
-  weights.require_positive();
+  const Weights weights = check_regression(x, y, sample_weight, options);
+  if (options.l1 > 0) return fit_lasso(x, y, weights, options);
+  return solve_least_squares(x, y, weights, with_ridge_units(options, x, weights));
+}
+
+LeastSquaresFit solve_least_squares(const ArrayView& x, const ArrayView& y, const Weights& weights,
+                                    const RegressionOptions& options) {
   LeastSquaresFit fit =
-      is_wide(x) ? fit_wide(x, y, weights, options) : fit_tall(x, y, weights, options);
-  if (!fit.params.allFinite())
-    throw InvalidInput("the coefficients overflow float64; rescale X or y");
-  fit.n_obs = weights.positive_rows();
+      is_wide(x, options) ? fit_wide(x, y, weights, options) : fit_tall(x, y, weights, options);
+  require_finite_params(fit);
   return fit;
 }
 

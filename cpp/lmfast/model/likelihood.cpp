@@ -5,6 +5,7 @@
 #include "lmfast/model/firth.hpp"
 #include "lmfast/model/inference.hpp"
 #include "lmfast/model/least_squares.hpp"
+#include "lmfast/model/likelihood_path.hpp"
 #include "lmfast/model/row_space.hpp"
 #include "lmfast/model/separation.hpp"
 #include "lmfast/pass/gram.hpp"
@@ -14,8 +15,6 @@
 
 namespace lmfast {
 namespace {
-
-constexpr int kMostIterations = 10000;
 
 LikelihoodFit report(SolverSummary summary, const PenalizedLoss& objective,
                      const Weights& weights) {
@@ -158,7 +157,8 @@ class TallFit {
     const Vector unsettled = Vector::NullaryExpr(misses.rows(), [&](Index i) {
       return misses.row(i).sum() > 1e-5 * weights[i] ? weights[i] / weights.scale() : 0;
     });
-    const std::unique_ptr<Loss> rest = loss_.reweighted(unsettled);
+    const std::unique_ptr<Loss> rest =
+        loss_.reweighted(weights.part(unsettled.size(), ArrayView::of(unsettled)));
     PenalizedLoss objective(basis_.design(), *rest, basis_.ridge(), true);
     QuasiNewtonOptions settings;
     settings.max_iterations = 20;
@@ -201,7 +201,8 @@ LikelihoodFit fit_columns(const ArrayView& x, const Loss& loss, const NullModel&
 LikelihoodFit fit_rows(const ArrayView& x, const Loss& loss, const NullModel& null,
                        const LikelihoodOptions& wanted) {
   LikelihoodOptions options = wanted;
-  const RowSpace space(x, loss.weights(), options.intercept);
+  const RowSpace space(x, loss.weights(), options);
+  options.ridge_units = space.reduced(options).ridge_units;
   if (options.start.size() > 0) {
     const Standardized given = Standardized::as_given(x);
     const Matrix start_scores = scores(DenseDesign(options.intercept, given), options.start);
@@ -215,7 +216,7 @@ LikelihoodFit fit_rows(const ArrayView& x, const Loss& loss, const NullModel& nu
   if (fit.converged && wanted.covariance.insisted()) return fit_columns(x, loss, null, wanted);
   fit.params = space.expand(fit.params);
   if (fit.direction.size() > 0) fit.direction = space.expand(fit.direction);
-  space.describe_rank(options, fit.rank, fit.aliased);
+  space.describe_rank(options.l2 > 0, fit.rank, fit.aliased);
   return fit;
 }
 
@@ -224,8 +225,9 @@ LikelihoodFit fit_by_descent(const ArrayView& x, const Loss& loss,
                              const LikelihoodOptions& options) {
   const Weights& weights = loss.weights();
   const Vector nothing = Vector::Zero(x.rows);
-  const LeastSquaresFit columns = fit_least_squares(x, ArrayView::of(nothing), weights.values(),
-                                                    {options.intercept, options.l2});
+  const LeastSquaresFit columns = solve_least_squares(
+      x, ArrayView::of(nothing), weights,
+      {.intercept = options.intercept, .l2 = options.l2, .ridge_units = options.ridge_units});
 
   Regressors regressors(x, weights, options);
   const DenseDesign design(options.intercept, regressors.columns());
@@ -238,7 +240,8 @@ LikelihoodFit fit_by_descent(const ArrayView& x, const Loss& loss,
     const Standardized given = Standardized::as_given(x);
     const double trace =
         column_moments(DenseDesign(options.intercept, given), weights).col(1).sum();
-    return 1 / ((trace * lift(0, 0) / 4) + (options.l2 * weights.scale()));
+    return 1 / ((trace * lift(0, 0) / 4) +
+                square(regressors.penalty_roots().lpNorm<Eigen::Infinity>()));
   }();
   const auto step_for = [&](const Vector& gradient) -> Vector {
     // Softmax moves every class's coefficients, the first's too; this is the effect on contrasts.
@@ -288,20 +291,58 @@ NullModel null_model(const Loss& loss, bool intercept) {
   return {(totals.tail(loss.width()) / totals[0]).log().transpose(), entropy};
 }
 
-LikelihoodFit fit_classifier(const ArrayView& x, const Loss& loss, const NullModel& null,
-                             const LikelihoodOptions& options) {
-  LikelihoodFit fit = maximize_likelihood(x, loss, null, options);
+std::optional<Blame> unpenalized_separation(const ArrayView& x, const Loss& loss,
+                                            const NullModel& null,
+                                            const LikelihoodOptions& options) {
+  Indices free = first_indices(options.factors.size());
+  std::erase_if(free, [&](Index j) { return options.factors[j] > 0; });
+  if (free.empty()) return std::nullopt;
+  const Standardized given = Standardized::as_given(x);
+  const Matrix copy = materialize(ColumnSubset(false, given, free));
+  if (!copy.allFinite()) require_finite(x, "X");
+  const Vector epsilons = x.epsilons()(at(free));
+  ArrayView columns = ArrayView::of(copy);
+  columns.column_epsilons = epsilons.data();
+  LikelihoodFit fit = fit_classifier(columns, loss, null, {{options.intercept}});
+  if (!fit.separated) return std::nullopt;
+  for (Index& j : fit.blame.columns) j = free[j];
+  return fit.blame;
+}
+
+void describe_likelihood(LikelihoodFit& fit, const Loss& loss, const NullModel& null) {
   fit.log_likelihood = -fit.loss;
   fit.null_loss = null.loss / loss.weights().scale();
   fit.n_obs = loss.weights().positive_rows();
-  if (fit.separated) fit.blame = ClassRanges(x, loss, options.intercept).blame(fit.direction);
+}
+
+LikelihoodFit fit_classifier(const ArrayView& x, const Loss& loss, const NullModel& null,
+                             LikelihoodOptions options) {
+  const bool descending = options.solver == Solver::gradient_descent;
+  const std::optional<Blame> blame =
+      descending ? std::nullopt : unpenalized_separation(x, loss, null, options);
+  if (blame) options.max_iterations = std::min(options.max_iterations.value_or(30), 30);
+  if (options.l1 == 0)
+    options.ridge_units = with_ridge_units(options, x, loss.weights()).ridge_units;
+  PenaltyGrid one(Penalty{options.l1, options.l2});
+  LikelihoodFit fit = options.l1 > 0 ? std::move(fit_penalties(x, loss, null, options, one)[0])
+                                     : maximize_likelihood(x, loss, null, options);
+  describe_likelihood(fit, loss, null);
+  if (blame) {
+    fit.separated = true;
+    fit.converged = false;
+    fit.covariance.reset();
+    fit.blame = *blame;
+  } else if (fit.separated) {
+    fit.blame = ClassRanges(x, loss, options.intercept).blame(fit.direction);
+  }
   return fit;
 }
 
 LikelihoodFit maximize_likelihood(const ArrayView& x, const Loss& loss, const NullModel& null,
                                   const LikelihoodOptions& options) {
   if (options.solver == Solver::gradient_descent) return fit_by_descent(x, loss, options);
-  return is_wide(x) ? fit_rows(x, loss, null, options) : fit_columns(x, loss, null, options);
+  return is_wide(x, options) ? fit_rows(x, loss, null, options)
+                             : fit_columns(x, loss, null, options);
 }
 
 }  // namespace lmfast

@@ -8,7 +8,9 @@
 
 namespace lmfast {
 
-enum class Solver : std::uint8_t { automatic, newton, lbfgs, gradient_descent };
+enum class Solver : std::uint8_t { automatic, newton, lbfgs, gradient_descent, coordinate_descent };
+
+inline constexpr int kMostIterations = 10000;
 
 struct LikelihoodOptions : RegressionOptions {
   Solver solver = Solver::automatic;
@@ -21,7 +23,8 @@ struct LikelihoodOptions : RegressionOptions {
 };
 
 struct LikelihoodFit {
-  Matrix params;                // a column for each score, the intercept first
+  Matrix params;       // a column for each score, the intercept first
+  Vector first_class;  // of a softmax with l1: the parameters that `params` are contrasts against
   std::vector<double> history;  // of the objective
   double loss = 0;              // without the penalty
   double log_likelihood = 0;
@@ -47,10 +50,19 @@ struct NullModel {
 // For a loss without an offset.
 NullModel null_model(const Loss& loss, bool intercept);
 
-// maximize_likelihood(), and what a report of it needs: blame, the likelihoods and n_obs.
-LikelihoodFit fit_classifier(const ArrayView& x, const Loss& loss, const NullModel& null,
-                             const LikelihoodOptions& options);
+// If the columns that options.factors leave unpenalised separate the classes, no penalty helps.
+std::optional<Blame> unpenalized_separation(const ArrayView& x, const Loss& loss,
+                                            const NullModel& null,
+                                            const LikelihoodOptions& options);
 
+// Adds the likelihoods and n_obs.
+void describe_likelihood(LikelihoodFit& fit, const Loss& loss, const NullModel& null);
+
+// With any penalty, and with all that a report needs.
+LikelihoodFit fit_classifier(const ArrayView& x, const Loss& loss, const NullModel& null,
+                             LikelihoodOptions options);
+
+// With no l1, after with_ridge_units().
 LikelihoodFit maximize_likelihood(const ArrayView& x, const Loss& loss, const NullModel& null,
                                   const LikelihoodOptions& options);
 

@@ -80,12 +80,9 @@ LikelihoodFit fit_shares(const ArrayView& x, const ArrayView& y, const Weights& 
 
 LikelihoodFit fit_logistic(const ArrayView& x, const BinomialData& data,
                            const LikelihoodOptions& options) {
-  require_parameters(x, options);
-  require_rows(data.y, "y", x.rows);
+  const Weights weights = check_regression(x, data.y, data.sample_weight, options);
   require_rows(data.offset, "offset", x.rows);
-  const Weights weights(x.rows, data.sample_weight);
   if (!data.trials.given()) return fit_shares(x, data.y, weights, data.offset, options);
-  weights.require_positive();
   const GroupedOutcomes grouped(data, weights);
   LikelihoodFit fit =
       fit_shares(x, ArrayView::of(grouped.share), Weights(x.rows, ArrayView::of(grouped.weight)),

@@ -79,17 +79,11 @@ std::optional<Metric> PenalizedLoss::factor(Matrix hessian, const Vector& point,
                 std::move(diagonal), error};
 }
 
-// In multiply-adds. A plain pass is bound by memory, and every pass has a fixed cost.
 double PenalizedLoss::hessian_cost() const {
-  const auto rows = static_cast<double>(design_.rows());
-  const auto cols = static_cast<double>(design_.cols());
   const auto width = static_cast<double>(loss_.width());
-  const double gram = (precision_ == Precision::float32 ? 0.28 : 0.55) * cols * (cols + 30);
-  const double plain = (cols * std::max(8.0, 4 + (2 * width))) + (100 * width);
   const double factoring =
-      std::pow(cols, 3) * (hessian_is_rough() ? width : std::pow(width, 3)) / 2;
-  return ((rows * gram * static_cast<double>(loss_.grams(curvature_))) + factoring) /
-         ((rows * plain) + 3e4);
+      std::pow(design_.cols(), 3) * (hessian_is_rough() ? width : std::pow(width, 3)) / 2;
+  return curvature_cost(design_, loss_, curvature_, precision_, factoring);
 }
 
 }  // namespace lmfast

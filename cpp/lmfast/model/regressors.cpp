@@ -4,6 +4,17 @@
 
 namespace lmfast {
 
+Weights check_regression(const ArrayView& x, const ArrayView& y, const ArrayView& sample_weight,
+                         const RegressionOptions& options) {
+  if (!y.given()) throw InvalidInput("y has no columns");
+  if (x.cols == 0 && !options.intercept)
+    throw InvalidInput("X has no columns and there is no intercept to fit");
+  require_rows(y, "y", x.rows);
+  const Weights weights(x.rows, sample_weight);
+  weights.require_positive();
+  return weights;
+}
+
 Regressors::Regressors(const ArrayView& x, const Weights& weights, const RegressionOptions& options)
     : x_{x, {}}, weights_(weights), options_(options) {
   adopt(Standardizer::guess(x, weights, options.intercept));
@@ -14,8 +25,12 @@ void Regressors::adopt(Standardizer coordinates) {
   ridge_ = Vector::Zero(size());
   if (penalized()) {
     // A tiny column is scaled up only so far that its penalty stays in range.
-    coordinates.scale = coordinates.scale.cwiseMin(0x1p40 * unit_scale(root_l2()));
-    ridge_.tail(cols) = (root_l2() * coordinates.scale).cwiseAbs2();
+    const Vector roots = penalty_roots();
+    for (Index j = 0; j < cols; ++j) {
+      if (roots[j] > 0)
+        coordinates.scale[j] = std::min(coordinates.scale[j], 0x1p40 * unit_scale(roots[j]));
+    }
+    ridge_.tail(cols) = roots.cwiseProduct(coordinates.scale).cwiseAbs2();
   }
   rounding_ = {Vector::Zero(size()), Vector::Zero(size()), first_slope()};
   rounding_.epsilons.tail(cols) = x_.values.epsilons();
@@ -29,20 +44,19 @@ Vector Regressors::scales() const {
   return all;
 }
 
-Matrix Regressors::to_given(Matrix params) const {
-  for (auto column : params.colwise()) {
-    if (intercept()) column[0] -= rounding_.origin.dot(column);
-    column.tail(x_.values.cols).array() *= x_.coordinates.scale.array();
-  }
-  return params;
+Vector Regressors::penalty_roots() const {
+  const double root = std::sqrt(options_.l2) * std::sqrt(weights_.scale());
+  if (options_.ridge_units.size() > 0) return root * options_.ridge_units;
+  return Vector::Constant(x_.values.cols, root);
 }
 
-Matrix Regressors::to_working(Matrix params) const {
-  for (auto column : params.colwise()) {
-    column.tail(x_.values.cols).array() /= x_.coordinates.scale.array();
-    if (intercept()) column[0] += rounding_.origin.dot(column);
-  }
-  return params;
+// An unpenalised column counts for next to nothing, which leaves it the least norm among equals.
+Vector Regressors::norm_units() const {
+  const auto units = options_.ridge_units.array();
+  if (units.size() == 0 || !(units > 0).any()) return {};
+  Vector all = Vector::Ones(size());
+  all.tail(units.size()) = units.max(1e-30 * (units > 0).select(units, kInfinity).minCoeff());
+  return all;
 }
 
 Matrix Regressors::gradient_as_given(const Matrix& gradient) const {
@@ -67,8 +81,7 @@ Matrix Regressors::settle_gram(Standardized* targets) {
   if (targets != nullptr)
     targets->coordinates = Standardizer::measure(targets->values, weights_, intercept());
   moments = take();
-  if (!moments.allFinite())
-    throw InvalidInput("the values in a column of X or y span more than float64 can hold");
+  if (!moments.allFinite()) refuse_overflow();
   return moments;
 }
 
@@ -100,10 +113,8 @@ void Regressors::rescale_by(Matrix& gram, double total_weight) {
 
 bool well_standardized(const Matrix& gram, bool intercept) {
   for (Index j = Index{intercept}; j < gram.cols(); ++j) {
-    const double squares = gram(j, j);
-    if (squares == 0 && gram.col(j).isZero(0)) continue;
-    if (!(squares > 1e-60 && squares < 1e60)) return false;
-    if (intercept && square(gram(0, j)) > 0.99 * gram(0, 0) * squares) return false;
+    if (gram(j, j) == 0 && gram.col(j).isZero(0)) continue;
+    if (!well_standardized(gram(0, 0), intercept ? gram(0, j) : 0, gram(j, j))) return false;
   }
   return true;
 }

@@ -28,11 +28,25 @@ struct RegressionOptions {
   bool intercept = true;
   double l2 = 0;
   CovarianceOptions covariance;
+  double l1 = 0;
+  Vector factors;            // scale both penalties, by column; empty for ones
+  bool standardize = false;  // the penalties are on each coefficient times its column's deviation
+
+  // The ridge is on each coefficient times this. Set by with_ridge_units(); empty for ones.
+  Vector ridge_units;
 };
 
-inline void require_parameters(const ArrayView& x, const RegressionOptions& options) {
-  if (x.cols == 0 && !options.intercept)
-    throw InvalidInput("X has no columns and there is no intercept to fit");
+// Refuses data that leave nothing to fit or whose rows do not match, and returns the weights.
+Weights check_regression(const ArrayView& x, const ArrayView& y, const ArrayView& sample_weight,
+                         const RegressionOptions& options);
+
+// The `params` of several fits.
+template <class Fits>
+Matrix side_by_side(const Fits& fits) {
+  const Index width = fits.front().params.cols();
+  Matrix all(fits.front().params.rows(), width * count_of(fits));
+  for (Index k = 0; k < count_of(fits); ++k) all.middleCols(k * width, width) = fits[k].params;
+  return all;
 }
 
 // What rounding the stored values of a design carry.
@@ -50,9 +64,6 @@ class Regressors {
   [[nodiscard]] const Weights& weights() const { return weights_; }
   [[nodiscard]] bool intercept() const { return options_.intercept; }
   [[nodiscard]] bool penalized() const { return options_.l2 > 0; }
-  [[nodiscard]] double root_l2() const {
-    return std::sqrt(options_.l2) * std::sqrt(weights_.scale());
-  }
   [[nodiscard]] Index first_slope() const { return Index{options_.intercept}; }
   [[nodiscard]] Index size() const { return first_slope() + x_.values.cols; }
 
@@ -61,9 +72,17 @@ class Regressors {
   [[nodiscard]] const Rounding& rounding() const { return rounding_; }
   [[nodiscard]] Vector scales() const;
 
-  // Parameters with the same scores, from working coordinates to the given units and back.
-  [[nodiscard]] Matrix to_given(Matrix params) const;
-  [[nodiscard]] Matrix to_working(Matrix params) const;
+  // The ridge is ½·‖penalty_roots() ∘ coef‖² in the given units, for the working weights.
+  [[nodiscard]] Vector penalty_roots() const;
+  // Those of NullSpace, in which the least norm is also the least penalty.
+  [[nodiscard]] Vector norm_units() const;
+
+  [[nodiscard]] Matrix to_given(Matrix params) const {
+    return x_.coordinates.to_given(std::move(params));
+  }
+  [[nodiscard]] Matrix to_working(Matrix params) const {
+    return x_.coordinates.to_working(std::move(params));
+  }
   [[nodiscard]] Matrix gradient_as_given(const Matrix& gradient) const;
 
   // Their Gram matrix with the ridge added, and with the targets as last columns if there are any.
@@ -91,7 +110,17 @@ class Regressors {
   Rounding rounding_;
 };
 
-// Whether a Gram matrix is in range and, if it starts with the ones, has lost little to centring.
+[[noreturn]] inline void refuse_overflow() {
+  throw InvalidInput("the values in a column of X or y span more than float64 can hold");
+}
+
+// Whether a column's weighted sum of squares is in range, and would lose little to centring.
+inline bool well_standardized(double total_weight, double sum, double squares) {
+  return squares > 1e-60 && squares < 1e60 &&
+         (sum == 0 || square(sum) <= 0.99 * total_weight * squares);
+}
+
+// The same for each column of a Gram matrix, which starts with the ones if there is an intercept.
 bool well_standardized(const Matrix& gram, bool intercept);
 
 }  // namespace lmfast

@@ -36,6 +36,11 @@ class RowSpace::Observations final : public Design {
       origin /= count + std::sqrt(count);
       for (auto column : a.colwise()) column = (column - last) - origin;
     }
+    if (space_.stretch_.size() > 0) {
+      Vector stretch = space_.stretch_.segment(range.first, range.count);
+      if (unit_free_) stretch = stretch.cwiseSign();
+      a.array().colwise() *= stretch.array();
+    }
     if (unit_free_) {
       const Vector budgets = rounding_budget(space_.epsilons_.segment(range.first, range.count),
                                              stored_norms, a.rowwise().stableNorm());
@@ -54,27 +59,48 @@ class RowSpace::Observations final : public Design {
 
 RowSpace::Observations RowSpace::observations(bool unit_free) const { return {*this, unit_free}; }
 
-RowSpace::RowSpace(const ArrayView& x, const Weights& weights, bool intercept)
+RowSpace::RowSpace(const ArrayView& x, const Weights& weights, const RegressionOptions& options)
     : transposed_(Standardized::as_given(x.transposed())),
       epsilons_(x.epsilons()),
-      intercept_(intercept) {
+      intercept_(options.intercept),
+      stretch_(options.ridge_units) {
+  for (Index j = 0; j < stretch_.size(); ++j) {
+    if (stretch_[j] == 0) free_.push_back(j);
+    stretch_[j] = stretch_[j] > 0 ? 1 / stretch_[j] : 0;
+  }
   double largest = 0;
   for (Index i = 0; i < x.rows; ++i) {
     if (weights[i] > 0) live_.push_back(i);
   }
   for (const Index i : {live_.front(), live_.back()}) {
-    for (Index j = 0; j < x.cols; ++j) largest = std::max(largest, std::abs(x(i, j)));
+    for (Index j = 0; j < x.cols; ++j)
+      largest = std::max(largest, std::abs(x(i, j)) * (stretch_.size() > 0 ? stretch_[j] : 1));
   }
   scale_ = unit_scale(largest);
   transposed_.coordinates.scale *= scale_;
+  find_basis(x);
+  if (free_.empty()) return;
+  Matrix all(x.rows, coordinates_.cols() + count_of(free_));
+  all << coordinates_, x.transposed().gather(free_).transpose();
+  coordinates_ = std::move(all);
+}
 
+RegressionOptions RowSpace::reduced(const RegressionOptions& options) const {
+  RegressionOptions same{options.intercept, options.l2};
+  if (free_.empty()) return same;
+  same.ridge_units = Vector::Ones(coordinates_.cols());
+  same.ridge_units.tail(count_of(free_)).setZero();
+  return same;
+}
+
+void RowSpace::find_basis(const ArrayView& x) {
   const Index count = count_of(live_);
   const Weights features(x.cols);
   const Matrix kernel = gram(observations(false), features);
   if (count < x.rows || !kernel.allFinite()) require_finite(x, "X");
   if (!kernel.allFinite()) throw InvalidInput("the values of X span more than float64 can hold");
   coordinates_ = Matrix::Zero(x.rows, 0);
-  if (try_cholesky(kernel, first_indices(count - Index{intercept}))) return;
+  if (try_cholesky(kernel, first_indices(count - Index{intercept_}))) return;
 
   // Rows depend on each other, or a few features in large units hide the rest. Each feature's
   // rounding has norm 1 here, which leaves about √(p / n) on each observation.
@@ -122,7 +148,8 @@ void RowSpace::factor_graded(const Dependence& dependence) {
 
 Matrix RowSpace::expand(const Matrix& params) const {
   const ArrayView& x = transposed_.values;
-  const Matrix gamma = params.bottomRows(coordinates_.cols());
+  const Matrix reduced = params.bottomRows(coordinates_.cols());
+  const Matrix gamma = reduced.topRows(reduced.rows() - count_of(free_));
   Matrix expanded(Index{intercept_} + x.rows, params.cols());
   auto slopes = expanded.bottomRows(x.rows);
   if (graded_) {
@@ -132,24 +159,28 @@ Matrix RowSpace::expand(const Matrix& params) const {
     dual(at(factor_.kept), kAll) = Matrix(factor_.inverse() * gamma);
     slopes = scores(observations(false), dual);
   }
+  if (stretch_.size() > 0) slopes.array().colwise() *= stretch_.array();
+  slopes(at(free_), kAll) = reduced.bottomRows(count_of(free_));
   if (intercept_) {  // Any one row has the same score in both forms.
     const Index row = live_.front();
     expanded.row(0) =
-        params.row(0) + (coordinates_.row(row) * gamma) - (x.transposed().gather({row}) * slopes);
+        params.row(0) + (coordinates_.row(row) * reduced) - (x.transposed().gather({row}) * slopes);
   }
   return expanded;
 }
 
 // A column is aliased unless its axis lies in the row space. The part of a generic vector outside
 // the row space is zero in just those entries; two vectors make a chance zero too rare to matter.
-void RowSpace::describe_rank(const RegressionOptions& options, Index& rank,
-                             Indices& aliased) const {
+void RowSpace::describe_rank(bool penalized, Index& rank, Indices& aliased) const {
   const Index cols = transposed_.values.rows;
-  aliased.clear();
-  if (options.l2 > 0) {
-    rank = Index{intercept_} + cols;
+  if (penalized) {  // Only unpenalised columns can still depend on each other.
+    const Index spanned = coordinates_.cols() - count_of(free_);
+    std::erase_if(aliased, [&](Index j) { return j < spanned; });
+    for (Index& j : aliased) j = free_[j - spanned];
+    rank = aliased.empty() ? Index{intercept_} + cols : rank + cols - coordinates_.cols();
     return;
   }
+  aliased.clear();
   const Observations design = observations(unit_free_.has_value());
   const Factor& factor = unit_free_ ? *unit_free_ : factor_;
   Matrix generic =

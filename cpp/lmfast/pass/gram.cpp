@@ -1,5 +1,6 @@
 #include "lmfast/pass/gram.hpp"
 
+#include "lmfast/kernel/products.hpp"
 #include "lmfast/linalg/qr.hpp"
 
 namespace lmfast {
@@ -18,6 +19,42 @@ Matrix gram(const Design& design, const Weights& weights, Precision precision) {
     return sum;
   });
   symmetrize(total);
+  return total;
+}
+
+// Each group's rows wait until they fill a block, so the data are still read in order.
+Matrix grams_by_group(const Design& design, const Weights& weights, const ArrayView& groups,
+                      Index count) {
+  const Index cols = design.cols();
+  const BlockPlan plan(design, {.grams = 1, .other_sums = (count - 1) * cols * cols});
+  Matrix total = reduce(plan.partition(), [&](RowRange task) {
+    Matrix sums = Matrix::Zero(cols, count * cols);
+    Panel<> panel(plan.block_rows(), cols);
+    Vector roots = Vector::Zero(plan.block_rows());
+    std::vector<Indices> waiting(count);
+    const auto flush = [&](Index group) {
+      Indices& rows = waiting[group];
+      design.pack_picked(rows, panel.top(count_of(rows)));
+      const PanelView<double> block = panel.zero_padded(count_of(rows));
+      if (!weights.uniform()) {
+        for (Index i = 0; i < count_of(rows); ++i) roots[i] = std::sqrt(weights[rows[i]]);
+        kernel::scale_rows(block, roots.data(), block);
+      }
+      Lookahead nothing;
+      kernel::add_gram(block, sums.middleCols(group * cols, cols), nothing);
+      rows.clear();
+    };
+    for (Index row = task.first; row < task.end(); ++row) {
+      const auto group = static_cast<Index>(groups(row));
+      waiting[group].push_back(row);
+      if (count_of(waiting[group]) == plan.block_rows()) flush(group);
+    }
+    for (Index group = 0; group < count; ++group) {
+      if (!waiting[group].empty()) flush(group);
+    }
+    return sums;
+  });
+  for (Index group = 0; group < count; ++group) symmetrize(total.middleCols(group * cols, cols));
   return total;
 }
 

@@ -11,6 +11,10 @@ inline void symmetrize(MatrixRef a) { a.triangularView<Eigen::StrictlyLower>() =
 // ZᵀWZ
 Matrix gram(const Design& design, const Weights& weights, Precision precision = Precision::float64);
 
+// ZᵀWZ for each group of rows, side by side. `groups` holds each row's, from 0 to count − 1.
+Matrix grams_by_group(const Design& design, const Weights& weights, const ArrayView& groups,
+                      Index count);
+
 // The columns Zᵀ·W·1 and diag(ZᵀWZ).
 Matrix column_moments(const Design& design, const Weights& weights);
 

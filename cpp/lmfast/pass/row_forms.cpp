@@ -5,9 +5,9 @@
 namespace lmfast {
 namespace {
 
-Vector row_dots(const PanelView<double>& a, const PanelView<double>& b) {
+Vector row_squares(const PanelView<double>& a) {
   Vector dots = Vector::Zero(a.rows());
-  for (Index j = 0; j < a.cols(); ++j) dots += a.col(j).cwiseProduct(b.col(j));
+  for (Index j = 0; j < a.cols(); ++j) dots += a.col(j).cwiseAbs2();
   return dots;
 }
 
@@ -25,10 +25,10 @@ Vector quadratic_forms(const Design& design, const Matrix& root, const Matrix& m
     block.for_each(task, [&](RowRange rows) {
       const PanelView<double> q = white.top(padded(rows.count));
       kernel::multiply_triangular(block.panel(), root, q, block.lookahead());
-      Vector values = row_dots(q, q);
+      Vector values = row_squares(q);
       if (middle.size() > 0) {
         kernel::multiply(q, middle, pulled.top(q.rows()), block.lookahead());
-        const Vector robust = row_dots(q, pulled.top(q.rows()));
+        const Vector robust = row_squares(pulled.top(q.rows()));
         values = (robust.array() < floor * values.array()).select(kNaN, robust);
       }
       forms.segment(rows.first, rows.count) = values.head(rows.count);

@@ -5,7 +5,7 @@
 
 namespace lmfast {
 
-// qᵀ·middle·q for q = rootᵀ·z, or NaN if that is below floor·‖q‖². An empty `middle` is the
+// ‖middleᵀ·q‖² for q = rootᵀ·z, or NaN if that is below floor·‖q‖². An empty `middle` is the
 // identity.
 Vector quadratic_forms(const Design& design, const Matrix& root, const Matrix& middle = {},
                        double floor = 0);

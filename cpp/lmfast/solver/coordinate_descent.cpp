@@ -1,0 +1,271 @@
+#include "lmfast/solver/coordinate_descent.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "lmfast/base/thread_pool.hpp"
+
+namespace lmfast {
+namespace {
+
+// How far x can move along `step` before a penalised entry reaches zero, and which one does.
+struct Crossing {
+  double length = kInfinity;
+  Index place = -1;
+};
+
+Crossing first_crossing(const Vector& x, const Vector& step, const Vector& l1) {
+  Crossing first;
+  for (Index i = 0; i < x.size(); ++i) {
+    if (l1[i] > 0 && step[i] != 0 && std::signbit(x[i]) != std::signbit(step[i]) &&
+        -x[i] / step[i] < first.length) {
+      first = {-x[i] / step[i], i};
+    }
+  }
+  return first;
+}
+
+void erase_entry(Vector& v, Index place) {
+  std::copy(v.data() + place + 1, v.data() + v.size(), v.data() + place);
+  v.conservativeResize(v.size() - 1);
+}
+
+}  // namespace
+
+bool CoordinateDescent::minimize(Vector start, const Vector& gradient, ElasticNet penalty,
+                                 double size) {
+  constexpr int kMostRounds = 2000;
+  if (penalty_.ridge.size() > 0 && penalty_.ridge != penalty.ridge) forget_factor();
+  penalty_ = std::move(penalty);
+  point_ = std::move(start);
+  model_->restart(gradient);
+
+  bool solved = factor_.size() > 0 && solve_on_support();
+  for (int round = 0, rounds_in_noise = 0; round < kMostRounds; ++round) {
+    double terms = square(size);
+    for (Index j = 0; j < point_.size(); ++j) terms += model_->curvature(j) * square(point_[j]);
+    noise_ = 50 * kEpsilon * std::sqrt(terms);
+    if (solved) {
+      const double violation = worst_violation();
+      if (violation <= noise_ || (violation < 1e3 * noise_ && ++rounds_in_noise > 3)) return true;
+    }
+    // A change of support costs the factor about as much as a whole sweep.
+    for (int sweeps = 1; sweep() > 2 && sweeps < 5;) ++sweeps;
+    solved = solve_on_support();
+    poll_for_cancellation();
+  }
+  return false;
+}
+
+Vector CoordinateDescent::descent(const Indices& among) const {
+  Vector down(count_of(among));
+  for (Index i = 0; i < down.size(); ++i) down[i] = -pull(among[i]);
+  return down;
+}
+
+Indices CoordinateDescent::support() const {
+  Indices nonzero = first_indices(point_.size());
+  std::erase_if(nonzero, [&](Index j) { return point_[j] == 0; });
+  return nonzero;
+}
+
+double CoordinateDescent::worst_violation() const {
+  double worst = 0;
+  for (Index j = 0; j < point_.size(); ++j) {
+    if (point_[j] == 0 && model_->curvature(j) > 0)
+      worst = std::max(worst, std::abs(pull(j)) / std::sqrt(model_->curvature(j)));
+  }
+  return worst;
+}
+
+void CoordinateDescent::set(Index j, double value) {
+  if (value != point_[j]) model_->move(j, value - point_[j]);
+  point_[j] = value;
+}
+
+// Returns how many variables joined or left the support.
+Index CoordinateDescent::sweep() {
+  Index changes = 0;
+  for (Index j = 0; j < point_.size(); ++j) {
+    const double x = point_[j];
+    const double target = (model_->curvature(j) * x) - model_->slope(j);
+    const double excess = std::abs(target) - penalty_.l1[j];
+    const bool zero = excess <= noise(j) || model_->curvature(j) == 0;
+    set(j, zero ? 0 : std::copysign(excess, target) / curvature(j));
+    changes += Index{zero != (x == 0)};
+  }
+  return changes;
+}
+
+// Returns whether the point is now the best with its own support and signs.
+bool CoordinateDescent::solve_on_support() {
+  const Indices nonzero = support();
+  const Index size = count_of(nonzero);
+  if (model_->hessian() == nullptr) return solve_by_gradients(nonzero, 1000);
+  // A new factor costs about as much as size / 15 products.
+  if (unsettled_ && !stiff_ && size > 400) return solve_by_gradients(nonzero, size / 15);
+  update_factor();
+  solve_by_factor();
+  return true;
+}
+
+// Conjugate gradients, then as much of that step as helps, with zeros where signs would change.
+bool CoordinateDescent::solve_by_gradients(const Indices& support, Index most_steps) {
+  const Vector x = point_(at(support));
+  const Vector l1 = penalty_.l1(at(support));
+  const Vector ridge = penalty_.ridge(at(support));
+  const Vector down = descent(support);
+  Vector diagonal(x.size());
+  for (Index i = 0; i < x.size(); ++i) diagonal[i] = curvature(support[i]);
+  const auto times = [&](const Vector& v) {
+    return Vector(model_->times(support, v) + ridge.cwiseProduct(v));
+  };
+
+  Vector step = Vector::Zero(x.size());
+  Vector residual = down;
+  Vector direction = residual.cwiseQuotient(diagonal);
+  double left = residual.dot(direction);
+  const double initial = left;
+  const double enough = square(noise_) * static_cast<double>(x.size());
+  bool crossed = false;
+  for (Index k = 0; left > enough && !(crossed && left < 1e-4 * initial); ++k) {
+    const Vector image = times(direction);
+    const double bend = direction.dot(image);
+    if (k == most_steps || !(bend > 0)) {
+      stiff_ = true;
+      break;
+    }
+    step += (left / bend) * direction;
+    residual -= (left / bend) * image;
+    const Vector scaled = residual.cwiseQuotient(diagonal);
+    const double before = std::exchange(left, residual.dot(scaled));
+    direction = scaled + ((left / before) * direction);
+    crossed = first_crossing(x, step, l1).length <= 1;
+    poll_for_cancellation();
+  }
+
+  for (int tries = 0; tries < 30; ++tries, step /= 2) {
+    Vector next = x + step;
+    for (Index i = 0; i < x.size(); ++i) next[i] = l1[i] > 0 && next[i] * x[i] < 0 ? 0 : next[i];
+    const Vector taken = next - x;
+    if (crossed && taken.dot(times(taken)) > 2 * taken.dot(down)) continue;
+    for (Index i = 0; i < x.size(); ++i) set(support[i], next[i]);
+    break;
+  }
+  return left <= enough && !crossed;
+}
+
+// Newton steps, each as far as the first change of sign. That variable then leaves.
+void CoordinateDescent::solve_by_factor() {
+  const Indices members = factor_.members();
+  Vector reached = point_;
+  Vector down = descent(members);
+  while (factor_.size() > 0) {
+    const auto among = at(factor_.members());
+    const Vector step = factor_.backward(factor_.forward(down));
+    const Crossing crossing = first_crossing(reached(among), step, penalty_.l1(among));
+    const double length = std::min(crossing.length, 1.0);
+    for (Index i = 0; i < step.size(); ++i) reached[among[i]] += length * step[i];
+    if (crossing.length > 1) break;
+    reached[among[crossing.place]] = 0;
+    down *= 1 - length;
+    erase_entry(down, crossing.place);
+    factor_.remove(crossing.place);
+    poll_for_cancellation();
+  }
+  for (const Index j : members) set(j, reached[j]);
+}
+
+void CoordinateDescent::update_factor() {
+  // Those most likely to stay come first, where leaving would cost the most.
+  Indices wanted = support();
+  const auto weight = [&](Index j) {
+    return penalty_.l1[j] == 0 ? kInfinity : square(point_[j]) * curvature(j);
+  };
+  std::ranges::stable_sort(wanted, [&](Index i, Index j) { return weight(i) > weight(j); });
+  const Index staying =
+      std::ranges::count_if(factor_.members(), [&](Index j) { return point_[j] != 0; });
+  if (factor_.size() + count_of(wanted) - (2 * staying) > 4 + (count_of(wanted) / 8)) {
+    Matrix block = (*model_->hessian())(at(wanted), at(wanted));
+    block.diagonal() += Vector(penalty_.ridge(at(wanted)));
+    Factor fresh = cholesky(std::move(block));
+    for (Index& j : fresh.kept) j = wanted[j];
+    factor_ = ActiveFactor(std::move(fresh));
+  }
+  for (Index place = factor_.size() - 1; place >= 0; --place) {
+    if (point_[factor_.members()[place]] == 0) factor_.remove(place);
+  }
+  std::vector<bool> member(point_.size());
+  for (const Index j : factor_.members()) member[j] = true;
+  for (const Index j : wanted) {
+    if (!member[j]) admit(j);
+  }
+}
+
+CoordinateDescent::Explained CoordinateDescent::explain(Index j) const {
+  Vector above = factor_.forward(model_->hessian()->col(j)(at(factor_.members())));
+  const double pivot = curvature(j) - above.squaredNorm();
+  return {std::move(above), pivot, pivot <= kLeastPivot * curvature(j)};
+}
+
+// If j depends on the members, the objective is linear along that dependency. The point slides
+// down it until j or a member is zero.
+void CoordinateDescent::admit(Index j) {
+  while (point_[j] != 0) {
+    const Explained column = explain(j);
+    if (!column.wholly) return factor_.append(j, column.above, column.pivot);
+    Indices among = factor_.members();
+    among.push_back(j);
+    const Index last = factor_.size();
+    Vector step(last + 1);
+    step << -factor_.backward(column.above), 1;
+    if (point_[j] < 0) step = -step;
+    Vector l1 = penalty_.l1(at(among));
+    l1[last] = 1;  // even an unpenalised j is to stop at zero
+    // The dependency is known only so well, and a doubtful gain is no reason to keep j.
+    const Vector gains = step.cwiseProduct(descent(among));
+    if (gains.sum() <= noise(j) + (1e-6 * gains.lpNorm<1>())) step = -step;
+    const Crossing crossing = first_crossing(point_(at(among)), step, l1);
+    if (crossing.place < 0) return factor_.append(j, column.above, kLeastPivot * curvature(j));
+    for (Index i = 0; i <= last; ++i)
+      set(among[i], i == crossing.place ? 0 : point_[among[i]] + (crossing.length * step[i]));
+    for (Index place = last - 1; place >= 0; --place) {
+      if (point_[among[place]] == 0) factor_.remove(place);
+    }
+  }
+}
+
+double CoordinateDescent::condition() {
+  if (factor_.size() == 0) return 1;  // conjugate gradients were quick, or there is no support
+  Vector sizes(factor_.size());
+  for (Index i = 0; i < sizes.size(); ++i) sizes[i] = std::sqrt(curvature(factor_.members()[i]));
+  return estimate_inverse_norm(sizes, [&](Vector& v) { v = factor_.backward(factor_.forward(v)); });
+}
+
+Ties CoordinateDescent::ties() {
+  Indices tied = first_indices(model_->hessian() == nullptr ? 0 : point_.size());
+  std::erase_if(tied, [&](Index j) {
+    return point_[j] != 0 || std::abs(model_->slope(j)) < (1 - 1e-9) * penalty_.l1[j];
+  });
+  if (tied.empty()) return {};
+  update_factor();
+  Ties ties{Matrix::Zero(point_.size(), count_of(tied)), point_.cwiseSign()};
+  Index count = 0;
+  for (const Index j : tied) {
+    const Explained column = explain(j);
+    if (!column.wholly) continue;
+    const Vector parts = factor_.backward(column.above);
+    for (Index i = 0; i < parts.size(); ++i) {
+      const Index member = factor_.members()[i];
+      if (square(parts[i]) * curvature(member) > 1e-16 * curvature(j))
+        ties.directions(member, count) = -parts[i];
+    }
+    ties.directions(j, count++) = 1;
+    ties.signs[j] = model_->slope(j) < 0 ? 1 : -1;
+  }
+  ties.directions = ties.directions.leftCols(count).eval();
+  for (Index j = 0; j < point_.size(); ++j) ties.signs[j] *= penalty_.l1[j] > 0 ? 1 : 0;
+  return ties;
+}
+
+}  // namespace lmfast

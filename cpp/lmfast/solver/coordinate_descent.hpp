@@ -1,0 +1,71 @@
+// Minimises a quadratic plus an elastic net.
+//
+// Sweeps of coordinate descent find the support and its signs quickly, but crawl to the optimum if
+// columns are correlated. With the signs fixed the objective is a plain quadratic, so after a few
+// sweeps that is solved outright. The two alternate until no zero violates its optimality
+// condition. The support's factor is kept, so a nearby problem costs little.
+#pragma once
+
+#include <memory>
+
+#include "lmfast/linalg/active_factor.hpp"
+#include "lmfast/solver/quadratic.hpp"
+#include "lmfast/solver/ties.hpp"
+
+namespace lmfast {
+
+class CoordinateDescent {
+ public:
+  explicit CoordinateDescent(std::unique_ptr<Quadratic> model) : model_(std::move(model)) {}
+
+  [[nodiscard]] Quadratic& model() { return *model_; }
+  void forget_factor() {
+    factor_ = {};
+    unsettled_ = true;
+  }
+
+  // From `start`, where the quadratic has this gradient. `size` is the norm of the response, by
+  // which rounding is judged. Returns whether the optimum was reached.
+  bool minimize(Vector start, const Vector& gradient, ElasticNet penalty, double size);
+  [[nodiscard]] const Vector& point() const { return point_; }
+
+  // Of the support's equilibrated Hessian.
+  [[nodiscard]] double condition();
+
+  // The other minimisers, if the Hessian is held.
+  [[nodiscard]] Ties ties();
+
+ private:
+  [[nodiscard]] double curvature(Index j) const { return model_->curvature(j) + penalty_.ridge[j]; }
+  [[nodiscard]] double pull(Index j) const { return penalty_.pull(j, point_[j], model_->slope(j)); }
+  [[nodiscard]] double noise(Index j) const { return noise_ * std::sqrt(model_->curvature(j)); }
+  [[nodiscard]] Vector descent(const Indices& among) const;
+  [[nodiscard]] Indices support() const;
+  [[nodiscard]] double worst_violation() const;
+  void set(Index j, double value);
+
+  Index sweep();
+  bool solve_on_support();
+  bool solve_by_gradients(const Indices& support, Index most_steps);
+  void solve_by_factor();
+  void update_factor();
+  void admit(Index j);
+
+  // Column j of the Hessian, as the members explain it.
+  struct Explained {
+    Vector above;
+    double pivot;
+    bool wholly;
+  };
+  [[nodiscard]] Explained explain(Index j) const;
+
+  std::unique_ptr<Quadratic> model_;
+  ElasticNet penalty_;
+  Vector point_;
+  ActiveFactor factor_;
+  double noise_ = 0;        // of a slope, for a column of norm 1
+  bool unsettled_ = false;  // the Hessian changes between calls, so a factor would not last
+  bool stiff_ = false;      // conjugate gradients have failed on it
+};
+
+}  // namespace lmfast

@@ -1,0 +1,60 @@
+// Minimises a smooth convex function plus an elastic net. Each step goes to the minimiser of a
+// quadratic model plus the penalty. The model's Hessian is corrected by BFGS, and is taken afresh
+// once the passes that its age has cost would have paid for a new one. It lasts from one penalty to
+// the next.
+#pragma once
+
+#include "lmfast/solver/coordinate_descent.hpp"
+#include "lmfast/solver/objective.hpp"
+
+namespace lmfast {
+
+class SmoothFunction {
+ public:
+  SmoothFunction() = default;
+  SmoothFunction(const SmoothFunction&) = delete;
+  SmoothFunction& operator=(const SmoothFunction&) = delete;
+  virtual ~SmoothFunction() = default;
+
+  [[nodiscard]] virtual Evaluation evaluate(const Vector& point) const = 0;
+  [[nodiscard]] virtual std::unique_ptr<Quadratic> expand(const Vector& point) const = 0;
+
+  // What expand() costs, in evaluations.
+  [[nodiscard]] virtual double hessian_cost() const = 0;
+};
+
+struct ProximalOptions {
+  double tolerance = 1e-8;  // on the error that remains, as a step_size() in units of `unit`
+  double unit = 1;          // the size of a score
+  int max_iterations = 10000;
+};
+
+struct ProximalSummary {
+  Vector point;
+  double smooth_value = 0;
+  std::vector<double> history;  // the whole objective, at the start and after each iteration
+  bool converged = false;
+};
+
+class ProximalNewton {
+ public:
+  ProximalNewton(const SmoothFunction& function, Vector start, Evaluation at_start)
+      : function_(function), point_(std::move(start)), here_(std::move(at_start)) {}
+
+  ProximalSummary minimize(const ElasticNet& penalty, const ProximalOptions& options);
+
+  // Of the last minimiser.
+  [[nodiscard]] Ties ties() { return descent_ ? descent_->ties() : Ties{}; }
+
+ private:
+  bool search(const Vector& target, double promised, const ElasticNet& penalty);
+  void learn(const Vector& step, const Vector& gradient_change);
+
+  const SmoothFunction& function_;
+  Vector point_;  // the last that was evaluated; a minimiser is one small step beyond it
+  Evaluation here_;
+  std::unique_ptr<CoordinateDescent> descent_;
+  double waste_ = 0;  // evaluations that a fresh Hessian would have saved
+};
+
+}  // namespace lmfast

@@ -1,0 +1,75 @@
+// A convex quadratic with Hessian A, seen from a point that moves one coordinate at a time.
+#pragma once
+
+#include "lmfast/base/types.hpp"
+
+namespace lmfast {
+
+class Quadratic {
+ public:
+  Quadratic() = default;
+  Quadratic(const Quadratic&) = delete;
+  Quadratic& operator=(const Quadratic&) = delete;
+  virtual ~Quadratic() = default;
+
+  // Starts again, from a point with this gradient.
+  virtual void restart(const Vector& gradient) = 0;
+  virtual void move(Index j, double step) = 0;
+
+  [[nodiscard]] virtual double slope(Index j) const = 0;
+  [[nodiscard]] virtual double curvature(Index j) const = 0;
+
+  // A[among, among]·v
+  [[nodiscard]] virtual Vector times(const Indices& among, const Vector& v) const = 0;
+
+  // A, if it is held.
+  [[nodiscard]] virtual Matrix* hessian() { return nullptr; }
+};
+
+class DenseQuadratic final : public Quadratic {
+ public:
+  explicit DenseQuadratic(Matrix hessian) : hessian_(std::move(hessian)) {}
+
+  void restart(const Vector& gradient) override { gradient_ = gradient; }
+  void move(Index j, double step) override { gradient_ += step * hessian_.col(j); }
+  [[nodiscard]] double slope(Index j) const override { return gradient_[j]; }
+  [[nodiscard]] double curvature(Index j) const override { return hessian_(j, j); }
+  [[nodiscard]] Matrix* hessian() override { return &hessian_; }
+
+  [[nodiscard]] Vector times(const Indices& among, const Vector& v) const override {
+    Vector product = Vector::Zero(hessian_.rows());
+    for (Index i = 0; i < v.size(); ++i) product += v[i] * hessian_.col(among[i]);
+    return product(at(among));
+  }
+
+ private:
+  Matrix hessian_;
+  Vector gradient_;
+};
+
+// The penalty Σ l1ⱼ·|xⱼ| + ½·ridgeⱼ·xⱼ². An infinite l1ⱼ holds xⱼ at zero.
+struct ElasticNet {
+  Vector l1;
+  Vector ridge;
+
+  [[nodiscard]] double value(const Vector& x) const { return change(Vector::Zero(x.size()), x); }
+
+  // value(to) − value(from), without the cancellation.
+  [[nodiscard]] double change(const Vector& from, const Vector& to) const {
+    double sum = 0;
+    for (Index j = 0; j < to.size(); ++j) {
+      if (to[j] == from[j]) continue;
+      sum += (l1[j] * (std::abs(to[j]) - std::abs(from[j]))) +
+             (ridge[j] * (to[j] - from[j]) * (to[j] + from[j]) / 2);
+    }
+    return sum;
+  }
+
+  // The smallest subgradient of the whole objective, given the smooth part's slope.
+  [[nodiscard]] double pull(Index j, double x, double slope) const {
+    if (x == 0) return std::copysign(std::max(std::abs(slope) - l1[j], 0.0), slope);
+    return slope + (ridge[j] * x) + std::copysign(l1[j], x);
+  }
+};
+
+}  // namespace lmfast
