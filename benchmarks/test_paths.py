@@ -91,6 +91,7 @@ def skglm_logistic_path(X, y, alphas, l1_ratio, tol):
         ("logistic", "messy 100,000×60 F", 1, 1, None),
     ],
 )
+@pytest.mark.filterwarnings("ignore")
 def test_path(race, model, shape, count, l1_ratio, target):
     """A count of 1 is a single fit, at a tenth of the penalty that zeroes everything."""
     X, y = problem(shape, model)
