@@ -39,7 +39,8 @@ foreach(isa IN LISTS LMFAST_ISAS)
 
   pybind11_add_module(_lmfast_${isa} NO_EXTRAS cpp/bindings/module.cpp)
   target_link_libraries(_lmfast_${isa} PRIVATE core_${isa})
-  target_compile_options(_lmfast_${isa} PRIVATE -Wno-ignored-attributes)
+  # Nothing in the bindings is hot, and optimising them hard would only slow the build.
+  target_compile_options(_lmfast_${isa} PRIVATE -O2 -Wno-ignored-attributes)
   target_compile_definitions(_lmfast_${isa} PRIVATE LMFAST_MODULE=_lmfast_${isa}
     LMFAST_EIGEN="${Eigen3_VERSION}"
     LMFAST_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")

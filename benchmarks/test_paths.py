@@ -63,7 +63,11 @@ def skglm_path(X, y, alphas, l1_ratio, tol):
 
 def glum_path(X, y, alphas, l1_ratio, tol):
     model = glum.GeneralizedLinearRegressor(
-        family="binomial", alpha_search=True, alpha=list(alphas), l1_ratio=l1_ratio, gradient_tol=tol
+        family="binomial",
+        alpha_search=True,
+        alpha=list(alphas),
+        l1_ratio=l1_ratio,
+        gradient_tol=tol,
     ).fit(X, y)
     return dict(enumerate(np.c_[model.intercept_path_, model.coef_path_]))
 
@@ -106,7 +110,9 @@ def test_path(race, model, shape, count, l1_ratio, target):
 
     peers = {"scikit-learn": sklearn_path, "skglm": skglm_path}
     if model == "logistic":
-        peers = {"skglm": skglm_logistic_path} | ({"glum": glum_path} if len(X) > X.shape[1] else {})
+        peers = {"skglm": skglm_logistic_path} | (
+            {"glum": glum_path} if len(X) > X.shape[1] else {}
+        )
     alphas = path.penalties / len(X)
     peers["skglm"](X[:99].copy(order="K"), y[:99], alphas[-1:], l1_ratio, 1e-2)  # compiles it
     race(

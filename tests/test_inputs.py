@@ -4,7 +4,6 @@ import lmfast
 import numpy as np
 import pandas as pd
 import pytest
-import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 MODELS = [lmfast.ols, lmfast.logistic, lmfast.multinomial]
@@ -39,7 +38,6 @@ def spoiled(values, index, value):
         ({"X": spoiled(X, (2, 1), "3")}, TypeError, "X has '3' at row 2, column 1"),
         ({"X": spoiled(X, (2, 1), None)}, TypeError, "X has None at row 2, column 1"),
         ({"X": np.ma.masked_less(X, 1)}, TypeError, "X is a masked array"),
-        ({"X": scipy.sparse.csr_array(X)}, TypeError, "X is a sparse matrix"),
         ({"X": pd.DataFrame(X), "y": pd.Series(Y)[::-1]}, ValueError, "the index of y differs"),
         ({"sample_weight": spoiled(Y, 4, -0.5)}, ValueError, "sample_weight has -0.5 at row 4"),
         ({"sample_weight": spoiled(Y, 4, np.nan)}, ValueError, "sample_weight has NaN at row 4"),

@@ -25,7 +25,7 @@ def test_format_1_opens(name):
     stored = pickle.loads(Path(__file__).with_name("stored").joinpath("format1.pkl").read_bytes())
     old, new = stored[name], FITS[name]()
     method = "predict" if name == "ols" else "predict_proba"
-    assert (type(old), vars(old).keys()) == (type(new), vars(new).keys())
+    assert (type(old), old.__getstate__().keys()) == (type(new), new.__getstate__().keys())
     assert_allclose(getattr(old, method)(X), getattr(new, method)(X), atol=1e-7)
 
 

@@ -5,16 +5,27 @@
 #include <pybind11/stl.h>
 
 #include "lmfast/base/thread_pool.hpp"
-#include "lmfast/data/array_view.hpp"
+#include "lmfast/data/table.hpp"
 
 namespace lmfast::bindings {
 
 namespace py = pybind11;
 
-// Views a one- or two-dimensional array of a type that the core reads. None gives an empty view.
+// A frame or a sparse matrix. It keeps the arrays that it views alive.
+struct HeldTable {
+  py::object arrays;
+  Vector epsilons;
+  std::vector<std::string> names;
+  SparseStorage indicators;
+  std::unique_ptr<Table> table;
+  ArrayView values;
+};
+
+// Views a table, or a one- or two-dimensional array of a type that the core reads. None gives an
+// empty view.
 inline ArrayView view(py::handle object) {
   if (object.is_none()) return {};
-  if (!py::isinstance<py::array>(object)) throw py::type_error("expected an array");
+  if (!py::isinstance<py::array>(object)) return object.cast<const HeldTable&>().values;
   const auto array = py::reinterpret_borrow<py::array>(object);
   const bool matrix = array.ndim() == 2;
   ArrayView result{.data = static_cast<const std::byte*>(array.data()),
@@ -32,10 +43,6 @@ inline ArrayView view(py::handle object) {
     result.scalar = Scalar::uint8;
   } else if (kind != 'f' || bytes != 8) {
     throw py::type_error("unsupported dtype");
-  }
-  // See _inputs.Widened.
-  if (Py_TYPE(array.ptr()) != py::detail::npy_api::get().PyArray_Type_) {
-    result.column_epsilons = array.attr("epsilons").cast<py::array_t<double>>().data();
   }
   return result;
 }

@@ -7,6 +7,7 @@
 #include "lmfast/model/generative.hpp"
 #include "lmfast/model/prediction.hpp"
 #include "regression.hpp"
+#include "tables.hpp"
 
 namespace lmfast::bindings {
 namespace {
@@ -14,11 +15,11 @@ namespace {
 constexpr std::array<std::string_view, 4> kLinks{"score", "probability", "log_probability",
                                                  "label"};
 
-template <class Setting, GenerativeFit (*Fit)(const LabelledData&, Setting)>
+template <auto Fit, class... Settings>
 py::tuple generative(py::handle x, py::handle y, Index classes, py::handle weights,
-                     py::handle priors, Setting setting, int threads) {
+                     py::handle priors, Settings... settings, int threads) {
   const LabelledData data{view(x), view(y), classes, view(weights), to_matrix(priors).reshaped()};
-  const GenerativeFit fit = released(threads, [&] { return Fit(data, setting); });
+  const GenerativeFit fit = released(threads, [&] { return Fit(data, settings...); });
   const auto vector = [](const Matrix& values) { return frozen(to_rows(values, true)); };
   const auto rows = [](const Matrix& values) { return frozen(to_rows(values, false)); };
   return py::make_tuple(vector(fit.priors), rows(fit.means), fit.n_obs, vector(fit.scale),
@@ -118,13 +119,14 @@ PYBIND11_MODULE(LMFAST_MODULE, module) {
   module.def("distinct_labels", [](py::handle y, int threads) {
     return released(threads, [y = view(y)] { return distinct_labels(y); });
   });
-  module.def("lda", generative<double, fit_lda>);
-  module.def("qda", generative<double, fit_qda>);
-  module.def("gaussian_nb", generative<bool, fit_gaussian_nb>);
-  module.def("bernoulli_nb", generative<double, fit_bernoulli_nb>);
+  module.def("lda", generative<fit_lda, double>);
+  module.def("qda", generative<fit_qda, double, double>);
+  module.def("gaussian_nb", generative<fit_gaussian_nb, bool, double>);
+  module.def("bernoulli_nb", generative<fit_bernoulli_nb, double, bool>);
   module.def("predict_linear", predict_linear);
   module.def("predict_local", predict_local);
   module.def("predict_quadratic", predict_quadratic);
+  define_tables(module);
   define_regressions(module);
   define_inference(module);
   define_kernels(module);

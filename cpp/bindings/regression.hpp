@@ -12,7 +12,8 @@
 namespace lmfast::bindings {
 
 inline constexpr std::array<std::string_view, 5> kSolvers{"auto", "newton", "lbfgs", "gd", "cd"};
-inline constexpr std::array<std::string_view, 4> kMethods{"cholesky", "cod", "cd", "tridiagonal"};
+inline constexpr std::array<std::string_view, 5> kMethods{"cholesky", "cod", "cd", "tridiagonal",
+                                                          "lbfgs"};
 inline constexpr std::array<std::string_view, 7> kErrors{"none", "auto", "classical", "HC0",
                                                          "HC1",  "HC2",  "HC3"};
 
@@ -118,14 +119,15 @@ inline py::dict multinomial(py::handle x, py::handle y, Index classes, py::handl
   return to_fields(released(threads, fit), false);
 }
 
-// l1_ratio, strengths, count, min_ratio, tick
-using Grid = std::tuple<double, std::vector<double>, Index, std::optional<double>, py::handle>;
+// l1_ratio, strengths, count, min_ratio, whether splits scale them, tick
+using Grid =
+    std::tuple<double, std::vector<double>, Index, std::optional<double>, bool, py::handle>;
 
 // `scores` is 0 for least squares, 1 for logistic regression, and else the classes of a softmax.
 inline py::tuple path(py::handle x_array, py::handle y_array, Index scores,
                       py::handle weights_array, const Model& model, const Grid& wanted,
                       const std::array<py::handle, 3>& split_arrays, int threads) {
-  const auto& [l1_ratio, strengths, count, min_ratio, tick] = wanted;
+  const auto& [l1_ratio, strengths, count, min_ratio, scaled, tick] = wanted;
   PenaltyGrid grid(l1_ratio, strengths, count, min_ratio);
   if (!tick.is_none()) {
     grid.tick = [callback = tick] {
@@ -136,7 +138,7 @@ inline py::tuple path(py::handle x_array, py::handle y_array, Index scores,
   const ArrayView x = view(x_array);
   const ArrayView y = view(y_array);
   const LikelihoodOptions options{to_options(model)};
-  const Splits splits{view(split_arrays[0]), view(split_arrays[1]), view(split_arrays[2])};
+  const Splits splits{view(split_arrays[0]), view(split_arrays[1]), view(split_arrays[2]), scaled};
   const Weights weights = check_regression(x, y, view(weights_array), options);
   const auto report = [&](const auto& found) {
     py::list fits;

@@ -13,6 +13,7 @@ from lmfast._logistic import LogisticFit, logistic
 from lmfast._multinomial import MultinomialFit, multinomial
 from lmfast._path import PenaltyPath, path
 from lmfast._runtime import build_info, get_num_threads, set_num_threads
+from lmfast._stored import from_dict
 from lmfast._summary import Summary
 
 __version__ = "0.1.0"
@@ -32,6 +33,7 @@ __all__ = [
     "__version__",
     "bernoulli_nb",
     "build_info",
+    "from_dict",
     "gaussian_nb",
     "get_num_threads",
     "kernels",
@@ -46,6 +48,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name == "plot":  # on first use, since it needs Matplotlib
-        return import_module("lmfast.plot")
+    if name in ("plot", "sklearn"):  # on first use, since each needs a package of its own
+        return import_module(f"lmfast.{name}")
     raise AttributeError(f"module 'lmfast' has no attribute {name!r}")

@@ -1,17 +1,26 @@
 """Classifiers that model each class's rows, and find the posterior by Bayes' rule."""
 
+import dataclasses
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lmfast import _inputs
-from lmfast._inputs import Floats, as_count, as_matrix, as_nonnegative, optional_vector
+from lmfast._inputs import (
+    Floats,
+    Rows,
+    as_count,
+    as_nonnegative,
+    optional_vector,
+    present,
+)
 from lmfast._labels import encode_many
 from lmfast._logistic import LogisticFit
 from lmfast._multinomial import MultinomialFit
-from lmfast._results import WITHOUT_INFERENCE, Classifier
+from lmfast._reading import Missing, read
+from lmfast._results import WITHOUT_INFERENCE, Classifier, Fit, expect, expect_shape
 from lmfast._runtime import native, threads
 
 Model: TypeAlias = Literal["lda", "qda", "gaussian_nb", "bernoulli_nb"]
@@ -64,7 +73,7 @@ class GenerativeFit(Classifier):
             return np.divide(self._spread_by_class(), np.outer(self._scale, self._scale))
         return np.multiply(self.variances[:, :, None], np.eye(self.n_columns))
 
-    def decision_function(self, X: ArrayLike) -> Floats:
+    def decision_function(self, X: Rows) -> Floats:
         """With two classes, the log-odds of the second: (n,). With more, `predict_log_proba`."""
         logs = self.predict_log_proba(X)
         return logs[:, 1] - logs[:, 0] if len(self.classes) == 2 else logs
@@ -95,7 +104,7 @@ class GenerativeFit(Classifier):
                 "bernoulli_nb and gaussian_nb(shared_variance=True)"
             )
         fields: dict[str, Any] = {
-            "_names": self._names,
+            **{shared.name: getattr(self, shared.name) for shared in dataclasses.fields(Fit)},
             "fit_intercept": True,
             "rank": self._rank,
             "_aliased": (),
@@ -116,8 +125,27 @@ class GenerativeFit(Classifier):
         shape = (self.n_columns,) * (2 if self.model in ("lda", "qda") else 1)
         return np.broadcast_to(self._spread.reshape(-1, *shape), (len(self.classes), *shape))
 
-    def _predict(self, X: ArrayLike, link: str) -> Floats:
-        rows = self._matrix(X)
+    def _check_shapes(self) -> None:
+        (count, p), nothing = np.shape(self.means), (0, 0)
+        expect(
+            self.model in get_args(Model) and self.classes.shape == (count,) and count > 1,
+            "classes",
+        )
+        linear, counts = np.size(self._params) > 0, self.model == "bernoulli_nb"
+        spread = {"lda": (p, p), "qda": (count * p, p), "bernoulli_nb": nothing}.get(
+            self.model, (1 if linear else count, p)
+        )
+        expect_shape("means", self.means, (count, p))
+        expect_shape("priors", self.priors, (count,))
+        expect_shape("scale", self._scale, (0 if counts else p,))
+        expect_shape("spread", self._spread, spread)
+        expect_shape("params", self._params, (count - 1, p + 1) if linear or counts else nothing)
+        expect_shape("whitening", self._whitening, nothing if linear else spread)
+        expect_shape("constants", self._constants, (0 if linear else count,))
+        expect_shape("local_params", self._local_params, nothing, (count * count, p + 1))
+        super()._check_shapes()
+
+    def _apply(self, rows: Any, link: str) -> Floats:
         if self._local_params.size:
             return native.predict_local(rows, self.means, self._local_params, link, threads())
         if self._params.size:
@@ -141,12 +169,13 @@ def _with_spread(noise: Floats, spread: Floats) -> Floats:
 
 
 def lda(
-    X: ArrayLike,
-    y: ArrayLike,
+    X: Rows,
+    y: Any,
     *,
     priors: ArrayLike | None = None,
     shrinkage: float = 0.0,
     sample_weight: ArrayLike | None = None,
+    missing: Missing = None,
     n_threads: int | None = None,
 ) -> GenerativeFit:
     """Linear discriminant analysis: normal classes with one pooled covariance, divisor n.
@@ -154,7 +183,7 @@ def lda(
     A column, or a combination, that is constant within classes but differs between them decides.
 
     Args:
-        X, sample_weight, n_threads: As in `ols`.
+        X, sample_weight, missing, n_threads: As in `ols`.
         y: (n,) labels of two or more classes.
         priors: Positive probabilities in the order of `classes`; by default, their shares.
         shrinkage: From 0 to 1: how far to move the covariance to its mean variance times I.
@@ -162,29 +191,35 @@ def lda(
     >>> lda([0, 2, 4, 6], ["a", "a", "b", "b"]).to_logistic().params
     array([-12.,   4.])
     """
-    return _fit("lda", X, y, priors, _share(shrinkage), sample_weight, n_threads)
+    return fit_generative(
+        "lda", X, y, priors, (_share(shrinkage),), sample_weight, missing, n_threads
+    )
 
 
 def qda(
-    X: ArrayLike,
-    y: ArrayLike,
+    X: Rows,
+    y: Any,
     *,
     priors: ArrayLike | None = None,
     shrinkage: float = 0.0,
     sample_weight: ArrayLike | None = None,
+    missing: Missing = None,
     n_threads: int | None = None,
 ) -> GenerativeFit:
     """Quadratic discriminant analysis: `lda` with a covariance for each class."""
-    return _fit("qda", X, y, priors, _share(shrinkage), sample_weight, n_threads)
+    return fit_generative(
+        "qda", X, y, priors, (_share(shrinkage), 0.0), sample_weight, missing, n_threads
+    )
 
 
 def gaussian_nb(
-    X: ArrayLike,
-    y: ArrayLike,
+    X: Rows,
+    y: Any,
     *,
     priors: ArrayLike | None = None,
     shared_variance: bool = False,
     sample_weight: ArrayLike | None = None,
+    missing: Missing = None,
     n_threads: int | None = None,
 ) -> GenerativeFit:
     """Naive Bayes with independent normal columns. Other arguments are as in `lda`.
@@ -192,45 +227,55 @@ def gaussian_nb(
     With `shared_variance`, each column has one variance for all classes.
     """
     _inputs.require_flag(shared_variance, "shared_variance")
-    return _fit("gaussian_nb", X, y, priors, shared_variance, sample_weight, n_threads)
+    return fit_generative(
+        "gaussian_nb", X, y, priors, (shared_variance, 0.0), sample_weight, missing, n_threads
+    )
 
 
 def bernoulli_nb(
-    X: ArrayLike,
-    y: ArrayLike,
+    X: Rows,
+    y: Any,
     *,
     priors: ArrayLike | None = None,
     alpha: float = 1.0,
     sample_weight: ArrayLike | None = None,
+    missing: Missing = None,
     n_threads: int | None = None,
 ) -> GenerativeFit:
     """Naive Bayes with independent columns, on where x > 0. Other arguments are as in `lda`.
 
     `alpha` is added to each class's counts of on and of off; 0 gives the limit as it falls to 0.
     """
-    return _fit(
-        "bernoulli_nb", X, y, priors, as_nonnegative(alpha, "alpha"), sample_weight, n_threads
+    return fit_generative(
+        "bernoulli_nb",
+        X,
+        y,
+        priors,
+        (as_nonnegative(alpha, "alpha"), False),
+        sample_weight,
+        missing,
+        n_threads,
     )
 
 
-def _fit(
+def fit_generative(
     model: Model,
-    X: ArrayLike,
-    y: ArrayLike,
+    X: Rows,
+    y: Any,
     priors: ArrayLike | None,
-    setting: float,
+    settings: tuple[Any, ...],
     sample_weight: ArrayLike | None,
-    n_threads: int | None,
+    missing: Missing = None,
+    n_threads: int | None = None,
 ) -> GenerativeFit:
-    names = _inputs.check_common(X, y, sample_weight)
-    matrix, count = as_matrix(X, "X"), threads(n_threads)
-    weights = optional_vector(sample_weight, "sample_weight")
+    """`settings` are the model's own arguments in cpp/lmfast/model/generative.hpp."""
+    by_row, count = present(sample_weight=sample_weight), threads(n_threads)
+    matrix, y, _, known = read(X, y, missing, True, by_row)
+    weights = optional_vector(by_row.get("sample_weight"), "sample_weight")
     classes, codes = encode_many(y, weights, count)
     given = None if priors is None else _priors(priors, classes.tolist())
-    fit = getattr(native, model)
-    return GenerativeFit(
-        names, model, classes, *fit(matrix, codes, len(classes), weights, given, setting, count)
-    )
+    found = getattr(native, model)(matrix, codes, len(classes), weights, given, *settings, count)
+    return GenerativeFit(known.pop("_names"), model, classes, *found, **known)
 
 
 def _priors(priors: Any, classes: list[Any]) -> NDArray[Any]:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from lmfast._errors import InferenceError
 from lmfast._inputs import Floats, as_nonnegative, as_numbers
 from lmfast._model import MOST_AUTOMATIC, Cov
-from lmfast._results import RegressionFit
+from lmfast._results import RegressionFit, expect, expect_shape
 from lmfast._runtime import native, threads
 from lmfast._summary import Summary
 
@@ -167,7 +167,10 @@ class InferenceFit(RegressionFit):
         for label, attribute in self._facts().items():
             if (value := getattr(self, attribute, None)) is not None:
                 facts[label] = value
-        return Summary.of(self._title, facts, columns, notes)
+        if self.n_dropped:
+            facts["dropped for missing values"] = self.n_dropped
+        title = f"{self._title}: {self.formula}" if self.formula else self._title
+        return Summary.of(title, facts, columns, notes)
 
     @property
     def _n_estimated(self) -> int:
@@ -185,6 +188,31 @@ class InferenceFit(RegressionFit):
     @abstractmethod
     def _facts(self) -> dict[str, str]:
         """The labels and attributes that head a summary."""
+
+    def _check_shapes(self) -> None:
+        super()._check_shapes()
+        expect(self._method in ("plain", "penalized", "firth", "derived"), "method")
+        for name in ("l1", "l2"):
+            expect_shape(name, getattr(self, name), ())
+        if self._covariance is None:
+            return
+        _, intercept, shift, scale, root, spreads, meats, _, null, slack = self._covariance
+        targets, rank = np.size(self.loglik), len(root)
+        expect(intercept is self.fit_intercept and (null is None) == (slack is None), "covariance")
+        expected = [
+            (shift, (self.n_columns,)),
+            (scale, (self.n_columns,)),
+            (root, (rank, self.params.size // targets)),
+            (spreads, (targets,)),
+            *([] if meats is None else [(meats, (targets * rank, rank))]),
+            *(
+                []
+                if null is None
+                else [(part, (len(null), len(self.terms))) for part in (null, slack)]
+            ),
+        ]
+        for values, shape in expected:
+            expect_shape("covariance", values, shape)
 
     def _notes(self) -> list[str]:
         return []

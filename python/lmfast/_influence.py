@@ -31,7 +31,7 @@ class Influence(NamedTuple):
 
 def measure_influence(
     fit: "LinearFit",
-    X: NDArray[Any],
+    X: Any,
     y: NDArray[Any],
     weights: Floats,
     refit: Callable[[Floats], "LinearFit"],
@@ -56,16 +56,16 @@ def measure_influence(
         ):
             others = refit(np.where(np.arange(len(X)) == row, 0, weights))
             if others.rank == fit.rank:
-                one = slice(row, row + 1)
-                odds[row] = weights[row] * native.unit_leverages(others._factors(), X[one], 1)[0]
-                gap = others.residuals(X[one], y[one])[0] * np.sqrt(weights[row] / (1 + odds[row]))
+                one, seen = native.dense_rows(X, [row]), y[row : row + 1]
+                odds[row] = weights[row] * native.unit_leverages(others._factors(), one, 1)[0]
+                gap = others.residuals(one, seen)[0] * np.sqrt(weights[row] / (1 + odds[row]))
                 scaled[..., row], studentized[..., row] = gap / fit.sigma, gap / others.sigma
         cooks = scaled**2 * odds / fit.rank
     return Influence(np.minimum(leverage, 1), scaled.T, studentized.T, cooks.T)
 
 
 def _replaceable(
-    X: NDArray[Any],
+    X: Any,
     weights: Floats,
     decisive: NDArray[np.bool_],
     dominant: Any,

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
 Names: TypeAlias = tuple[Hashable, ...]
+Rows: TypeAlias = Any  # an array-like, a sparse matrix, a data frame or a dict of columns
 
-_READ_IN_PLACE = frozenset(map(np.dtype, ["float64", "float32", "int64", "uint8", "bool"]))
+READ_IN_PLACE = frozenset(map(np.dtype, ["float64", "float32", "int64", "uint8", "bool"]))
 
 
 def as_array(values: Any, name: str) -> NDArray[Any]:
@@ -25,6 +26,8 @@ def as_array(values: Any, name: str) -> NDArray[Any]:
         raise TypeError(f"{name} is a masked array; drop or fill its masked values first")
     if hasattr(type(values), "tocsr"):
         raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray()")
+    if hasattr(getattr(values, "type", None), "index_type"):  # Arrow would lose the nulls
+        values = values.cast(values.type.value_type)
     try:
         return np.asarray(values)
     except ValueError as error:
@@ -34,7 +37,7 @@ def as_array(values: Any, name: str) -> NDArray[Any]:
 def as_numbers(values: Any, name: str) -> NDArray[Any]:
     """An array that the core can read, which is `values` itself where possible."""
     array = as_array(values, name)
-    if array.dtype in _READ_IN_PLACE:
+    if array.dtype in READ_IN_PLACE:
         return array
     kind = array.dtype.kind
     if kind == "O":
@@ -48,11 +51,12 @@ def as_numbers(values: Any, name: str) -> NDArray[Any]:
         raise ValueError(f"{name} has an integer too large for float64") from None
 
 
-def _require_real_objects(array: NDArray[Any], name: str) -> None:
-    def is_real(kind: type) -> bool:
-        exact = issubclass(kind, numbers.Number) and not issubclass(kind, numbers.Complex)
-        return exact or issubclass(kind, numbers.Real | np.bool_)
+def is_real(kind: type) -> bool:
+    exact = issubclass(kind, numbers.Number) and not issubclass(kind, numbers.Complex)
+    return exact or issubclass(kind, numbers.Real | np.bool_)
 
+
+def _require_real_objects(array: NDArray[Any], name: str) -> None:
     if array.ndim == 0:
         raise TypeError(f"{name} must be an array, not {type(array.item()).__name__}")
     if not all(map(is_real, set(map(type, array.flat)))):
@@ -63,30 +67,15 @@ def _require_real_objects(array: NDArray[Any], name: str) -> None:
 
 def as_matrix(values: Any, name: str) -> NDArray[Any]:
     """Rows by columns; a one-dimensional array stands for one column."""
-    if type(values) is not np.ndarray or values.dtype not in _READ_IN_PLACE:
-        values = _keep_precisions(as_numbers(values, name), values)
+    if type(values) is not np.ndarray or values.dtype not in READ_IN_PLACE:
+        values = as_numbers(values, name)
     if not 0 < values.ndim < 3:
         raise ValueError(f"{name} must have one or two dimensions, but has shape {values.shape}")
     return values  # type: ignore[no-any-return]
 
 
-class Widened(np.ndarray[Any, Any]):
-    """A frame's values in float64, and the precision that each column was stored with."""
-
-    epsilons: Floats
-
-
-def _keep_precisions(array: NDArray[Any], table: Any) -> NDArray[Any]:
-    if array.ndim != 2 or array.dtype != np.float64 or not hasattr(type(table), "dtypes"):
-        return array
-    narrow = [str(dtype).lower() in ("float32", "float16") for dtype in table.dtypes]
-    widened = array.view(Widened)
-    widened.epsilons = np.where(narrow, float(np.finfo(np.float32).eps), np.finfo(float).eps)
-    return widened
-
-
-def width(matrix: NDArray[Any]) -> int:
-    """The number of columns of what `as_matrix` returned."""
+def width(matrix: Any) -> int:
+    """The number of columns of a table, or of what `as_matrix` returned."""
     return int(matrix.shape[1]) if matrix.ndim == 2 else 1
 
 
@@ -188,9 +177,9 @@ def row_weights(values: Any, rows: int, name: str = "sample_weight") -> Floats:
     return weights
 
 
-def check_common(X: Any, y: Any, sample_weight: Any, cluster: Any = None) -> Names | None:
-    """Checks that the rows of a fit's inputs match, and returns the names of X's columns."""
-    if type(X) is np.ndarray and sample_weight is None and cluster is None:
-        return None
-    require_same_index(X, y=y, sample_weight=sample_weight, cluster=cluster)
-    return column_names(X)
+def present(**arguments: Any) -> dict[str, Any]:
+    """Those that are not None."""
+    for name in tuple(arguments):
+        if arguments[name] is None:
+            del arguments[name]
+    return arguments

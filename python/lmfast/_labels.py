@@ -49,7 +49,7 @@ def find_classes(y: Any, n_threads: int) -> Encoded:
     """The distinct labels, in order, and the index of each row's."""
     y, labels = _as_labels(y, "y")
     kind = labels.dtype.kind
-    categories = None if labels is y else getattr(getattr(y, "dtype", None), "categories", None)
+    categories = None if labels is y else _categories(y)
     if kind == "c":
         raise TypeError("y holds complex numbers; labels must be real numbers, booleans or text")
     if kind in "bfiu" and categories is None:
@@ -75,7 +75,7 @@ def class_indices(y: Any, classes: NDArray[Any]) -> NDArray[np.intp]:
 
 def cluster_codes(cluster: Any, name: str = "cluster") -> NDArray[Any]:
     """A small whole number for each row, the same for rows with the same label."""
-    if hasattr(getattr(cluster, "dtype", None), "categories") and not cluster.isna().any():
+    if hasattr(cluster, "isna") and _categories(cluster) is not None and not cluster.isna().any():
         cluster = getattr(cluster, "cat", cluster).codes
     _, labels = _as_labels(cluster, name)
     if labels.dtype.kind in "fiu" and len(labels):
@@ -86,6 +86,15 @@ def cluster_codes(cluster: Any, name: str = "cluster") -> NDArray[Any]:
             if whole is labels or np.array_equal(whole, labels):
                 return whole - int(least) if least else whole
     return _factorize(labels, name)[1]
+
+
+def _categories(values: Any) -> Any:
+    """The levels of a pandas categorical, a Polars enum or an Arrow dictionary, in their order."""
+    if hasattr(getattr(values, "type", None), "index_type"):
+        whole = values.combine_chunks() if hasattr(values, "chunks") else values
+        return whole.dictionary.to_pylist()
+    categories = getattr(getattr(values, "dtype", None), "categories", None)
+    return categories if hasattr(categories, "to_list") else None
 
 
 def _as_labels(values: Any, name: str) -> tuple[Any, NDArray[Any]]:
@@ -103,9 +112,9 @@ def _as_labels(values: Any, name: str) -> tuple[Any, NDArray[Any]]:
 
 
 def _factorize(labels: NDArray[Any], name: str) -> Encoded:
-    distinct, codes = _hash(labels.tolist()) if labels.dtype.kind == "O" else _search(labels)
+    distinct, codes = hash_labels(labels.tolist()) if labels.dtype.kind == "O" else _search(labels)
     if distinct.dtype.kind == "O":
-        missing = np.fromiter(map(_is_missing, distinct), bool)
+        missing = np.fromiter(map(is_missing, distinct), bool)
     else:
         missing = ~np.isfinite(distinct) if distinct.dtype.kind == "f" else distinct != distinct
     if missing.any():
@@ -125,7 +134,7 @@ def _numeric_codes(numbers: NDArray[Any], classes: list[float]) -> NDArray[Any]:
     return codes
 
 
-def _hash(labels: list[Any]) -> Encoded:
+def hash_labels(labels: list[Any]) -> Encoded:
     """For Python objects, which are slow to sort."""
     code_of = {label: code for code, label in enumerate(dict.fromkeys(labels))}
     codes = np.fromiter(map(code_of.__getitem__, labels), np.int64, len(labels))
@@ -145,9 +154,9 @@ def _search(labels: NDArray[Any]) -> Encoded:
     return classes, codes
 
 
-def _is_missing(label: Any) -> bool:
+def is_missing(label: Any) -> bool:
     if isinstance(label, tuple):
-        return any(map(_is_missing, label))
+        return any(map(is_missing, label))
     if isinstance(label, float | np.floating):
         return not np.isfinite(label)
     return label is None or str(label == label) != "True"  # NaT and NA differ from themselves

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from lmfast._errors import ConvergenceWarning, InferenceError, SeparationError
 from lmfast._inference import Covariance, InferenceFit
 from lmfast._inputs import Floats, as_count, as_nonnegative, as_numbers, require_choice
-from lmfast._results import named
+from lmfast._results import expect_shape, named
 
 Solver: TypeAlias = Literal["auto", "newton", "lbfgs", "gd"]
 OnSeparation: TypeAlias = Literal["raise", "stop"]
@@ -73,6 +73,12 @@ class LikelihoodFit(InferenceFit):
             raise InferenceError(
                 "the fit is not at an optimum: it was stopped early, or the data are separated"
             )
+
+    def _check_shapes(self) -> None:
+        for name in ("loglik", "deviance", "null_deviance"):
+            expect_shape(name, getattr(self, name), ())
+        expect_shape("loss_history", self.loss_history, (np.size(self.loss_history),))
+        super()._check_shapes()
 
     def _groups(self) -> list[Any]:
         return list(self.classes[1:].tolist())

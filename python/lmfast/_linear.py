@@ -11,8 +11,11 @@ from lmfast import _inputs
 from lmfast._errors import ConvergenceWarning, InferenceError
 from lmfast._inference import Covariance, InferenceFit, plain
 from lmfast._influence import Influence, measure_influence
-from lmfast._inputs import Floats, Names, as_matrix, optional_vector
+from lmfast._inputs import Floats, Rows, as_matrix, optional_vector, present
+from lmfast._missing import Mask, blanked, filled, missing_rows
 from lmfast._model import Cov, Factors, specify
+from lmfast._reading import Missing, read
+from lmfast._results import expect_shape
 from lmfast._runtime import native, threads
 
 
@@ -36,7 +39,6 @@ class LinearFit(InferenceFit):
     _sigma: float | Floats
     _f_statistic: float | Floats
     _weighted: bool
-    _targets: Names | None
 
     @property
     def sigma(self) -> float | Floats:
@@ -63,23 +65,19 @@ class LinearFit(InferenceFit):
 
         return plain(fdtrc(self.rank - self.fit_intercept, self._df_tests, self.f_statistic))
 
-    def predict(self, X: ArrayLike) -> Floats:
+    def predict(self, X: Rows) -> Floats:
         """The fitted values for the rows of X: (n,), or (n, targets)."""
         return self._predict(X, "score")
 
-    def residuals(self, X: ArrayLike, y: ArrayLike) -> Floats:
+    def residuals(self, X: Rows, y: ArrayLike) -> Floats:
         """y less the fitted values."""
-        _inputs.require_same_index(X, y=y)
-        fitted, observed = self.predict(X), as_matrix(y, "y")
-        if observed.shape != fitted.shape:
-            raise ValueError(f"y has shape {observed.shape}, but X predicts {fitted.shape}")
-        _inputs.require_finite(observed, "y")
-        np.subtract(observed, fitted, out=fitted)
-        return fitted
+        rows, observed, missing = self._observed(X, y)
+        fitted = self._apply(rows, "score")
+        return blanked(np.subtract(observed, fitted, out=fitted), missing)
 
     def predict_interval(
         self,
-        X: ArrayLike,
+        X: Rows,
         kind: Literal["confidence", "prediction"] = "confidence",
         level: float = 0.95,
         *,
@@ -91,8 +89,8 @@ class LinearFit(InferenceFit):
         columns has NaN. To predict from a weighted fit, pass the new rows' `sample_weight`.
         """
         _inputs.require_choice(kind, "kind", ("confidence", "prediction"))
-        factors, rows = self._factors(), self._matrix(X)
-        fitted = self.predict(rows)
+        factors, (rows, missing) = self._factors(), self._rows(X)
+        fitted = blanked(self._apply(rows, "score"), missing)
         errors = native.score_errors(factors, rows, threads()).reshape(fitted.T.shape).T
         if kind == "prediction":
             roots = np.sqrt(self._weights(X, sample_weight, len(rows)))
@@ -102,14 +100,13 @@ class LinearFit(InferenceFit):
         return self._around(fitted, errors, level)
 
     def influence(
-        self, X: ArrayLike, y: ArrayLike, *, sample_weight: ArrayLike | None = None
+        self, X: Rows, y: ArrayLike, *, sample_weight: ArrayLike | None = None
     ) -> Influence:
         """The leverage, scaled residuals and Cook's distance of all the rows that were fitted.
 
         A row of weight 0 or of leverage 1 has no residual to scale, and gets NaN.
         """
-        _inputs.require_same_index(X, y=y)
-        rows, observed = self._matrix(X), as_matrix(y, "y")
+        rows, observed, missing = self._observed(X, y)
 
         def refit(weights: Floats) -> LinearFit:
             return ols(
@@ -121,12 +118,33 @@ class LinearFit(InferenceFit):
             )
 
         weights = self._weights(X, sample_weight, len(rows))
+        weights = weights if missing is None else np.where(missing, 0, weights)
         return measure_influence(self, rows, observed, weights, refit)
 
-    def _weights(self, X: ArrayLike, sample_weight: ArrayLike | None, rows: int) -> Floats:
+    def _observed(self, X: Rows, y: ArrayLike) -> tuple[Any, Any, Mask | None]:
+        """The rows and their responses, with zeros in those that are missing."""
+        _inputs.require_same_index(X, y=y)
+        rows, missing = self._rows(X)
+        if (shape := np.shape(y)) != (expected := (len(rows), *self.params.shape[:-1])):
+            raise ValueError(f"y has shape {shape}, but X predicts {expected}")
+        if self._drops_missing and (gone := missing_rows(y, "y")).any():
+            y, missing = filled(y, gone), gone if missing is None else missing | gone
+        _inputs.require_finite(observed := as_matrix(y, "y"), "y")
+        return rows, observed, missing
+
+    def _check_shapes(self) -> None:
+        for name in ("sse", "r2"):
+            expect_shape(name, getattr(self, name), np.shape(self.params)[:-1])
+        for name in ("loglik", "_sigma", "_f_statistic") if self._method != "derived" else ():
+            expect_shape(name, getattr(self, name), np.shape(self.params)[:-1])
+        super()._check_shapes()
+
+    def _weights(self, X: Rows, sample_weight: Any, rows: int) -> Floats:
         if sample_weight is None and self._weighted:
             raise ValueError("this model was fitted with weights; pass the rows' sample_weight")
         _inputs.require_same_index(X, sample_weight=sample_weight)
+        if self._drops_missing and np.ndim(sample_weight):
+            sample_weight = filled(sample_weight, missing_rows(sample_weight, "sample_weight"))
         return _inputs.row_weights(sample_weight, rows)
 
     @property
@@ -176,8 +194,8 @@ class LinearFit(InferenceFit):
 
 
 def ols(
-    X: ArrayLike,
-    y: ArrayLike,
+    X: Rows,
+    y: Any,
     *,
     fit_intercept: bool = True,
     sample_weight: ArrayLike | None = None,
@@ -187,6 +205,7 @@ def ols(
     standardize: bool = False,
     cov: Cov = "auto",
     cluster: ArrayLike | None = None,
+    missing: Missing = None,
     n_threads: int | None = None,
 ) -> LinearFit:
     """Minimise ½·Σ wᵢ·(yᵢ − intercept − xᵢ·coef)² + ½·l2·‖coef‖² + l1·‖coef‖₁.
@@ -194,8 +213,9 @@ def ols(
     If columns depend on each other, `coef` is the minimiser of least norm.
 
     Args:
-        X: (n, p) numbers, or (n,) for one column.
-        y: (n,) numbers, or (n, targets).
+        X: (n, p) numbers, (n,) for one column, a sparse matrix or a data frame. Or a formula such
+            as "y ~ a * b", and then other arguments can name columns of its frame.
+        y: (n,) numbers, or (n, targets). After a formula, the data frame.
         fit_intercept: Whether to fit an intercept. It is never penalised.
         sample_weight: (n,) weights. For the estimates, a weight of k counts as k copies of the
             row; for their errors, it says that the row has 1/k of the variance.
@@ -208,19 +228,21 @@ def ols(
         cov: "classical", "HC0" to "HC3" for errors that allow unequal variances, or None for none.
             "auto" is "classical" for an unpenalised fit of up to 2,000 parameters.
         cluster: (n,) labels of groups of rows whose errors may be correlated.
+        missing: "drop" leaves out rows with a missing value. The default is "raise", or "drop" for
+            a formula.
         n_threads: Overrides `get_num_threads()`. The result does not depend on it.
 
     >>> ols([1, 2, 3], [2, 3, 5]).params.round(4)
     array([0.3333, 1.5   ])
     """
-    matrix, response = as_matrix(X, "X"), as_matrix(y, "y")
-    weights = optional_vector(sample_weight, "sample_weight")
-    known = {
-        "_names": _inputs.check_common(X, y, sample_weight, cluster),
-        "_targets": _inputs.column_names(y) if response.ndim == 2 else None,
-        "_weighted": weights is not None,
-    }
-    shape = (1, _inputs.width(matrix))
+    by_row = present(sample_weight=sample_weight, cluster=cluster)
+    matrix, y, fit_intercept, known = read(X, y, missing, fit_intercept, by_row)
+    response = as_matrix(y, "y")
+    weights = optional_vector(by_row.get("sample_weight"), "sample_weight")
+    known["_weighted"] = weights is not None
+    if response.ndim == 2 and (targets := _inputs.column_names(y)):
+        known["_targets"] = targets
+    shape, cluster = (1, _inputs.width(matrix)), by_row.get("cluster")
     model = specify(known, shape, fit_intercept, l2, l1, penalty_factor, standardize, cov, cluster)
     fields = native.ols(matrix, response, weights, model, threads(n_threads))
     if not fields.pop("converged"):

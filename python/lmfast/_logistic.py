@@ -7,10 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lmfast import _inputs
-from lmfast._inputs import Floats, as_matrix, as_vector, optional_vector, per_row
+from lmfast._frames import is_frame, native_column
+from lmfast._inputs import Floats, Rows, as_vector, optional_vector, per_row, present
 from lmfast._labels import Encoded, encode
 from lmfast._likelihood import LikelihoodFit, OnSeparation, Solver, check_outcome, settings
+from lmfast._missing import Mask, blanked, filled, missing_rows
 from lmfast._model import Cov, Factors, specify
+from lmfast._reading import Missing, read
+from lmfast._results import expect, labelled
 from lmfast._runtime import native, threads
 
 _GROUPED_CLASSES = np.broadcast_to([0, 1], 2)  # read-only
@@ -27,44 +31,63 @@ class LogisticFit(LikelihoodFit):
 
     _has_offset: bool
 
-    def decision_function(self, X: ArrayLike, *, offset: ArrayLike | None = None) -> Floats:
+    def decision_function(self, X: Rows, *, offset: ArrayLike | None = None) -> Floats:
         """The log-odds of the event: (n,)."""
         return self._link(X, "score", offset)
 
-    def predict_proba(self, X: ArrayLike, *, offset: ArrayLike | None = None) -> Floats:
+    def predict_proba(self, X: Rows, *, offset: ArrayLike | None = None) -> Floats:
         """The probability of each class: (n, 2)."""
         return self._link(X, "probability", offset)
 
-    def predict_log_proba(self, X: ArrayLike, *, offset: ArrayLike | None = None) -> Floats:
+    def predict_log_proba(self, X: Rows, *, offset: ArrayLike | None = None) -> Floats:
         """The logarithm of `predict_proba`, exact even where that underflows."""
         return self._link(X, "log_probability", offset)
 
-    def predict(self, X: ArrayLike, *, offset: ArrayLike | None = None) -> NDArray[Any]:
+    def predict(self, X: Rows, *, offset: ArrayLike | None = None) -> NDArray[Any]:
         """The more probable class of each row."""
-        return self.classes.take(self._link(X, "label", offset).astype(np.intp))
+        return labelled(self.classes, self._link(X, "label", offset))
 
     def predict_interval(
-        self, X: ArrayLike, level: float = 0.95, *, offset: ArrayLike | None = None
+        self, X: Rows, level: float = 0.95, *, offset: ArrayLike | None = None
     ) -> Floats:
         """Confidence bounds on the probability of the event, from those on its log-odds: (n, 2)."""
-        factors, scores = self._factors(), self.decision_function(X, offset=offset)
-        errors = native.score_errors(factors, self._matrix(X), threads())[0]
-        return native.sigmoid(self._around(scores, errors, level).ravel(), threads()).reshape(-1, 2)
+        factors, (rows, offsets, missing) = self._factors(), self._rows_and_offsets(X, offset)
+        scores = native.predict_linear(rows, self.params, offsets, False, "score", threads())
+        bounds = self._around(scores, native.score_errors(factors, rows, threads())[0], level)
+        return blanked(native.sigmoid(bounds.ravel(), threads()).reshape(-1, 2), missing)
 
-    def _link(self, X: ArrayLike, link: str, offset: ArrayLike | None) -> Floats:
+    def _link(self, X: Rows, link: str, offset: ArrayLike | None) -> Floats:
+        rows, offsets, missing = self._rows_and_offsets(X, offset)
+        return blanked(
+            native.predict_linear(rows, self.params, offsets, False, link, threads()), missing
+        )
+
+    def _rows_and_offsets(self, X: Rows, offset: Any) -> tuple[Any, Any, Mask | None]:
+        offset = self._offset_column if offset is None and is_frame(X) else offset
+        if isinstance(offset, str):
+            offset = native_column(X, offset, "offset")
         if offset is not None:
             _inputs.require_same_index(X, offset=offset)
         elif self._has_offset:
             raise ValueError("this model was fitted with an offset; pass offset=, or 0 for none")
-        rows = self._matrix(X)
-        return native.predict_linear(
-            rows, self.params, per_row(offset, "offset", len(rows)), False, link, threads()
-        )
+        rows, missing = self._rows(X)
+        if (
+            self._drops_missing
+            and np.ndim(offset)
+            and (gone := missing_rows(offset, "offset")).any()
+        ):
+            _inputs.require_rows(gone, "offset", len(rows))
+            offset, missing = filled(offset, gone), gone if missing is None else missing | gone
+        return rows, per_row(offset, "offset", len(rows)), missing
+
+    def _check_shapes(self) -> None:
+        expect(np.ndim(self.params) == 1 and self.classes.shape == (2,), "classes")
+        super()._check_shapes()
 
 
 def logistic(
-    X: ArrayLike,
-    y: ArrayLike,
+    X: Rows,
+    y: Any,
     *,
     fit_intercept: bool = True,
     sample_weight: ArrayLike | None = None,
@@ -74,6 +97,7 @@ def logistic(
     standardize: bool = False,
     cov: Cov = "auto",
     cluster: ArrayLike | None = None,
+    missing: Missing = None,
     n_threads: int | None = None,
     offset: ArrayLike | None = None,
     trials: ArrayLike | None = None,
@@ -88,7 +112,8 @@ def logistic(
     """Minimise Σ wᵢ·(negative log-likelihood of row i) + ½·l2·‖coef‖² + l1·‖coef‖₁.
 
     Args:
-        X, fit_intercept, l2, l1, penalty_factor, standardize, cov, cluster, n_threads: As in `ols`.
+        X, fit_intercept, l2, l1, penalty_factor, standardize, cov, cluster, missing, n_threads:
+            As in `ols`.
         sample_weight: (n,) weights. A weight of k counts as k copies of the row.
         y: (n,) labels of any two values; with `trials`, counts of successes.
         offset: (n,) numbers, or one, added to the log-odds.
@@ -108,14 +133,13 @@ def logistic(
     >>> fit.predict_proba([1]).round(4)
     array([[0.3333, 0.6667]])
     """
-    known: dict[str, Any] = {
-        "_names": _inputs.check_common(X, y, sample_weight, cluster),
-        "_has_offset": offset is not None,
-    }
-    if offset is not None or trials is not None:
-        _inputs.require_same_index(X, y=y, offset=offset, trials=trials)
-    matrix, count = as_matrix(X, "X"), threads(n_threads)
-    weights = optional_vector(sample_weight, "sample_weight")
+    by_row = present(sample_weight=sample_weight, cluster=cluster, offset=offset, trials=trials)
+    matrix, y, fit_intercept, known = read(X, y, missing, fit_intercept, by_row)
+    sample_weight, cluster, offset, trials = map(
+        by_row.get, ("sample_weight", "cluster", "offset", "trials")
+    )
+    weights, count = optional_vector(sample_weight, "sample_weight"), threads(n_threads)
+    known["_has_offset"] = offset is not None
     known["classes"], events = (
         encode_two(y, weights, count) if trials is None else (_GROUPED_CLASSES, as_vector(y, "y"))
     )

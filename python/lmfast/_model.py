@@ -6,7 +6,8 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lmfast._inputs import Floats, Names, as_nonnegative, as_vector, require_choice, require_flag
+from lmfast._frames import term_names
+from lmfast._inputs import Floats, as_nonnegative, as_vector, require_choice, require_flag
 from lmfast._labels import cluster_codes
 
 Cov: TypeAlias = Literal["auto", "classical", "HC0", "HC1", "HC2", "HC3"] | None
@@ -42,7 +43,7 @@ def specify(
     scores, columns = shape
     factors = None
     if penalty_factor is not None:
-        factors = _factors(penalty_factor, fields["_names"], columns)
+        factors = _factors(penalty_factor, fields, columns)
         if not (factors.any() and (l1 or l2)):
             factors, l1, l2 = None, 0.0, 0.0
 
@@ -60,9 +61,13 @@ def specify(
     return fit_intercept, l2, l1, factors, standardize, errors, codes
 
 
-def _factors(given: Any, names: Names | None, columns: int) -> Floats:
+def _factors(given: Any, fields: dict[str, Any], columns: int) -> Floats:
+    names = fields["_names"]
     if isinstance(given, Mapping) or (names and hasattr(given, "keys")):  # or a pandas Series
         labels, by_label = names or range(columns), dict(given)
+        for source in fields.get("_coding") or ():  # a column of levels stands for all its terms
+            if source[1] is not None and source[0] in by_label:
+                by_label = dict.fromkeys(term_names((source,)), by_label.pop(source[0])) | by_label
         if unknown := by_label.keys() - labels:
             raise ValueError(f"penalty_factor names {list(unknown)}, which are not columns of X")
         given = [by_label.get(label, 1.0) for label in labels]

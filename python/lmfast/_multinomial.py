@@ -7,11 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lmfast import _inputs
-from lmfast._inputs import Floats, as_matrix, optional_vector
+from lmfast._inputs import Floats, Rows, optional_vector, present
 from lmfast._labels import encode_many
 from lmfast._likelihood import LikelihoodFit, OnSeparation, Solver, check_outcome, settings
+from lmfast._missing import blanked
 from lmfast._model import Cov, Factors, specify
-from lmfast._results import Classifier
+from lmfast._reading import Missing, read
+from lmfast._results import Classifier, expect, expect_shape
 from lmfast._runtime import native, threads
 
 
@@ -36,16 +38,25 @@ class MultinomialFit(LikelihoodFit, Classifier):
         with_first += shift
         return with_first
 
-    def decision_function(self, X: ArrayLike) -> Floats:
+    def decision_function(self, X: Rows) -> Floats:
         """The score of each class, X·coefᵀ + intercept: (n, classes)."""
-        return native.predict_linear(
-            self._matrix(X), self._by_score, None, False, "score", threads()
+        rows, missing = self._rows(X)
+        return blanked(
+            native.predict_linear(rows, self._by_score, None, False, "score", threads()), missing
         )
+
+    def _check_shapes(self) -> None:
+        expect(
+            np.ndim(self.params) == 2 and self.classes.shape == (len(self.params) + 1,), "classes"
+        )
+        if self._first_class is not None:
+            expect_shape("first_class", self._first_class, self.params.shape[1:])
+        super()._check_shapes()
 
 
 def multinomial(
-    X: ArrayLike,
-    y: ArrayLike,
+    X: Rows,
+    y: Any,
     *,
     fit_intercept: bool = True,
     sample_weight: ArrayLike | None = None,
@@ -55,6 +66,7 @@ def multinomial(
     standardize: bool = False,
     cov: Cov = "auto",
     cluster: ArrayLike | None = None,
+    missing: Missing = None,
     n_threads: int | None = None,
     on_separation: OnSeparation = "raise",
     solver: Solver = "auto",
@@ -72,9 +84,10 @@ def multinomial(
     >>> fit.predict_proba([1]).round(4)
     array([[0.25, 0.25, 0.5 ]])
     """
-    known: dict[str, Any] = {"_names": _inputs.check_common(X, y, sample_weight, cluster)}
-    matrix, count = as_matrix(X, "X"), threads(n_threads)
-    weights = optional_vector(sample_weight, "sample_weight")
+    by_row = present(sample_weight=sample_weight, cluster=cluster)
+    matrix, y, fit_intercept, known = read(X, y, missing, fit_intercept, by_row)
+    weights = optional_vector(by_row.get("sample_weight"), "sample_weight")
+    cluster, count = by_row.get("cluster"), threads(n_threads)
     known["classes"], codes = encode_many(y, weights, count)
     scores, columns = len(known["classes"]) - 1, _inputs.width(matrix)
     model = specify(

@@ -8,13 +8,31 @@ from lmfast._inputs import Floats
 from lmfast._likelihood import Settings
 from lmfast._model import Model
 
+class Table:
+    """Dense columns at their places, with either CSR arrays or columns of codes."""
+
+    ndim: int
+    shape: tuple[int, int]
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        dense: list[tuple[int, Any]],
+        sparse: tuple[Any, Any, Any] | None,
+        coded: list[tuple[Any, list[int]]],
+        epsilons: Floats,
+        names: list[str],
+        /,
+    ) -> None: ...
+    def __len__(self) -> int: ...
+
 # One or two dimensions of float64, float32, int64, uint8 or bool.
-Array: TypeAlias = NDArray[Any]
+Array: TypeAlias = NDArray[Any] | Table
 
 eigen: str
 compiler: str
 
 def available_cpus() -> int: ...
+def dense_rows(x: Array, rows: list[int], /) -> Floats: ...
 def distinct_labels(y: Array, threads: int, /) -> list[float] | None: ...
 
 # Regressions return the fields of their results, with `blame` if the data are separated.
@@ -70,17 +88,8 @@ def wald_statistics(
 def unit_leverages(covariance: Covariance, x: Array, threads: int, /) -> Floats: ...
 def dependencies(covariance: Covariance, /) -> list[list[int]]: ...
 
-# -> the fields of GenerativeFit from `priors` on
-def lda(
-    x: Array,
-    y: Array,
-    classes: int,
-    weights: Array | None,
-    priors: Array | None,
-    setting: float,
-    threads: int,
-    /,
-) -> tuple[Floats, Floats, int, Floats, Floats, Floats, int, Floats, Floats, Floats]: ...
+# (x, y, classes, weights, priors, *settings, threads) -> GenerativeFit from `priors` on
+def lda(*arguments: Any) -> tuple[Any, ...]: ...
 
 qda = gaussian_nb = bernoulli_nb = lda
 

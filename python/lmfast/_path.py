@@ -11,14 +11,23 @@ from numpy.typing import ArrayLike
 
 from lmfast import _inputs
 from lmfast._errors import ConvergenceWarning
-from lmfast._inputs import Floats, as_count, as_nonnegative, as_vector, optional_vector
+from lmfast._inputs import (
+    Floats,
+    Rows,
+    as_count,
+    as_nonnegative,
+    as_vector,
+    optional_vector,
+    present,
+)
 from lmfast._labels import encode_many
 from lmfast._likelihood import raise_separation
 from lmfast._linear import LinearFit
 from lmfast._logistic import LogisticFit, encode_two
 from lmfast._model import Factors, specify
 from lmfast._multinomial import MultinomialFit
-from lmfast._results import Result
+from lmfast._reading import Missing, read
+from lmfast._results import Result, expect, expect_shape
 from lmfast._runtime import native, threads
 from lmfast._splits import as_splits
 
@@ -41,6 +50,7 @@ class PenaltyPath(Result):
         fits: The fit to all the rows for each.
         cv_loss: The mean held-out squared error, or negative log-likelihood, for each.
         cv_stderr: Its standard error over the splits; NaN for one split.
+        split_losses: The loss of each split, (penalties, splits).
     """
 
     _shown: ClassVar = ("penalties", "l1_ratio", "best_penalty")
@@ -50,6 +60,7 @@ class PenaltyPath(Result):
     fits: tuple[Regression, ...]
     cv_loss: Floats | None
     cv_stderr: Floats | None
+    split_losses: Floats | None
 
     @property
     def coefs(self) -> Floats:
@@ -81,6 +92,19 @@ class PenaltyPath(Result):
         """The entry of `penalties` that gave `best_1se`."""
         return None if self.cv_loss is None else float(self.penalties[self._strongest_within(1)])
 
+    def _check_shapes(self) -> None:
+        count = len(self.fits)
+        expect(len({(type(fit), fit.params.shape) for fit in self.fits}) == 1, "fits")
+        expect_shape("penalties", self.penalties, (count,))
+        if self.cv_loss is not None:
+            expect_shape("cv_loss", self.cv_loss, (count,))
+            expect_shape("cv_stderr", self.cv_stderr, (count,))
+            expect_shape(
+                "split_losses",
+                self.split_losses,
+                (count, *np.shape(np.asarray(self.split_losses))[-1:]),
+            )
+
     def _strongest_within(self, errors: float) -> int:
         loss, stderr = np.asarray(self.cv_loss), np.nan_to_num(np.asarray(self.cv_stderr))
         bound = (loss + errors * stderr)[loss.argmin()]
@@ -88,8 +112,8 @@ class PenaltyPath(Result):
 
 
 def path(
-    X: ArrayLike,
-    y: ArrayLike,
+    X: Rows,
+    y: Any,
     *,
     model: Literal["ols", "logistic", "multinomial"] = "ols",
     l1_ratio: float = 1.0,
@@ -100,20 +124,24 @@ def path(
     sample_weight: ArrayLike | None = None,
     penalty_factor: Factors = None,
     standardize: bool = False,
+    scale_cv: bool = False,
     seed: int = 0,
+    missing: Missing = None,
     progress: bool = False,
     n_threads: int | None = None,
 ) -> PenaltyPath:
     """Fit `model` for each strength s of penalty, with l1 = s·l1_ratio and l2 = s·(1 − l1_ratio).
 
     Args:
-        X, y, fit_intercept, sample_weight, penalty_factor, standardize, n_threads: As in the fit.
+        X, y, fit_intercept, sample_weight, penalty_factor, standardize, missing, n_threads: As in
+            the fit.
         l1_ratio: 1 for the lasso, 0 for ridge, or an elastic net between.
         penalties: The strengths; or how many to space out, from the least that zeroes every
             coefficient (for ridge, nearly zeroes) downwards.
         cv: A number of folds, drawn at random and stratified for classifiers; a fold label for each
             row; (training, held-out) pairs of row positions; or a scikit-learn splitter.
         min_ratio: The last strength over the first.
+        scale_cv: Scale each split's penalties by its share of the weight, as glmnet does.
         seed: Chooses the folds.
         progress: Show a progress bar, which needs tqdm.
 
@@ -123,11 +151,17 @@ def path(
     """
     _inputs.require_choice(model, "model", tuple(_KINDS))
     _inputs.require_flag(progress, "progress")
-    shared: dict[str, Any] = {"_names": _inputs.check_common(X, y, sample_weight)}
-    if hasattr(cv, "iloc"):
-        _inputs.require_same_index(X, y=y, cv=cv)
-    matrix, count = _inputs.as_matrix(X, "X"), threads(n_threads)
-    weights = optional_vector(sample_weight, "sample_weight")
+    _inputs.require_flag(scale_cv, "scale_cv")
+    labelled = (isinstance(cv, str) and isinstance(X, str)) or getattr(cv, "ndim", 0) == 1
+    by_row = present(sample_weight=sample_weight, cv=cv if labelled else None)
+    given = y if isinstance(X, str) else X
+    matrix, y, fit_intercept, shared = read(X, y, missing, fit_intercept, by_row)
+    cv, count = by_row.get("cv", cv), threads(n_threads)
+    if shared.get("n_dropped") and not (labelled or isinstance(cv, numbers.Integral | None)):
+        raise ValueError(
+            "rows were dropped, so cv must be a number of folds or an array of their labels"
+        )
+    weights = optional_vector(by_row.get("sample_weight"), "sample_weight")
     response, scores = _response(model, y, weights, count, shared)
     shape = (1, _inputs.width(matrix))
     specified = specify(shared, shape, fit_intercept, 0.0, 1.0, penalty_factor, standardize)
@@ -140,11 +174,11 @@ def path(
         _inputs.require_rows(response, "y", len(matrix))
         live = _inputs.row_weights(weights, len(matrix)) > 0
         classes = response if scores else None
-        splits = as_splits(cv, X, live, classes, y, as_count(seed, "seed", least=0))
+        splits = as_splits(cv, given, live, classes, y, as_count(seed, "seed", least=0))
     with _bar(progress, grid[2] * (1 + (0 if cv is None else len(splits[1])))) as bar:
         tick = bar.update if progress else None
         found, chosen, losses, shares, converged = native.path(
-            matrix, response, scores, weights, specified, (*grid, tick), splits, count
+            matrix, response, scores, weights, specified, (*grid, scale_cv, tick), splits, count
         )
     if "blame" in found[0]:
         raise_separation(found[0] | shared)
@@ -157,7 +191,7 @@ def path(
         _KINDS[model]._of(_fields(fields, shared, strength, grid[0]))
         for fields, strength in zip(found, chosen, strict=True)
     ]
-    scored = (None, None) if cv is None else _mean_and_error(losses[:, order], shares)
+    scored = (None, None, None) if cv is None else _mean_and_error(losses[:, order], shares)
     return PenaltyPath(
         _inputs.frozen(strengths[order]), grid[0], tuple(fits[k] for k in order), *scored
     )
@@ -168,7 +202,7 @@ def _response(
 ) -> tuple[Any, int]:
     """The response as the core takes it, and its number of scores. `fields` gain its labels."""
     if model == "ols":
-        fields.update(_weighted=weights is not None, _targets=None)
+        fields["_weighted"] = weights is not None
         return as_vector(y, "y"), 0
     if model == "logistic":
         fields["classes"], codes = encode_two(y, weights, n_threads)
@@ -219,10 +253,14 @@ def _fields(
     )
 
 
-def _mean_and_error(losses: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Over the splits, each weighted by its held-out rows."""
+def _mean_and_error(losses: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
+    """Over the splits, each weighted by its held-out rows; and the losses themselves."""
     mean = np.average(losses, axis=0, weights=weights)
     gaps = (losses - mean) * np.sqrt(weights / weights.sum() / (len(weights) - 1 or np.nan))[
         :, None
     ]
-    return _inputs.frozen(mean), _inputs.frozen(np.hypot.reduce(gaps, axis=0, initial=0))
+    return (
+        _inputs.frozen(mean),
+        _inputs.frozen(np.hypot.reduce(gaps, axis=0, initial=0)),
+        _inputs.frozen(losses.T),
+    )

@@ -1,13 +1,16 @@
 """What the results of all fits share."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields
+from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from lmfast._inputs import Floats, Names, as_matrix, column_names, width
+from lmfast._frames import Coding, term_names
+from lmfast._inputs import Floats, Names, Rows, width
+from lmfast._missing import Mask, blanked
+from lmfast._reading import read_new
 from lmfast._runtime import native, threads
 
 FORMAT = 2
@@ -25,40 +28,80 @@ _NEW_IN_2 = WITHOUT_INFERENCE | {
     "_sigma": np.nan,
     "_f_statistic": np.nan,
     "_weighted": False,
-    "_targets": None,
     "_first_class": None,
 }
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result:
-    """It is immutable, holds no training data, and pickles with a format number."""
+class Result(ABC):
+    """It is immutable, holds no training data, and is stored with a format number."""
 
     _shown: ClassVar[tuple[str, ...]] = ()
 
+    def to_dict(self) -> dict[str, Any]:
+        """Plain JSON values, from which `lmfast.from_dict` restores this result exactly."""
+        from lmfast._stored import encode
+
+        return dict(encode(self))
+
     def __repr__(self) -> str:
-        shown = ", ".join(f"{name}={_brief(getattr(self, name))}" for name in self._shown)
+        names = self._shown + (("n_dropped",) if getattr(self, "n_dropped", 0) else ())
+        shown = ", ".join(f"{name}={_brief(getattr(self, name))}" for name in names)
         return f"{type(self).__name__}({shown})"
 
     def __getstate__(self) -> dict[str, Any]:
         return {"format": FORMAT} | {f.name: getattr(self, f.name) for f in fields(self)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["format"] > FORMAT:
-            raise ValueError(f"this model has format {state['format']}; upgrade lmfast to open it")
+        self.require_known_format(state["format"])
         if state["format"] < 2:
-            state = _NEW_IN_2 | state
-        for field in fields(self):
-            if isinstance(value := state[field.name], np.ndarray):
+            state = {f.name: f.default for f in fields(self) if f.kw_only} | _NEW_IN_2 | state
+        for stored in fields(self):
+            value = state[stored.name]
+            if isinstance(value, np.ndarray):
                 value.flags.writeable = False
-            object.__setattr__(self, field.name, value)
+            expect(stored.type not in (bool, int, str) or type(value) is stored.type, stored.name)
+            object.__setattr__(self, stored.name, value)
+        self._check_shapes()
+
+    @staticmethod
+    def require_known_format(version: int) -> None:
+        if version > FORMAT:
+            raise ValueError(f"this model has format {version}; upgrade lmfast to open it")
+
+    @abstractmethod
+    def _check_shapes(self) -> None:
+        """Refuses a stored state whose parts do not match. The core trusts them."""
+
+
+def expect(sound: bool, name: str) -> None:
+    if not sound:
+        raise ValueError(f"this stored model is damaged: {name.lstrip('_')} does not fit the rest")
+
+
+def expect_shape(name: str, value: Any, *shapes: tuple[int, ...]) -> None:
+    number = type(value) is float or (type(value) is np.ndarray and value.dtype == np.float64)
+    expect(number and np.shape(value) in shapes, name)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Result, ABC):
-    """A result that predicts."""
+class Fit(Result):
+    """A result that predicts.
+
+    Attributes:
+        n_dropped: The number of rows left out for missing values.
+        formula: The formula, if one was given.
+    """
 
     _names: Names | None
+    _: KW_ONLY
+    n_dropped: int = 0
+    formula: str | None = None
+    _drops_missing: bool = False  # so a new row with a missing value gets NaN, not an error
+    _coding: Coding | None = None  # unless the columns are all numbers, used as they are
+    _spec: Any = None  # formulaic's, unless the formula is a plain sum of columns
+    _offset_column: str | None = None
+    _targets: Names | None = None
 
     @classmethod
     def _of(cls, values: dict[str, Any]) -> Self:
@@ -73,27 +116,38 @@ class Fit(Result, ABC):
         """The number of columns of X."""
 
     @abstractmethod
-    def _predict(self, X: ArrayLike, link: str) -> Floats:
-        """The rows' "score", "probability", "log_probability" or "label"."""
+    def _apply(self, rows: Any, link: str) -> Floats:
+        """The "score", "probability", "log_probability" or "label" of what `_rows` returned."""
 
     @property
     def names(self) -> Names:
-        """The columns' names: a frame's own, or else x0, x1, …"""
+        """The columns' names: a frame's or a formula's own, or else x0, x1, …"""
         return self._names or tuple(f"x{j}" for j in range(self.n_columns))
 
-    def _matrix(self, X: Any) -> NDArray[Any]:
-        """New rows, with their columns in the order of the fit."""
-        if self._names and (given := column_names(X)) and given != self._names:
-            if missing := [name for name in self._names if name not in given]:
-                raise ValueError(f"X lacks the columns {missing}")
-            X = X.select(list(self._names)) if hasattr(type(X), "select") else X[list(self._names)]
-        matrix = as_matrix(X, "X")
-        if width(matrix) != self.n_columns:
-            hint = "; pass one row as [row]" if matrix.ndim == 1 else ""
-            raise ValueError(
-                f"X has {width(matrix)} columns, but the fit has {self.n_columns}{hint}"
-            )
-        return matrix
+    def _predict(self, X: Rows, link: str) -> Floats:
+        rows, missing = self._rows(X)
+        return blanked(self._apply(rows, link), missing)
+
+    def _rows(self, X: Rows) -> tuple[Any, Mask | None]:
+        rows, missing = read_new(self, X)
+        if width(rows) != self.n_columns:
+            hint = "; pass one row as [row]" if rows.ndim == 1 else ""
+            raise ValueError(f"X has {width(rows)} columns, but the fit has {self.n_columns}{hint}")
+        return rows, missing
+
+    def _check_shapes(self) -> None:
+        expect(self._names is None or len(self._names) == self.n_columns, "names")
+        if self._coding is not None and self._spec is None:
+            expect(term_names(self._coding) == self._names, "coding")
+
+
+def labelled(classes: NDArray[Any], indices: Floats) -> NDArray[Any]:
+    """The classes at the indices, and None for an index of NaN."""
+    if not (missing := np.isnan(indices)).any():
+        return classes.take(indices.astype(np.intp))
+    labels = classes.astype(object).take(np.where(missing, 0, indices).astype(np.intp))
+    labels[missing] = None
+    return labels
 
 
 class Classifier(Fit):
@@ -101,15 +155,15 @@ class Classifier(Fit):
 
     classes: NDArray[Any]
 
-    def predict(self, X: ArrayLike) -> NDArray[Any]:
+    def predict(self, X: Rows) -> NDArray[Any]:
         """The most probable class of each row."""
-        return self.classes.take(self._predict(X, "label").astype(np.intp))
+        return labelled(self.classes, self._predict(X, "label"))
 
-    def predict_proba(self, X: ArrayLike) -> Floats:
+    def predict_proba(self, X: Rows) -> Floats:
         """The probability of each class: (n, classes)."""
         return self._predict(X, "probability")
 
-    def predict_log_proba(self, X: ArrayLike) -> Floats:
+    def predict_log_proba(self, X: Rows) -> Floats:
         """The logarithm of `predict_proba`, exact even where that underflows."""
         return self._predict(X, "log_probability")
 
@@ -163,8 +217,14 @@ class RegressionFit(Fit):
     def aliased(self) -> list[Any]:
         return named(self._aliased, self._names)
 
-    def _predict(self, X: ArrayLike, link: str) -> Floats:
-        return native.predict_linear(self._matrix(X), self.params, None, False, link, threads())
+    def _apply(self, rows: Any, link: str) -> Floats:
+        return native.predict_linear(rows, self.params, None, False, link, threads())
+
+    def _check_shapes(self) -> None:
+        expect_shape("params", self.params, np.shape(self.params))
+        expect(self.params.ndim in (1, 2) and self.params.size > 0, "params")
+        expect(all(j in range(self.n_columns) for j in self._aliased), "aliased")
+        super()._check_shapes()
 
 
 def _brief(value: Any) -> str:

@@ -55,3 +55,20 @@ def get_num_threads() -> int:
 def build_info() -> dict[str, str]:
     """The instruction set in use, and the Eigen version and compiler that built it."""
     return {"isa": _isa, "eigen": native.eigen, "compiler": native.compiler}
+
+
+if find_spec("threadpoolctl"):
+    import threadpoolctl
+
+    class _Pool(threadpoolctl.LibController):  # type: ignore[misc]
+        """Lets `threadpoolctl.threadpool_limits` reach the core's threads."""
+
+        user_api = internal_api = "lmfast"
+        filename_prefixes = ("_lmfast_",)
+        get_num_threads = staticmethod(get_num_threads)
+        set_num_threads = staticmethod(set_num_threads)
+
+        def get_version(self) -> None:
+            return None
+
+    threadpoolctl.register(_Pool)

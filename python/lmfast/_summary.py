@@ -25,7 +25,7 @@ class Summary(str):
         cells = [[_HEADINGS.get(name, name), *_cells(name, columns[name])] for name in columns]
         numeric = [isinstance(values, np.ndarray) for values in columns.values()]
         stated = [f"{label}: {_fact(label, value)}" for label, value in facts.items()]
-        notes = [_printable(note) for note in notes]
+        title, notes = _printable(title), [_printable(note) for note in notes]
         summary = cls(_as_text(title, stated, cells, numeric, notes))
         summary._columns = columns
         summary._html = _as_html(title, stated, cells, numeric, notes)

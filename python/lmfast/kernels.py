@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from lmfast._inputs import Floats, as_matrix, as_numbers, as_vector, optional_vector, width
 from lmfast._labels import find_classes
+from lmfast._reading import numeric_matrix
 from lmfast._runtime import native, threads
 
 __all__ = [
@@ -56,7 +57,7 @@ def log_softmax(z: ArrayLike) -> Floats:
 
 def gram(Z: ArrayLike, weights: ArrayLike | None = None) -> Floats:
     """ZᵀWZ, for weights that are not negative."""
-    return native.gram(as_matrix(Z, "Z"), optional_vector(weights, "weights"), threads())
+    return native.gram(numeric_matrix(Z, "Z"), optional_vector(weights, "weights"), threads())
 
 
 def solve_normal(A: ArrayLike, b: ArrayLike) -> tuple[Floats, int, str]:
@@ -82,7 +83,7 @@ def logistic_loss_grad(Z: ArrayLike, y: ArrayLike, beta: ArrayLike) -> tuple[flo
 
 def softmax_loss_grad(Z: ArrayLike, y: ArrayLike, B: ArrayLike) -> tuple[float, Floats]:
     """The summed softmax loss and its gradient, for class indices y and B of shape (classes, p)."""
-    design, labels, params = as_matrix(Z, "Z"), as_vector(y, "y"), as_numbers(B, "B")
+    design, labels, params = numeric_matrix(Z, "Z"), as_vector(y, "y"), as_numbers(B, "B")
     if params.ndim != 2 or len(params) < 2 or params.shape[1] != width(design):
         raise ValueError(f"B must have shape (classes, {width(design)}), but has {params.shape}")
     if not set(find_classes(labels, threads())[0].tolist()) <= set(range(len(params))):
@@ -132,7 +133,7 @@ def _finite(params: NDArray[Any], name: str) -> NDArray[Any]:
 def _logistic_derivatives(
     Z: ArrayLike, y: ArrayLike, beta: ArrayLike, *, with_hessian: bool
 ) -> tuple[float, Floats, Floats]:
-    design, labels, params = as_matrix(Z, "Z"), as_vector(y, "y"), as_vector(beta, "beta")
+    design, labels, params = numeric_matrix(Z, "Z"), as_vector(y, "y"), as_vector(beta, "beta")
     if len(params) != width(design):
         raise ValueError(f"beta has {len(params)} values, but Z has {width(design)} columns")
     found = set(find_classes(labels, threads())[0].tolist())

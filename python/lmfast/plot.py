@@ -18,14 +18,16 @@ from scipy.special import ndtri
 from lmfast import _inputs
 from lmfast._errors import InferenceError
 from lmfast._inference import InferenceFit
-from lmfast._inputs import Floats, as_count, as_vector, require_choice
+from lmfast._inputs import Floats, Rows, as_count, as_vector, require_choice
 from lmfast._labels import class_indices
 from lmfast._likelihood import LikelihoodFit
 from lmfast._linear import LinearFit
 from lmfast._logistic import LogisticFit
+from lmfast._missing import missing_rows, take_rows
 from lmfast._multinomial import MultinomialFit
 from lmfast._path import PenaltyPath
 from lmfast._results import Classifier
+from lmfast._runtime import native, threads
 
 __all__ = [
     "calibration",
@@ -44,7 +46,7 @@ _DENSITY = LinearSegmentedColormap.from_list("density", ["#86b6dc", "#1f77b4", "
 
 def residuals(
     fit: LinearFit,
-    X: ArrayLike,
+    X: Rows,
     y: ArrayLike,
     *,
     kind: Literal["fitted", "qq", "scale", "leverage"] = "fitted",
@@ -68,7 +70,8 @@ def residuals(
         errors = fit.residuals(X, y)
         weights = fit._weights(X, sample_weight, len(errors))
         ax = _axes(ax, "fitted value", "residual" if sample_weight is None else "weighted residual")
-        _trend(ax, fitted[weights > 0], (errors * np.sqrt(weights))[weights > 0])
+        live = (weights > 0) & np.isfinite(errors)
+        _trend(ax, fitted[live], (errors * np.sqrt(weights))[live])
         ax.axhline(0, **_GUIDE)
         return ax
 
@@ -144,7 +147,7 @@ def coefficients(
 
 def calibration(
     fit: LogisticFit | Classifier,
-    X: ArrayLike,
+    X: Rows,
     y: ArrayLike,
     *,
     bins: int = 10,
@@ -164,6 +167,12 @@ def calibration(
         raise ValueError("offset and trials apply only to the result of logistic")
     probabilities = fit.predict_proba(X, **({} if offset is None else {"offset": offset}))
     rows, classes = probabilities.shape
+    if fit._drops_missing:
+        keep = ~(np.isnan(probabilities[:, 0]) | missing_rows(y, "y"))
+        probabilities, y, sample_weight, trials = (
+            take_rows(values, keep) for values in (probabilities, y, sample_weight, trials)
+        )
+        rows = len(probabilities)
     weights = _inputs.row_weights(sample_weight, rows)
     counts = _inputs.row_weights(trials, rows, "trials")
     observed = class_indices(y, fit.classes) if trials is None else as_vector(y, "y")
@@ -205,7 +214,7 @@ def convergence(fit: LikelihoodFit, *, ax: Axes | None = None) -> Axes:
 
 
 def decision_boundary(
-    fit: LogisticFit | Classifier, X: ArrayLike, y: ArrayLike, *, ax: Axes | None = None
+    fit: LogisticFit | Classifier, X: Rows, y: ArrayLike, *, ax: Axes | None = None
 ) -> Axes:
     """The region of each class for a fit on two columns, under a sample of the rows.
 
@@ -216,9 +225,13 @@ def decision_boundary(
         raise ValueError(f"decision_boundary needs a fit on two columns, not {fit.n_columns}")
     _inputs.require_same_index(X, y=y)
     options: dict[str, Any] = {"offset": 0} if isinstance(fit, LogisticFit) else {}
-    points, labels = np.asarray(fit._matrix(X), float), class_indices(y, fit.classes)
+    matrix, missing = fit._rows(X)
+    points = native.predict_linear(matrix, np.eye(2), None, False, "score", threads())
+    if fit._drops_missing:
+        complete = ~(missing_rows(y, "y") | (False if missing is None else missing))
+        points, y = points[complete], take_rows(y, complete)
+    labels = class_indices(y, fit.classes)
     _inputs.require_rows(labels, "y", len(points))
-    _inputs.require_finite(points, "X")
     count, random = len(fit.classes), np.random.default_rng(0)
     keep = _MOST_POINTS / count / np.bincount(labels)[labels] if len(labels) > _MOST_POINTS else 1
     rows = random.permutation(np.flatnonzero(random.random(len(labels)) < keep))

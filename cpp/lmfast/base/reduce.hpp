@@ -26,8 +26,9 @@ class Partition {
     constexpr double kMostWork = 2e9;   // so that cancellation is noticed soon
     constexpr double kPlentyOfTasks = 128;
     const double work = static_cast<double>(rows) * row_cost;
-    const double task_work = std::max({std::min(work / kPlentyOfTasks, kMostWork),
-                                       std::sqrt(work * kLeastWork / 2), 20 * task_cost});
+    const double task_work =
+        std::max({std::min(work / kPlentyOfTasks, kMostWork), std::sqrt(work * kLeastWork / 2),
+                  std::min(20 * task_cost, std::max(work / 2, task_cost))});
     // An even number of tasks, or just one.
     const Index tasks = std::max<Index>(1, static_cast<Index>(work / task_work) / 2 * 2);
     task_rows_ = round_up(std::max<Index>(1, ceil_div(rows, tasks)), block_rows);

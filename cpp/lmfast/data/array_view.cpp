@@ -3,6 +3,7 @@
 #include <sstream>
 
 #include "lmfast/base/simd.hpp"
+#include "lmfast/data/table.hpp"
 
 namespace lmfast {
 namespace {
@@ -82,8 +83,21 @@ Index pack_rows(ArrayView x, Row row, Index count, PackTarget to) {
 
 }  // namespace
 
+double ArrayView::table_value(Index i, Index j) const { return table->value(i, j); }
+
+ArrayView ArrayView::transposed() const {
+  if (table != nullptr) return table->transposed().view();
+  return {data, scalar, cols, rows, col_stride, row_stride};
+}
+
+ArrayView ArrayView::column(Index j) const {
+  if (table != nullptr) return table->column(j);
+  return {address(0, j), scalar, rows, 1, row_stride, col_stride};
+}
+
 void ArrayView::pack(RowRange range, const double* shift, const double* scale, double* out,
                      Index out_stride) const {
+  if (table != nullptr) return table->pack(range, shift, scale, out, out_stride);
   const PackTarget to{shift, scale, out, out_stride};
   const auto row = [first = range.first](Index i) { return first + i; };
   with_type([&]<class T>(T) {
@@ -93,8 +107,9 @@ void ArrayView::pack(RowRange range, const double* shift, const double* scale, d
   });
 }
 
-void ArrayView::pack_picked(std::span<const Index> picked, const double* shift, const double* scale,
-                            double* out, Index out_stride) const {
+void ArrayView::pack(std::span<const Index> picked, const double* shift, const double* scale,
+                     double* out, Index out_stride) const {
+  if (table != nullptr) return table->pack(picked, shift, scale, out, out_stride);
   const PackTarget to{shift, scale, out, out_stride};
   const auto row = [picked](Index i) { return picked[i]; };
   with_type([&]<class T>(T) {
@@ -120,15 +135,24 @@ std::string describe_value(const ArrayView& values, std::string_view name, Index
     text << values(i, j);
   }
   text << " at row " << i;
-  if (values.cols > 1 || name == "X" || name == "Z") text << ", column " << j;
+  if (values.names != nullptr) {
+    text << ", column " << values.names[j];
+  } else if (values.cols > 1 || name == "X" || name == "Z") {
+    text << ", column " << j;
+  }
   return text.str();
 }
 
 void require_finite(const ArrayView& values, std::string_view name) {
   for (Index i = 0; i < values.rows; ++i) {
-    for (Index j = 0; j < values.cols; ++j) {
-      if (std::isfinite(values(i, j))) continue;
-      throw InvalidInput(describe_value(values, name, i, j) + "; every value must be finite");
+    const auto check = [&](Index j, double value) {
+      if (!std::isfinite(value))
+        throw InvalidInput(describe_value(values, name, i, j) + "; every value must be finite");
+    };
+    if (values.table != nullptr) {
+      values.table->for_each_stored(i, check);
+    } else {
+      for (Index j = 0; j < values.cols; ++j) check(j, values(i, j));
     }
   }
 }

@@ -13,6 +13,8 @@ namespace lmfast {
 
 enum class Scalar : std::uint8_t { float64, float32, int64, uint8 };
 
+class Table;
+
 struct ArrayView {
   const std::byte* data = nullptr;
   Scalar scalar = Scalar::float64;
@@ -22,6 +24,9 @@ struct ArrayView {
   Index col_stride = 0;
   // For a table whose columns had different types, the precision that each was stored with.
   const double* column_epsilons = nullptr;
+
+  const std::string* names = nullptr;  // of the columns, for messages
+  const Table* table = nullptr;        // if set, it holds the values, and `data` is null
 
   // Views an Eigen matrix or vector of doubles, which must outlive the view.
   template <class Dense>
@@ -59,6 +64,7 @@ struct ArrayView {
   }
 
   double operator()(Index i, Index j = 0) const {
+    if (table != nullptr) return table_value(i, j);
     return with_type([&]<class T>(T) { return get<T>(i, j); });
   }
 
@@ -72,21 +78,18 @@ struct ArrayView {
         cols, scalar == Scalar::float32 ? std::numeric_limits<float>::epsilon() : kEpsilon);
   }
 
-  [[nodiscard]] ArrayView transposed() const {
-    return {data, scalar, cols, rows, col_stride, row_stride};
-  }
+  [[nodiscard]] ArrayView transposed() const;
 
-  [[nodiscard]] ArrayView column(Index j) const {
-    return {address(0, j), scalar, rows, 1, row_stride, col_stride};
-  }
+  // Empty for a sparse column.
+  [[nodiscard]] ArrayView column(Index j) const;
 
   // Writes (x − shiftⱼ)·scaleⱼ for the given rows into the top of `out`.
   void pack(RowRange range, const double* shift, const double* scale, double* out,
             Index out_stride) const;
 
   // The same for rows picked one by one.
-  void pack_picked(std::span<const Index> picked, const double* shift, const double* scale,
-                   double* out, Index out_stride) const;
+  void pack(std::span<const Index> picked, const double* shift, const double* scale, double* out,
+            Index out_stride) const;
 
   // Writes x·scale for the given rows of a one-column view.
   void read(RowRange range, double* out, double scale = 1) const {
@@ -95,6 +98,8 @@ struct ArrayView {
   }
 
   [[nodiscard]] Matrix gather(const Indices& picked_rows) const;
+
+  [[nodiscard]] double table_value(Index i, Index j) const;
 };
 
 // "name has −3 at row 7", with the column if there are several.

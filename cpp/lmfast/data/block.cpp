@@ -7,9 +7,18 @@ namespace lmfast {
 namespace {
 
 const Standardized* array_to_read_in_place(const Design& design, const Workload& workload) {
-  const Standardized* array = design.plain_array();
-  const bool light = workload.grams == 0 && workload.width <= 2 && !workload.needs_panel;
-  return light && array != nullptr && in_place::suits(array->values) ? array : nullptr;
+  const DesignParts parts = design.parts();
+  const bool plain = parts.x != nullptr && parts.targets == nullptr && !parts.indicators;
+  const bool light =
+      workload.grams == 0 && workload.width <= 2 && !workload.needs_panel && !workload.squares;
+  return light && plain && in_place::suits(parts.x->values) ? parts.x : nullptr;
+}
+
+std::optional<SparseLayout> sparse_layout(const Design& design, const Workload& workload) {
+  const bool pays =
+      workload.grams == 0 || effective_cols(design) < static_cast<double>(design.cols());
+  if (!design.parts().sparse() || workload.needs_panel || !pays) return std::nullopt;
+  return SparseLayout(design.parts());
 }
 
 // A block should stay in the second-level cache beside the next one. But a tile must run long
@@ -17,8 +26,10 @@ const Standardized* array_to_read_in_place(const Design& design, const Workload&
 Index choose_block_rows(const Design& design, const Workload& workload, bool packed) {
   constexpr Index kValues = 8192;
   constexpr Index kMostValues = 1 << 19;
-  const Standardized* array = design.plain_array();
-  const bool by_columns = array == nullptr || array->values.row_stride < array->values.col_stride;
+  const DesignParts parts = design.parts();
+  const bool by_columns = parts.x == nullptr || parts.targets != nullptr ||
+                          parts.x->values.table != nullptr ||
+                          parts.x->values.row_stride < parts.x->values.col_stride;
   Index least = kRowUnit;
   if (workload.width > 2) least = 128;
   if (workload.grams > 0 || by_columns) least = 256;
@@ -31,31 +42,49 @@ Index choose_block_rows(const Design& design, const Workload& workload, bool pac
 
 }  // namespace
 
+double effective_cols(const Design& design) {
+  const auto cols = static_cast<double>(design.cols());
+  if (!design.parts().sparse()) return cols;
+  const ArrayView& x = design.parts().x->values;
+  const auto dense = static_cast<double>(design.cols() - x.cols + x.table->dense_cols());
+  return std::min(cols, dense + (4 * x.table->entries_per_row()));
+}
+
 BlockPlan::BlockPlan(const Design& design, const Workload& workload)
     : design_(design),
       workload_(workload),
       in_place_(array_to_read_in_place(design, workload)),
-      row_work_(design.cols() * ((workload.products * workload.width) +
-                                 (workload.grams * (design.cols() + 3) / 2))),
-      block_rows_(choose_block_rows(design, workload, in_place_ == nullptr)) {}
+      sparse_(sparse_layout(design, workload)),
+      touched_(sparse_ ? static_cast<Index>(effective_cols(design)) : design.cols()),
+      row_work_(touched_ *
+                ((workload.products * workload.width) + (workload.grams * (touched_ + 3) / 2))),
+      block_rows_(choose_block_rows(design, workload, in_place_ == nullptr && !sparse_)) {}
 
 // In multiply-adds, reading a value costs about 4, and a row's own arithmetic 30.
 Partition BlockPlan::partition() const {
   const Index cols = design_.cols();
   const Index summary =
       (cols * (workload_.width + (workload_.grams * cols))) + workload_.other_sums;
-  return {design_.rows(), block_rows_, static_cast<double>(row_work_ + (4 * cols) + 30),
+  return {design_.rows(), block_rows_, static_cast<double>(row_work_ + (4 * touched_) + 30),
           merge_cost(summary)};
 }
 
 Block::Block(const BlockPlan& plan)
     : plan_(plan),
-      panel_(plan.block_rows_, plan.in_place_ == nullptr ? cols() : 0),
-      scaled_(plan.block_rows_, !narrow() && plan.workload_.grams > 1 ? cols() : 0),
-      narrow_(plan.block_rows_, narrow() ? cols() : 0) {}
+      panel_(plan.block_rows_, packed_cols()),
+      scaled_(plan.block_rows_, !narrow() && plan.workload_.grams > 1 ? packed_cols() : 0),
+      narrow_(plan.block_rows_, narrow() ? packed_cols() : 0) {
+  if (plan.sparse_) sparse_.emplace(*plan.sparse_, plan.block_rows_);
+}
+
+void Block::square_values() {
+  if (sparse_) return sparse_->square_values();
+  panel() = panel().cwiseAbs2();
+}
 
 void Block::load(RowRange rows, RowRange next) {
   rows_ = rows;
+  if (sparse_) return sparse_->load(rows);
   if (plan_.in_place_ != nullptr) return;
   plan_.design_.pack(rows, panel_.top(rows.count));
   panel_.zero_padded(rows.count);
@@ -64,6 +93,7 @@ void Block::load(RowRange rows, RowRange next) {
 }
 
 void Block::multiply(const ConstMatrixRef& coef, MatrixRef out) {
+  if (sparse_) return sparse_->multiply(coef, out);
   if (plan_.in_place_ == nullptr) return kernel::multiply(panel(), coef, out, ahead_);
   const Index ones = cols() - plan_.in_place_->values.cols;
   out.bottomRows(out.rows() - rows_.count).setZero();
@@ -74,6 +104,7 @@ void Block::multiply(const ConstMatrixRef& coef, MatrixRef out) {
 }
 
 void Block::add_cross(const ConstMatrixRef& values, MatrixRef out) {
+  if (sparse_) return sparse_->add_cross(values, out);
   if (plan_.in_place_ == nullptr) return kernel::add_cross(panel(), values, out, ahead_);
   const Index ones = cols() - plan_.in_place_->values.cols;
   for (Index k = 0; k < values.cols(); ++k) {
@@ -83,6 +114,7 @@ void Block::add_cross(const ConstMatrixRef& values, MatrixRef out) {
 }
 
 void Block::add_gram(const double* roots, MatrixRef out) {
+  if (sparse_) return sparse_->add_gram(roots, out);
   if (roots == nullptr) return kernel::add_gram(panel(), out, ahead_);
   const auto add_through = [&](auto& target) {
     kernel::scale_rows(panel(), roots, target.top(padded(rows_.count)));

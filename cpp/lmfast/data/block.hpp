@@ -3,7 +3,7 @@
 #pragma once
 
 #include "lmfast/base/reduce.hpp"
-#include "lmfast/data/design.hpp"
+#include "lmfast/data/sparse_block.hpp"
 
 namespace lmfast {
 
@@ -19,8 +19,12 @@ struct Workload {
   Index grams = 0;
   Precision precision = Precision::float64;
   bool needs_panel = false;  // the pass reads panel() itself
+  bool squares = false;      // the pass calls square_values()
   Index other_sums = 0;      // values that a task adds up, beside its products
 };
+
+// The columns that a dense design would have if its products cost as much as this one's.
+double effective_cols(const Design& design);
 
 class BlockPlan {
  public:
@@ -33,8 +37,10 @@ class BlockPlan {
   friend class Block;
   const Design& design_;
   Workload workload_;
-  const Standardized* in_place_;  // set when products skip the packing
-  Index row_work_;                // multiply-adds per row
+  const Standardized* in_place_;        // set when products skip the packing
+  std::optional<SparseLayout> sparse_;  // set when products skip the zeros
+  Index touched_;                       // columns, in effect
+  Index row_work_;                      // multiply-adds per row
   Index block_rows_;
 };
 
@@ -66,8 +72,13 @@ class Block {
   // one Gram product it may overwrite the block, so it must come last.
   void add_gram(const double* roots, MatrixRef out);
 
+  void square_values();
+
  private:
   [[nodiscard]] Index cols() const { return plan_.design_.cols(); }
+  [[nodiscard]] Index packed_cols() const {
+    return plan_.in_place_ != nullptr || plan_.sparse_ ? 0 : cols();
+  }
   [[nodiscard]] bool narrow() const { return plan_.workload_.precision == Precision::float32; }
   void load(RowRange rows, RowRange next);
 
@@ -77,6 +88,7 @@ class Block {
   Panel<> panel_;
   Panel<> scaled_;
   Panel<float> narrow_;
+  std::optional<SparseBlock> sparse_;
 };
 
 }  // namespace lmfast

@@ -54,8 +54,11 @@ void ColumnSubset::pack(RowRange range, MatrixRef out) const {
       double* target = &out(rows.first - range.first, k);
       if (const Index j = columns_[k] - first_x_; j < 0) {
         std::fill_n(target, rows.count, 1.0);
+      } else if (const ArrayView column = values.column(j); column.given()) {
+        column.pack(rows, &coordinates.shift[j], &coordinates.scale[j], target, 0);
       } else {
-        values.column(j).pack(rows, &coordinates.shift[j], &coordinates.scale[j], target, 0);
+        for (Index i = 0; i < rows.count; ++i)
+          target[i] = (values(rows.first + i, j) - coordinates.shift[j]) * coordinates.scale[j];
       }
     }
   });

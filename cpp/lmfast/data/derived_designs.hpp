@@ -43,12 +43,17 @@ class IndicatorDesign final : public Design {
   [[nodiscard]] Lookahead lookahead(RowRange range) const override {
     return source_.lookahead(range);
   }
+  [[nodiscard]] DesignParts parts() const override {
+    DesignParts same = source_.parts();
+    same.indicators = true;
+    return same;
+  }
 
  private:
   const Design& source_;
 };
 
-// Some of the columns of [1, X], in rising order. The ones are optional.
+// Some of the columns of [1, X]. The ones are optional.
 class ColumnSubset final : public Design {
  public:
   ColumnSubset(bool intercept, const Standardized& x, const Indices& columns)

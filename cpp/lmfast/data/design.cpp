@@ -6,7 +6,7 @@ void Design::pack_picked(std::span<const Index> picked, MatrixRef out) const {
   for (Index i = 0; i < count_of(picked); ++i) pack({picked[i], 1}, out.middleRows(i, 1));
 }
 
-DenseDesign::DenseDesign(bool intercept, const Standardized& x, const Standardized* targets)
+InputDesign::InputDesign(bool intercept, const Standardized& x, const Standardized* targets)
     : Design(x.values.rows,
              Index{intercept} + x.values.cols + (targets != nullptr ? targets->values.cols : 0)),
       first_x_(Index{intercept}),
@@ -14,7 +14,7 @@ DenseDesign::DenseDesign(bool intercept, const Standardized& x, const Standardiz
       targets_(targets) {}
 
 template <class Rows>
-void DenseDesign::pack_rows(Rows rows, Index count, MatrixRef out) const {
+void InputDesign::pack_rows(Rows rows, Index count, MatrixRef out) const {
   const Index stride = out.outerStride();
   if (first_x_ > 0) std::fill_n(out.data(), count, 1.0);
   x_.pack(rows, out.data() + (first_x_ * stride), stride);
@@ -23,14 +23,15 @@ void DenseDesign::pack_rows(Rows rows, Index count, MatrixRef out) const {
   }
 }
 
-void DenseDesign::pack(RowRange range, MatrixRef out) const { pack_rows(range, range.count, out); }
+void InputDesign::pack(RowRange range, MatrixRef out) const { pack_rows(range, range.count, out); }
 
-void DenseDesign::pack_picked(std::span<const Index> picked, MatrixRef out) const {
+void InputDesign::pack_picked(std::span<const Index> picked, MatrixRef out) const {
   pack_rows(picked, count_of(picked), out);
 }
 
-Lookahead DenseDesign::lookahead(RowRange range) const {
+Lookahead InputDesign::lookahead(RowRange range) const {
   const ArrayView& x = x_.values;
+  if (x.table != nullptr) return x.table->lookahead(range);
   const Index item = x.item_bytes();
   const std::byte* start = x.address(range.first, 0);
   if (x.row_stride == item) return {start, range.count * item, x.cols, x.col_stride};
@@ -38,7 +39,5 @@ Lookahead DenseDesign::lookahead(RowRange range) const {
   if (x.row_stride == x.cols * item) return {start, range.count * x.row_stride, 1, 0};
   return {start, x.cols * item, range.count, x.row_stride};
 }
-
-const Standardized* DenseDesign::plain_array() const { return targets_ == nullptr ? &x_ : nullptr; }
 
 }  // namespace lmfast

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lmfast/data/standardizer.hpp"
-#include "lmfast/kernel/lookahead.hpp"
+#include "lmfast/data/table.hpp"
 
 namespace lmfast {
 
@@ -18,8 +18,18 @@ struct Standardized {
     values.pack(range, coordinates.shift.data(), coordinates.scale.data(), out, stride);
   }
   void pack(std::span<const Index> picked, double* out, Index stride) const {
-    values.pack_picked(picked, coordinates.shift.data(), coordinates.scale.data(), out, stride);
+    values.pack(picked, coordinates.shift.data(), coordinates.scale.data(), out, stride);
   }
+};
+
+// A design that is just [1, X, Y], or its indicators. The ones and the targets Y are optional.
+struct DesignParts {
+  bool intercept = false;
+  const Standardized* x = nullptr;  // null for any other design
+  const Standardized* targets = nullptr;
+  bool indicators = false;
+
+  [[nodiscard]] bool sparse() const { return x != nullptr && is_sparse(x->values); }
 };
 
 class Design {
@@ -41,8 +51,7 @@ class Design {
   // The memory that packing the rows will read.
   [[nodiscard]] virtual Lookahead lookahead(RowRange /*range*/) const { return {}; }
 
-  // The array that this design is, after a column of ones if it has one column more.
-  [[nodiscard]] virtual const Standardized* plain_array() const { return nullptr; }
+  [[nodiscard]] virtual DesignParts parts() const { return {}; }
 
  private:
   Index rows_;
@@ -50,15 +59,15 @@ class Design {
 };
 
 // Z = [1, X, Y]. The ones and the targets Y are optional. It keeps references to X and Y.
-class DenseDesign final : public Design {
+class InputDesign final : public Design {
  public:
-  DenseDesign(bool intercept, const Standardized& x, const Standardized* targets = nullptr);
-  DenseDesign(bool intercept, Standardized&& x, const Standardized* targets = nullptr) = delete;
+  InputDesign(bool intercept, const Standardized& x, const Standardized* targets = nullptr);
+  InputDesign(bool intercept, Standardized&& x, const Standardized* targets = nullptr) = delete;
 
   void pack(RowRange range, MatrixRef out) const override;
   void pack_picked(std::span<const Index> picked, MatrixRef out) const override;
   [[nodiscard]] Lookahead lookahead(RowRange range) const override;
-  [[nodiscard]] const Standardized* plain_array() const override;
+  [[nodiscard]] DesignParts parts() const override { return {first_x_ > 0, &x_, targets_}; }
 
  private:
   template <class Rows>

@@ -110,7 +110,7 @@ void for_each_value(const Standardized& z, RowRange rows, const Visit& visit) {
 
 bool suits(const ArrayView& x) {
   const bool floating = x.scalar == Scalar::float64 || x.scalar == Scalar::float32;
-  return floating && (by_rows(x) || x.row_stride == x.item_bytes());
+  return x.table == nullptr && floating && (by_rows(x) || x.row_stride == x.item_bytes());
 }
 
 void add_product(const Standardized& z, RowRange rows, const double* coef, double* out) {

@@ -10,6 +10,7 @@ struct Splits {
   ArrayView parts;     // the part of each row
   ArrayView training;  // splits by parts: how many times a split counts the part
   ArrayView held_out;
+  bool scale_penalties = false;  // by each split's share of the weight
 
   [[nodiscard]] Index count() const { return training.rows; }
   [[nodiscard]] Index part_count() const { return training.cols; }
@@ -18,6 +19,10 @@ struct Splits {
     Vector totals = Vector::Zero(part_count());
     for (Index i = 0; i < parts.rows; ++i) totals[static_cast<Index>(parts(i))] += weights[i];
     return totals;
+  }
+
+  [[nodiscard]] double penalty_scale(Index split, const Vector& part_weights) const {
+    return scale_penalties ? total(training, split, part_weights) / part_weights.sum() : 1;
   }
 
   // The weight of `training` or `held_out` in one split.

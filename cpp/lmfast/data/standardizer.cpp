@@ -4,6 +4,7 @@
 #include <array>
 
 #include "lmfast/base/reduce.hpp"
+#include "lmfast/data/table.hpp"
 
 namespace lmfast {
 namespace {
@@ -62,14 +63,23 @@ void for_each_weighted_row(const ArrayView& x, const Weights& weights,
 
 Standardizer Standardizer::guess(const ArrayView& x, const Weights& weights, bool center) {
   const auto rows = rows_to_guess_from(weights);
-  Standardizer result{Vector(x.cols), Vector(x.cols)};
-  for (Index j = 0; j < x.cols; ++j) {
+  Standardizer result = identity(x.cols);
+  const auto guess_column = [&](Index j) {
     const Glimpse column = glimpse(x, j, rows, center);
     const double spread =
         column.typical > 0 ? std::min(column.largest, 16 * column.typical) : column.largest;
     result.shift[j] = column.shift;
     result.scale[j] = unit_scale(spread > 0 ? spread : std::abs(column.shift));
+  };
+  if (!is_sparse(x)) {
+    for (Index j = 0; j < x.cols; ++j) guess_column(j);
+    return result;
   }
+  // A column with many zeros is near enough to zero already, and stays sparse.
+  x.table->for_each_stored(rows[0], [&](Index j, double) {
+    if (x.column(j).given() || std::ranges::all_of(rows, [&](Index i) { return x(i, j) != 0; }))
+      guess_column(j);
+  });
   return result;
 }
 

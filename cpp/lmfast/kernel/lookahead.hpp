@@ -2,6 +2,8 @@
 // longer of its memory time and its arithmetic time instead of their sum.
 #pragma once
 
+#include <span>
+
 #include "lmfast/kernel/panel.hpp"
 
 namespace lmfast {
@@ -17,6 +19,11 @@ struct Trickle {
   }
 };
 
+struct ColumnMemory {
+  const std::byte* start;
+  Index item_bytes;
+};
+
 class Lookahead {
  public:
   Lookahead() = default;
@@ -25,9 +32,16 @@ class Lookahead {
   Lookahead(const std::byte* start, Index run_bytes, Index runs, Index stride)
       : run_(start), run_bytes_(run_bytes), runs_left_(runs), stride_(stride) {}
 
+  // The same rows of columns that lie anywhere.
+  Lookahead(std::span<const ColumnMemory> columns, RowRange rows)
+      : runs_left_(count_of(columns)), column_(columns.data()), rows_(rows) {
+    if (runs_left_ > 0) take_column();
+  }
+
   // Spreads the bytes over `work` multiply-adds.
   void spread_over(Index work) {
-    bytes_per_work_ = static_cast<double>(run_bytes_ * runs_left_) / static_cast<double>(work);
+    bytes_per_work_ = static_cast<double>(std::max(run_bytes_, 8 * rows_.count) * runs_left_) /
+                      static_cast<double>(work);
   }
 
   // The share of a loop that does `work` multiply-adds in `iterations`. It stays within one run.
@@ -55,12 +69,21 @@ class Lookahead {
     run_ += stride_;
     done_ = 0;
     --runs_left_;
+    if (column_ != nullptr && runs_left_ > 0) take_column();
+  }
+
+  void take_column() {
+    run_ = column_->start + (rows_.first * column_->item_bytes);
+    run_bytes_ = rows_.count * column_->item_bytes;
+    ++column_;
   }
 
   const std::byte* run_ = nullptr;
   Index run_bytes_ = 0;
   Index runs_left_ = 0;
   Index stride_ = 0;
+  const ColumnMemory* column_ = nullptr;  // the next, if they lie anywhere
+  RowRange rows_;
   Index done_ = 0;  // bytes of the present run
   Index credit_ = 0;
   double bytes_per_work_ = 0;

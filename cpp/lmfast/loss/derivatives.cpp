@@ -36,7 +36,7 @@ Derivatives derivatives(const Design& design, const SmoothLoss& loss, const Cons
 double curvature_cost(const Design& design, const SmoothLoss& loss, Curvature curvature,
                       Precision precision, double factoring) {
   const auto rows = static_cast<double>(design.rows());
-  const auto cols = static_cast<double>(design.cols());
+  const double cols = effective_cols(design);
   const auto width = static_cast<double>(loss.width());
   const double gram = (precision == Precision::float32 ? 0.28 : 0.55) * cols * (cols + 30);
   const double plain = (cols * std::max(8.0, 4 + (2 * width))) + (100 * width);

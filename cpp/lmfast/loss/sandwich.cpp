@@ -59,7 +59,7 @@ class SandwichPass {
                          {.products = 1 + Index{held_clusters_ > 0} + (triangles * cols_ / 2),
                           .width = width_,
                           .grams = grams_ + (meat_cols_ > 0 ? width_ * width_ : 0),
-                          .needs_panel = true,
+                          .needs_panel = !by_block(),
                           .other_sums = held_clusters_ * params_.size()});
     Sums sums = reduce(
         plan.partition(), [&](RowRange task) { return summarize(plan, task); },
@@ -68,7 +68,7 @@ class SandwichPass {
     if (!triangular_) symmetrize(sums.meat);
     if (held_clusters_ > 0) {
       const Standardized rows = Standardized::as_given(ArrayView::of(sums.clusters).transposed());
-      sums.meat = meat_of(DenseDesign(false, rows));
+      sums.meat = meat_of(InputDesign(false, rows));
     } else if (clusters_ != nullptr) {
       sums.meat = meat_of(ClusterDesign(design_, derivatives_, *clusters_));
     }
@@ -77,6 +77,12 @@ class SandwichPass {
   }
 
  private:
+  // Whether the block's own products are enough, as they are for most fits.
+  [[nodiscard]] bool by_block() const {
+    return whitening_.size() == 0 && leverage_ == nullptr && held_clusters_ == 0 && !triangular_ &&
+           meat_cols_ <= cols_;
+  }
+
   struct Sums {
     LossTotals totals;
     Matrix grams;
@@ -104,9 +110,7 @@ class SandwichPass {
     Panel<> roots(block_rows, loss_.grams(curvature));
     Panel<> white(block_rows, whitening_.cols());
     Panel<> lifted(block_rows, leverage_ != nullptr ? width_ * leverage_->root->cols() : 0);
-    // A lone product may scale the block where it is.
-    const bool lone = (grams_ * cols_) + meat_cols_ == cols_;
-    Panel<> scaled(block_rows, lone ? 0 : std::max(cols_, meat_cols_));
+    Panel<> scaled(block_rows, by_block() ? 0 : std::max(cols_, meat_cols_));
     Block block(plan);
     block.for_each(task, [&](RowRange rows) {
       const Index count = padded(rows.count);
@@ -121,13 +125,20 @@ class SandwichPass {
         derivatives_.middleRows(rows.first, rows.count) = derivative.topRows(rows.count);
       }
 
+      if (by_block()) {
+        for (Index k = 0; k < grams_; ++k)
+          block.add_gram(roots.col(k), sums.grams.middleCols(k * cols_, cols_));
+        if (meat_cols_ > 0) block.add_gram(scores.col(0), sums.meat);
+        return;
+      }
+
       Lookahead& ahead = block.lookahead();
       if (whitening_.size() > 0)
         kernel::multiply_triangular(block.panel(), whitening_, white.top(count), ahead);
       const PanelView<double> z = whitening_.size() > 0 ? white.top(count) : block.panel();
       if (leverage_ != nullptr)
         inflate(rows, z, roots.top(count), lifted.top(count), derivative, ahead);
-      const PanelView<double> work = lone ? z : scaled.top(count);
+      const PanelView<double> work = scaled.top(count);
       for (Index k = 0; k < grams_; ++k) {
         kernel::scale_rows(z, roots.col(k), columns(work, 0, cols_));
         kernel::add_gram(columns(work, 0, cols_), sums.grams.middleCols(k * cols_, cols_), ahead);

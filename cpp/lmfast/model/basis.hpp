@@ -54,7 +54,7 @@ class Basis {
 
   const Regressors& x_;
   Standardized masked_;
-  DenseDesign standardized_;
+  InputDesign standardized_;
   Matrix whitening_;  // standardised parameters = whitening_ · parameters
   Matrix unwhitening_;
   std::optional<TransformedDesign> whitened_;

@@ -8,7 +8,7 @@ ClassRanges::ClassRanges(const ArrayView& x, const Loss& loss, bool intercept)
     : intercept_(intercept) {
   const Index classes = loss.classes();
   const Standardized given = Standardized::as_given(x);
-  const DenseDesign design(false, given);
+  const InputDesign design(false, given);
   const BlockPlan plan(design, {.products = 4, .needs_panel = true});
   const auto scan = [&](RowRange task) {  // the least values, and then the least negated values
     Eigen::ArrayXXd least = Eigen::ArrayXXd::Constant(x.cols, 2 * classes, kInfinity);

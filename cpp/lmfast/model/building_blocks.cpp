@@ -19,7 +19,7 @@ void require_in_range(const Matrix& result, const ArrayView& z) {
 Matrix gram_of(const ArrayView& z, const ArrayView& weights) {
   const Standardized given = Standardized::as_given(z);
   const Weights checked(z.rows, weights, "weights");
-  Matrix result = gram(DenseDesign(false, given), checked) / checked.scale();
+  Matrix result = gram(InputDesign(false, given), checked) / checked.scale();
   require_in_range(result, z);
   return result;
 }
@@ -41,7 +41,7 @@ Derivatives derivatives_of(const ArrayView& z, const ArrayView& y, const Matrix&
   require_rows(y, "y", z.rows);
   const Standardized given = Standardized::as_given(z);
   const auto of = [&](const Loss& loss) {
-    return derivatives(DenseDesign(false, given), loss, params,
+    return derivatives(InputDesign(false, given), loss, params,
                        with_hessian ? Curvature::full : Curvature::none);
   };
   const Weights ones(z.rows);

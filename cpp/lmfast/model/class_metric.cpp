@@ -24,8 +24,8 @@ Metric by_class(const Matrix& diagonals, SolveClass solve_class) {
 }
 
 // The multiple of the ridge that each class carries.
-double ridge_share(const Loss& loss) {
-  return loss.ridge_coupling()(0, 0) / (1 - (1 / static_cast<double>(loss.classes())));
+double ridge_share(const SmoothLoss& loss) {
+  return loss.ridge_coupling()(0, 0) / (1 - (1 / static_cast<double>(loss.width() + 1)));
 }
 
 Factor factor_with_ridge(Matrix block, const Ridge& ridge, double share) {
@@ -37,6 +37,8 @@ Factor factor_with_ridge(Matrix block, const Ridge& ridge, double share) {
 // moments(design, weights) over the total weight, on `rows` rows or more.
 template <class Moments>
 Matrix mean_of(const Design& design, const Weights& weights, Index rows, const Moments& moments) {
+  if (rows >= design.rows() || design.parts().sparse())
+    return moments(design, weights) / weights.total();
   const SampledDesign sample(design, rows);
   const Matrix sampled_weights = sample.gather(weights.values());
   const Weights part = weights.part(sample.rows(), ArrayView::of(sampled_weights));
@@ -45,11 +47,11 @@ Matrix mean_of(const Design& design, const Weights& weights, Index rows, const M
 
 }  // namespace
 
-Metric block_metric(const Matrix& blocks, const Loss& loss, const Ridge& ridge) {
+Metric block_metric(const Matrix& blocks, const SmoothLoss& loss, const Ridge& ridge) {
   const Index cols = blocks.rows();
   std::vector<Factor> factors;
-  Matrix diagonals(cols, loss.classes());
-  for (Index k = 0; k < loss.classes(); ++k) {
+  Matrix diagonals(cols, loss.width() + 1);
+  for (Index k = 0; k <= loss.width(); ++k) {
     factors.push_back(
         factor_with_ridge(blocks.middleCols(k * cols, cols), ridge, ridge_share(loss)));
     diagonals.col(k) = blocks.middleCols(k * cols, cols).diagonal() + ridge.diagonal;

@@ -7,7 +7,7 @@
 namespace lmfast {
 
 // From each class's own block of the Hessian, side by side and without the ridge.
-Metric block_metric(const Matrix& blocks, const Loss& loss, const Ridge& ridge);
+Metric block_metric(const Matrix& blocks, const SmoothLoss& loss, const Ridge& ridge);
 
 // The Hessian at the null model, from the columns' Gram matrix.
 Metric gram_metric(const Design& design, const Loss& loss, const Ridge& ridge, bool from_sample);

@@ -31,7 +31,7 @@ ColumnSpace analyze_columns(const Design& design, const Weights& weights, const 
 
 inline ColumnSpace analyze_columns(const Regressors& x, const Matrix& gram,
                                    const Rounding& rounding) {
-  return analyze_columns(DenseDesign(x.intercept(), x.columns()), x.weights(), gram, x.ridge(),
+  return analyze_columns(InputDesign(x.intercept(), x.columns()), x.weights(), gram, x.ridge(),
                          rounding);
 }
 

@@ -134,12 +134,12 @@ Matrix covariance_matrix(const Covariance& covariance, Index target) {
 
 Vector score_errors(const Covariance& covariance, Index target, const ArrayView& x) {
   const Standardized rows{x, covariance.coordinates};
-  return Variances(covariance, target).score_errors(DenseDesign(covariance.intercept, rows));
+  return Variances(covariance, target).score_errors(InputDesign(covariance.intercept, rows));
 }
 
 Vector unit_leverages(const Covariance& covariance, const ArrayView& x) {
   const Standardized rows{x, covariance.coordinates};
-  return quadratic_forms(DenseDesign(covariance.intercept, rows), covariance.root);
+  return quadratic_forms(InputDesign(covariance.intercept, rows), covariance.root);
 }
 
 std::vector<Indices> dependencies(const Covariance& covariance) {

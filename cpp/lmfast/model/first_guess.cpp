@@ -89,6 +89,9 @@ Ridge steadying_ridge(const Basis& basis, const Weights& weights, double part) {
 
 std::optional<Guess> fit_sample(const Basis& basis, const Loss& loss, const Vector& start,
                                 const std::optional<Metric>& metric, double tolerance) {
+  // A sample is packed densely, which would cost more than all the rows of a sparse design.
+  if (2 * effective_cols(basis.design()) < static_cast<double>(basis.design().cols()))
+    return std::nullopt;
   const double total = loss.weights().total();
   const auto ridge_for = [&](double weight) {
     return steadying_ridge(basis, loss.weights(), weight / total);

@@ -58,7 +58,7 @@ GenerativeFit fit_lda(const LabelledData& data, double shrinkage) {
   return fit;
 }
 
-GenerativeFit fit_qda(const LabelledData& data, double shrinkage) {
+GenerativeFit fit_qda(const LabelledData& data, double shrinkage, double to_identity) {
   const ClassGaussians classes(data, Scatter::by_class);
   const Index cols = data.x.cols;
   GenerativeFit fit = classes.describe(classes.covariances);
@@ -66,9 +66,16 @@ GenerativeFit fit_qda(const LabelledData& data, double shrinkage) {
   bool shared = true;  // every class has the same dependencies, and rows to spare
   for (Index k = 0; k < data.classes; ++k) {
     auto covariance = fit.spread.middleCols(k * cols, cols);
-    const Vector ridge = shrink(covariance, classes, shrinkage);
+    Vector ridge = shrink(covariance, classes, shrinkage);
+    if (to_identity > 0) {
+      const Vector added = to_identity * classes.scale.cwiseAbs2();
+      covariance *= 1 - to_identity;
+      covariance.diagonal() += added;
+      ridge = ((1 - to_identity) * ridge) + added;
+    }
     const Indices& explained =
-        triangles.emplace_back(classes, k, covariance, ridge, 1 - shrinkage).explained;
+        triangles.emplace_back(classes, k, covariance, ridge, (1 - shrinkage) * (1 - to_identity))
+            .explained;
     const Index rank = cols - count_of(explained);
     shared = shared && explained == triangles.front().explained &&
              classes.weights.positive_rows() > data.classes * (rank + 1);
@@ -94,10 +101,19 @@ GenerativeFit fit_qda(const LabelledData& data, double shrinkage) {
   return fit;
 }
 
-GenerativeFit fit_gaussian_nb(const LabelledData& data, bool shared_variance) {
+GenerativeFit fit_gaussian_nb(const LabelledData& data, bool shared_variance, double smoothing) {
   const ClassGaussians classes(data, Scatter::diagonal);
   GenerativeFit fit =
       classes.describe(shared_variance ? Matrix(classes.pooled_variances) : classes.variances);
+  if (smoothing > 0) {
+    const Vector shares = classes.totals / classes.totals.sum();
+    Matrix gaps = classes.differences(0);
+    gaps.colwise() -= Vector(gaps * shares);
+    const Vector deviations =
+        (classes.pooled_variances + (Matrix(gaps.cwiseAbs2()) * shares)).cwiseSqrt();
+    const double largest = deviations.cwiseQuotient(classes.scale).maxCoeff();
+    fit.spread.colwise() += smoothing * (largest * classes.scale).cwiseAbs2();
+  }
   const Eigen::ArrayXXd floored =
       (fit.spread.array() > 0).select(fit.spread, classes.floors.replicate(1, fit.spread.cols()));
   const Eigen::ArrayXXd precisions = (floored > 0).select(floored.inverse(), 0);
@@ -115,7 +131,7 @@ GenerativeFit fit_gaussian_nb(const LabelledData& data, bool shared_variance) {
   return fit;
 }
 
-GenerativeFit fit_bernoulli_nb(const LabelledData& data, double alpha) {
+GenerativeFit fit_bernoulli_nb(const LabelledData& data, double alpha, bool count_constants) {
   const ClassTotals classes(data);
   const Index cols = data.x.cols;
   const ClassSums counts =
@@ -135,9 +151,10 @@ GenerativeFit fit_bernoulli_nb(const LabelledData& data, double alpha) {
 
   // A column that is the same in every row says nothing, though smoothing would have it favour the
   // larger classes.
-  const Vector varies =
+  Vector varies =
       (counts.sums.rowwise().sum().array() > 0 && counts.squares.rowwise().sum().array() > 0)
           .cast<double>();
+  if (count_constants) varies.setOnes();
   Matrix scores(1 + cols, data.classes);
   scores.row(0) =
       classes.priors.array().log().matrix().transpose() + (varies.transpose() * log_off.matrix());

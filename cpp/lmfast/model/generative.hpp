@@ -37,11 +37,15 @@ struct GenerativeFit {
 };
 
 // `shrinkage` moves each covariance that share of the way to its mean variance times the identity.
+// `to_identity` then moves it that share of the way to the identity itself.
 GenerativeFit fit_lda(const LabelledData& data, double shrinkage);
-GenerativeFit fit_qda(const LabelledData& data, double shrinkage);
-GenerativeFit fit_gaussian_nb(const LabelledData& data, bool shared_variance);
+GenerativeFit fit_qda(const LabelledData& data, double shrinkage, double to_identity = 0);
+
+// `smoothing` times the largest variance of any column is added to every variance.
+GenerativeFit fit_gaussian_nb(const LabelledData& data, bool shared_variance, double smoothing = 0);
 
 // The posterior is linear in the indicators x > 0. `alpha` is added to each count.
-GenerativeFit fit_bernoulli_nb(const LabelledData& data, double alpha);
+GenerativeFit fit_bernoulli_nb(const LabelledData& data, double alpha,
+                               bool count_constants = false);
 
 }  // namespace lmfast

@@ -131,7 +131,7 @@ std::optional<Covariance> linear_covariance(const LinearSolution& solution,
                                             const CovarianceOptions& options,
                                             std::vector<ResidualStatistics>& targets) {
   const auto& [x, y, moments, space, coef, sse] = solution;
-  const DenseDesign design(x.intercept(), x.columns());
+  const InputDesign design(x.intercept(), x.columns());
   const Index rank = space.factor.rank();
   std::optional<RobustErrors> robust;
   if (options.robust()) robust.emplace(options, x.weights(), rank);

@@ -44,7 +44,7 @@ Lasso::Lasso(const Standardized& x, bool intercept, const SmoothLoss& loss,
       params_(std::move(start)) {
   contrasts_.bottomRows(loss.width()).setIdentity();
   const Derivatives found =
-      derivatives(DenseDesign(intercept, x), loss, Matrix(params_ * contrasts_));
+      derivatives(InputDesign(intercept, x), loss, Matrix(params_ * contrasts_));
   const Matrix gradient = found.gradient * contrasts_.transpose();
   all_ = {
       .value = found.totals.loss, .gradient = flat(gradient), .curvature = found.totals.curvature};
@@ -60,8 +60,7 @@ double Lasso::zeroing_l1() {
 
 LassoSolution Lasso::solve(Penalty penalty, ProximalOptions options) {
   const ElasticNet by_row = penalty_(penalty);
-  ElasticNet net{by_row.l1.replicate(params_.cols(), 1),
-                       by_row.ridge.replicate(params_.cols(), 1)};
+  ElasticNet net{by_row.l1.replicate(params_.cols(), 1), by_row.ridge.replicate(params_.cols(), 1)};
   // An unpenalised row could shift in all classes alike, so its first class is held at zero.
   const bool all_classes = params_.cols() > loss_.width();
   for (Index j = 0; all_classes && j < params_.rows(); ++j) {

@@ -4,6 +4,7 @@
 #include "lmfast/model/column_space.hpp"
 #include "lmfast/model/inference.hpp"
 #include "lmfast/model/least_squares_path.hpp"
+#include "lmfast/model/matrix_free.hpp"
 #include "lmfast/model/row_space.hpp"
 #include "lmfast/pass/residuals.hpp"
 
@@ -116,7 +117,7 @@ class NormalEquations {
   int refine() {
     const Standardized x = x_.columns().unshifted();
     const Standardized y = y_.unshifted();
-    const DenseDesign design(x_.intercept(), x, &y);
+    const InputDesign design(x_.intercept(), x, &y);
     const Vector& origin = x_.rounding().origin;
     const double contraction =
         kGramError * (space_.from_qr ? std::sqrt(space_.condition) : space_.condition);
@@ -183,17 +184,18 @@ LeastSquaresFit fit_wide(const ArrayView& x, const ArrayView& y, const Weights& 
   return fit;
 }
 
-// Each target has its own support, so `rank` and `aliased` are the most that any needs.
-LeastSquaresFit fit_lasso(const ArrayView& x, const ArrayView& y, const Weights& weights,
-                          const RegressionOptions& options) {
+// For the iterative routes. With l1 each target has its own support, so `rank` and `aliased` are
+// the most that any needs.
+LeastSquaresFit fit_each_target(const ArrayView& x, const ArrayView& y, const Weights& weights,
+                                const RegressionOptions& options) {
   if (y.cols > 1) require_finite(y, "y");
   LeastSquaresFit all{.params = Matrix(Index{options.intercept} + x.cols, y.cols),
-                      .n_obs = weights.positive_rows(),
-                      .method = LinearMethod::coordinate_descent};
+                      .n_obs = weights.positive_rows()};
   for (Index t = 0; t < y.cols; ++t) {
     PenaltyGrid one(Penalty{options.l1, options.l2});
     LeastSquaresFit fit =
         std::move(least_squares_path(x, y.column(t), weights, options, one).fits[0]);
+    all.method = fit.method;
     all.params.col(t) = fit.params;
     all.targets.push_back(fit.targets[0]);
     all.rank = std::max(all.rank, fit.rank);
@@ -209,7 +211,7 @@ LeastSquaresFit fit_least_squares(const ArrayView& x, const ArrayView& y,
                                   const ArrayView& sample_weight,
                                   const RegressionOptions& options) {
   const Weights weights = check_regression(x, y, sample_weight, options);
-  if (options.l1 > 0) return fit_lasso(x, y, weights, options);
+  if (options.l1 > 0 || is_matrix_free(x, options)) return fit_each_target(x, y, weights, options);
   return solve_least_squares(x, y, weights, with_ridge_units(options, x, weights));
 }
 

@@ -4,6 +4,7 @@
 
 #include "lmfast/loss/derivatives.hpp"
 #include "lmfast/loss/squared_error.hpp"
+#include "lmfast/model/matrix_free.hpp"
 #include "lmfast/model/moment_path.hpp"
 #include "lmfast/model/row_space.hpp"
 #include "lmfast/pass/gram.hpp"
@@ -47,11 +48,13 @@ Fits fit_from_rows(const ArrayView& x, const ArrayView& y, const Weights& weight
   const MeasuredColumns response(y, weights, options.intercept, "y");
   const WorkingPenalty penalty(columns, options, weights.scale(),
                                response.columns.coordinates.scale[0]);
+  const SquaredError loss(response.columns, 0, weights);
+  const double unit = response.deviations[0] > 0 ? response.deviations[0] : 1;
   Fits fits;
   if (grid.ridge()) {
     if (!grid.chosen()) grid.choose_for_ridge(penalty.ridge_range(weights.total()));
     options = with_ridge_units(options, columns);
-    if (is_wide(x, options)) {
+    if (is_wide(x, options) && !is_huge(x)) {
       const RowSpace space(x, weights, options);
       RegressionOptions reduced = space.reduced(options);
       reduced.factors = std::exchange(reduced.ridge_units, {}).cwiseAbs2();
@@ -59,16 +62,27 @@ Fits fit_from_rows(const ArrayView& x, const ArrayView& y, const Weights& weight
       space.expand_all(fits);
       return fits;
     }
+    Matrix previous;
     for (const Penalty strength : grid.penalties()) {
       options.l2 = strength.l2;
-      fits.push_back(solve_least_squares(x, y, weights, options));
+      if (is_huge(x)) {
+        const Regressors regressors(x, weights, options);
+        const Matrix start = fits.empty() ? Matrix::Zero(regressors.size(), 1) : previous;
+        MatrixFreeFit found = fit_matrix_free(regressors, loss, start, 1e-10 * unit, 100000);
+        previous = found.params;
+        const PathReport report(regressors.columns().coordinates, response, weights,
+                                options.intercept);
+        fits.push_back(
+            report({.params = previous, .converged = found.converged, .rank = regressors.size()},
+                   2 * std::max(found.loss, 0.0), LinearMethod::lbfgs));
+      } else {
+        fits.push_back(solve_least_squares(x, y, weights, options));
+      }
       grid.tick();
     }
     return fits;
   }
 
-  const SquaredError loss(response.columns, 0, weights);
-  const double unit = response.deviations[0] > 0 ? response.deviations[0] : 1;
   Lasso lasso(columns.columns, options.intercept, loss, penalty,
               Matrix::Zero(Index{options.intercept} + x.cols, 1), {1e-10, unit});
   if (!grid.chosen()) grid.choose_for_lasso(lasso.zeroing_l1(), x, weights);
@@ -92,7 +106,7 @@ bool validate_from_rows(const ArrayView& x, const ArrayView& y, const Weights& w
       least_squares_path(x, y, Weights(x.rows, (*training).values()), options, grid).fits;
   const Standardized columns = Standardized::as_given(x);
   const Standardized response = Standardized::as_given(y);
-  losses = losses_at(DenseDesign(options.intercept, columns), SquaredError(response, 0, *held_out),
+  losses = losses_at(InputDesign(options.intercept, columns), SquaredError(response, 0, *held_out),
                      side_by_side(fits)) *
            (2 / (*held_out).total());
   return std::ranges::all_of(fits, &LeastSquaresFit::converged);
@@ -161,7 +175,7 @@ class MomentRoute {
   }
 
  private:
-  [[nodiscard]] DenseDesign design() const { return {x_.intercept(), x_.columns(), &y_}; }
+  [[nodiscard]] InputDesign design() const { return {x_.intercept(), x_.columns(), &y_}; }
 
   template <class Count>
   [[nodiscard]] Matrix merged(const Count& count) const {
@@ -211,6 +225,7 @@ class MomentRoute {
 // rows makes a few passes for each penalty.
 bool suits_moments(const ArrayView& x, const RegressionOptions& options, const PenaltyGrid& grid,
                    Index splits) {
+  if (is_huge(x)) return false;
   const Index passes = (splits + 1) * (10 + grid.size());
   return grid.ridge() ? !is_wide(x, options)
                       : !is_wide(x) && x.cols <= std::min<Index>(20 * passes, 4000);
@@ -237,8 +252,9 @@ Path<LeastSquaresFit> least_squares_path(const ArrayView& x, const ArrayView& y,
   const bool merging = moments && by_parts;
   for_each_split(splits.count(), x.cols * (merging ? x.cols / 16 : x.rows), [&](Index split) {
     auto losses = path.held_out_losses.col(split);
-    const Index done = merging ? moments->validate(grid, split, part_weights, losses) : 0;
-    if (done < grid.size() && !validate_from_rows(x, y, weights, options, grid.from(done), splits,
+    const PenaltyGrid own = grid.times(splits.penalty_scale(split, part_weights));
+    const Index done = merging ? moments->validate(own, split, part_weights, losses) : 0;
+    if (done < grid.size() && !validate_from_rows(x, y, weights, options, own.from(done), splits,
                                                   split, losses.tail(grid.size() - done))) {
       converged = false;
     }

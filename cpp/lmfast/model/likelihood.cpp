@@ -6,6 +6,7 @@
 #include "lmfast/model/inference.hpp"
 #include "lmfast/model/least_squares.hpp"
 #include "lmfast/model/likelihood_path.hpp"
+#include "lmfast/model/matrix_free.hpp"
 #include "lmfast/model/row_space.hpp"
 #include "lmfast/model/separation.hpp"
 #include "lmfast/pass/gram.hpp"
@@ -205,7 +206,7 @@ LikelihoodFit fit_rows(const ArrayView& x, const Loss& loss, const NullModel& nu
   options.ridge_units = space.reduced(options).ridge_units;
   if (options.start.size() > 0) {
     const Standardized given = Standardized::as_given(x);
-    const Matrix start_scores = scores(DenseDesign(options.intercept, given), options.start);
+    const Matrix start_scores = scores(InputDesign(options.intercept, given), options.start);
     options.start = fit_least_squares(space.coordinates(), ArrayView::of(start_scores),
                                       loss.weights().values(), {options.intercept})
                         .params;
@@ -220,17 +221,35 @@ LikelihoodFit fit_rows(const ArrayView& x, const Loss& loss, const NullModel& nu
   return fit;
 }
 
+LikelihoodFit fit_huge(const ArrayView& x, const Loss& loss, const NullModel& null,
+                       const LikelihoodOptions& options) {
+  const Regressors regressors(x, loss.weights(), options);
+  Matrix start = Matrix::Zero(regressors.size(), loss.width());
+  if (options.intercept) start.row(0) = null.intercepts;
+  if (options.start.size() > 0) start = regressors.to_working(options.start);
+  MatrixFreeFit found = fit_matrix_free(regressors, loss, start, options.tolerance,
+                                        options.max_iterations.value_or(kMostIterations));
+  for (double& value : found.history) value /= loss.weights().scale();
+  return {.params = regressors.to_given(std::move(found.params)),
+          .history = std::move(found.history),
+          .loss = found.loss / loss.weights().scale(),
+          .converged = found.converged,
+          .solver = Solver::lbfgs,
+          .rank = regressors.size()};
+}
+
 // The passes run in working coordinates, for accuracy; the steps are those of the given ones.
 LikelihoodFit fit_by_descent(const ArrayView& x, const Loss& loss,
                              const LikelihoodOptions& options) {
   const Weights& weights = loss.weights();
+  require_room_for_gram(x, std::min(x.rows, x.cols));
   const Vector nothing = Vector::Zero(x.rows);
   const LeastSquaresFit columns = solve_least_squares(
       x, ArrayView::of(nothing), weights,
       {.intercept = options.intercept, .l2 = options.l2, .ridge_units = options.ridge_units});
 
   Regressors regressors(x, weights, options);
-  const DenseDesign design(options.intercept, regressors.columns());
+  const InputDesign design(options.intercept, regressors.columns());
   const Ridge ridge{regressors.ridge(), {}};
   PenalizedLoss objective(design, loss, ridge, regressors.penalized());
   const Matrix lift =
@@ -239,7 +258,7 @@ LikelihoodFit fit_by_descent(const ArrayView& x, const Loss& loss,
     // The Hessian's trace bounds its norm, so this rate always descends.
     const Standardized given = Standardized::as_given(x);
     const double trace =
-        column_moments(DenseDesign(options.intercept, given), weights).col(1).sum();
+        column_moments(InputDesign(options.intercept, given), weights).col(1).sum();
     return 1 / ((trace * lift(0, 0) / 4) +
                 square(regressors.penalty_roots().lpNorm<Eigen::Infinity>()));
   }();
@@ -297,6 +316,7 @@ std::optional<Blame> unpenalized_separation(const ArrayView& x, const Loss& loss
   Indices free = first_indices(options.factors.size());
   std::erase_if(free, [&](Index j) { return options.factors[j] > 0; });
   if (free.empty()) return std::nullopt;
+  require_room_for_gram(x, count_of(free));
   const Standardized given = Standardized::as_given(x);
   const Matrix copy = materialize(ColumnSubset(false, given, free));
   if (!copy.allFinite()) require_finite(x, "X");
@@ -341,6 +361,7 @@ LikelihoodFit fit_classifier(const ArrayView& x, const Loss& loss, const NullMod
 LikelihoodFit maximize_likelihood(const ArrayView& x, const Loss& loss, const NullModel& null,
                                   const LikelihoodOptions& options) {
   if (options.solver == Solver::gradient_descent) return fit_by_descent(x, loss, options);
+  if (is_matrix_free(x, options)) return fit_huge(x, loss, null, options);
   return is_wide(x, options) ? fit_rows(x, loss, null, options)
                              : fit_columns(x, loss, null, options);
 }

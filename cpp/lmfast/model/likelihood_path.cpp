@@ -13,7 +13,7 @@ namespace {
 std::vector<LikelihoodFit> ridge_fits(const ArrayView& x, const Loss& loss, const NullModel& null,
                                       LikelihoodOptions options, const PenaltyGrid& grid) {
   std::unique_ptr<RowSpace> space;
-  if (is_wide(x, options)) {
+  if (is_wide(x, options) && !is_huge(x)) {
     space = std::make_unique<RowSpace>(x, loss.weights(), options);
     options.ridge_units = space->reduced(options).ridge_units;
     options.factors.resize(0);
@@ -37,7 +37,7 @@ Matrix lasso_start(const Standardized& x, const Loss& loss, const NullModel& nul
   if (options.start.size() > 0) {
     Matrix given = x.coordinates.to_working(options.start);
     for (Index j = 0; j < given.rows(); ++j) given.row(j) *= std::isfinite(first.l1[j]) ? 1 : 0;
-    const double value = derivatives(DenseDesign(options.intercept, x), loss, given).totals.loss;
+    const double value = derivatives(InputDesign(options.intercept, x), loss, given).totals.loss;
     if (value <= 2 * null.loss) contrasts = std::move(given);
   }
   Matrix start = Matrix::Zero(contrasts.rows(), loss.penalized_scores());
@@ -92,11 +92,11 @@ Path<LikelihoodFit> likelihood_path(const ArrayView& x, const Loss& loss,
                                     const LikelihoodOptions& options, PenaltyGrid& grid,
                                     const Splits& splits) {
   const Weights& weights = loss.weights();
+  const Vector part_weights = splits.part_weights(weights);
   const NullModel null = null_model(loss, options.intercept);
   if (const std::optional<Blame> blame = unpenalized_separation(x, loss, null, options))
     return {{{.separated = true, .blame = *blame}}, {}, {}};
-  Path<LikelihoodFit> path(fit_penalties(x, loss, null, options, grid), splits,
-                           splits.part_weights(weights));
+  Path<LikelihoodFit> path(fit_penalties(x, loss, null, options, grid), splits, part_weights);
   for (LikelihoodFit& fit : path.fits) describe_likelihood(fit, loss, null);
 
   std::atomic<bool> converged = true;
@@ -104,14 +104,14 @@ Path<LikelihoodFit> likelihood_path(const ArrayView& x, const Loss& loss,
     const SplitWeights training(weights, splits.parts, splits.training, split);
     const SplitWeights held_out(weights, splits.parts, splits.held_out, split);
     const std::unique_ptr<Loss> seen = loss.reweighted(*training);
-    PenaltyGrid same = grid;
+    PenaltyGrid same = grid.times(splits.penalty_scale(split, part_weights));
     const NullModel start = null_model(*seen, options.intercept);
     if (unpenalized_separation(x, *seen, start, options))
       throw InvalidInput("the columns with a penalty_factor of 0 separate the classes");
     const auto fits = fit_penalties(x, *seen, start, options, same);
     if (!std::ranges::all_of(fits, &LikelihoodFit::converged)) converged = false;
     const Standardized columns = Standardized::as_given(x);
-    path.held_out_losses.col(split) = losses_at(DenseDesign(options.intercept, columns),
+    path.held_out_losses.col(split) = losses_at(InputDesign(options.intercept, columns),
                                                 *loss.reweighted(*held_out), side_by_side(fits)) /
                                       (*held_out).total();
   });

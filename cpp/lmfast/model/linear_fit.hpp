@@ -8,7 +8,13 @@
 
 namespace lmfast {
 
-enum class LinearMethod : std::uint8_t { cholesky, orthogonal, coordinate_descent, tridiagonal };
+enum class LinearMethod : std::uint8_t {
+  cholesky,
+  orthogonal,
+  coordinate_descent,
+  tridiagonal,
+  lbfgs
+};
 
 struct ResidualStatistics {
   double sse = 0;  // Σ w·residual²

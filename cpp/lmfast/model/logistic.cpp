@@ -61,7 +61,7 @@ NullModel fit_null(const LogisticLoss& loss, const ArrayView& offset, bool inter
   const Matrix no_columns(offset.rows, 0);
   if (!intercept) {
     const Standardized nothing = Standardized::as_given(ArrayView::of(no_columns));
-    const DenseDesign ones(true, nothing);
+    const InputDesign ones(true, nothing);
     return {null.intercepts, derivatives(ones, loss, null.intercepts).totals.loss};
   }
   const LikelihoodFit fit =

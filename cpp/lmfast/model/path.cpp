@@ -16,6 +16,12 @@ PenaltyGrid PenaltyGrid::from(Index first) const {
   return rest;
 }
 
+PenaltyGrid PenaltyGrid::times(double factor) const {
+  PenaltyGrid scaled = *this;
+  for (Penalty& penalty : scaled.penalties_) penalty = {factor * penalty.l1, factor * penalty.l2};
+  return scaled;
+}
+
 void PenaltyGrid::choose_for_lasso(double zeroing_l1, const ArrayView& x, const Weights& weights) {
   const double greatest = zeroing_l1 / l1_ratio_;
   space_out(greatest, greatest * (weights.positive_rows() > x.cols ? 1e-4 : 1e-2));

@@ -22,6 +22,7 @@ class PenaltyGrid {
   [[nodiscard]] const std::vector<Penalty>& penalties() const { return penalties_; }
   [[nodiscard]] const std::vector<double>& strengths() const { return strengths_; }
   [[nodiscard]] PenaltyGrid from(Index first) const;
+  [[nodiscard]] PenaltyGrid times(double factor) const;
 
   void choose_for_lasso(double zeroing_l1, const ArrayView& x, const Weights& weights);
   void choose_for_ridge(std::pair<double, double> range);

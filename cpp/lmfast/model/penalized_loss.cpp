@@ -6,7 +6,7 @@
 namespace lmfast {
 
 // Single precision halves the cost of a Hessian, where there is enough of it to matter.
-PenalizedLoss::PenalizedLoss(const Design& design, const Loss& loss, const Ridge& ridge,
+PenalizedLoss::PenalizedLoss(const Design& design, const SmoothLoss& loss, const Ridge& ridge,
                              bool bounded)
     : design_(design),
       loss_(loss),

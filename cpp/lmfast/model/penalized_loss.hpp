@@ -11,7 +11,7 @@ namespace lmfast {
 class PenalizedLoss final : public Objective {
  public:
   // Unless `bounded`, a point that classifies every row rightly is reported as unbounded.
-  PenalizedLoss(const Design& design, const Loss& loss, const Ridge& ridge, bool bounded);
+  PenalizedLoss(const Design& design, const SmoothLoss& loss, const Ridge& ridge, bool bounded);
 
   void insist_on_full_hessians() { curvature_ = Curvature::full; }
 
@@ -31,7 +31,7 @@ class PenalizedLoss final : public Objective {
                                              const Vector& gradient) const;
 
   const Design& design_;
-  const Loss& loss_;
+  const SmoothLoss& loss_;
   const Ridge& ridge_;
   Matrix coupling_;
   bool bounded_;

@@ -16,7 +16,7 @@ MeasuredColumns::MeasuredColumns(const ArrayView& values, const Weights& weights
                                  std::string_view name)
     : columns{values, Standardizer::guess(values, weights, intercept)} {
   const auto take = [&] {
-    Matrix moments = column_moments(DenseDesign(false, columns), weights) / weights.total();
+    Matrix moments = column_moments(InputDesign(false, columns), weights) / weights.total();
     if (!intercept) moments.col(0) *= 0;
     return moments;
   };

@@ -96,7 +96,7 @@ template <class Score>
 void predict_from_panels(const ArrayView& x, Index classes, Index work, Link link, RowMajorMap& out,
                          const Score& score) {
   const Standardized given = Standardized::as_given(x);
-  const DenseDesign design(false, given);
+  const InputDesign design(false, given);
   const BlockPlan plan(design, {.products = 1, .width = work, .needs_panel = true});
   for_each_task(plan.partition(), [&](RowRange task) {
     Panel<> buffer(plan.block_rows(), classes);
@@ -130,7 +130,7 @@ void predict(const ArrayView& x, const ConstMatrixRef& params, const ArrayView& 
              bool indicators, Link link, RowMajorMap out) {
   require_rows(offset, "offset", x.rows);
   const Standardized given = Standardized::as_given(x);
-  const DenseDesign design(params.rows() > x.cols, given);
+  const InputDesign design(params.rows() > x.cols, given);
   const IndicatorDesign signs(&design);
   const Design& chosen = indicators ? static_cast<const Design&>(signs) : design;
   for_each_score_block(chosen, params, [&](RowRange rows, PanelView<double> scores) {
@@ -173,7 +173,7 @@ void predict_locally(const ArrayView& x, const ConstMatrixRef& means, const Cons
 
 void softmax(const ArrayView& z, Link link, RowMajorMap out) {
   const Standardized given = Standardized::as_given(z);
-  const DenseDesign design(false, given);
+  const InputDesign design(false, given);
   const BlockPlan plan(design, {.products = 16, .needs_panel = true});
   for_each_task(plan.partition(), [&](RowRange task) {
     Block block(plan);

@@ -10,6 +10,7 @@ Weights check_regression(const ArrayView& x, const ArrayView& y, const ArrayView
   if (x.cols == 0 && !options.intercept)
     throw InvalidInput("X has no columns and there is no intercept to fit");
   require_rows(y, "y", x.rows);
+  if (options.l1 == 0 && options.l2 == 0) require_room_for_gram(x, std::min(x.rows, x.cols));
   const Weights weights(x.rows, sample_weight);
   weights.require_positive();
   return weights;
@@ -65,7 +66,7 @@ Matrix Regressors::gradient_as_given(const Matrix& gradient) const {
 
 Matrix Regressors::settle_gram(Standardized* targets) {
   const auto take = [&] {
-    Matrix moments = gram(DenseDesign(intercept(), x_, targets), weights_);
+    Matrix moments = gram(InputDesign(intercept(), x_, targets), weights_);
     moments.diagonal().head(size()) += ridge_;
     return moments;
   };

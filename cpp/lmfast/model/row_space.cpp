@@ -49,7 +49,7 @@ class RowSpace::Observations final : public Design {
   }
 
   [[nodiscard]] Lookahead lookahead(RowRange range) const override {
-    return DenseDesign(false, space_.transposed_).lookahead(range);
+    return InputDesign(false, space_.transposed_).lookahead(range);
   }
 
  private:

@@ -14,14 +14,14 @@ constexpr Index kMostInHessian = 20000;
 class ColumnQuadratic final : public Quadratic {
  public:
   // `bends` has each row's W, flattened.
-  ColumnQuadratic(const Matrix& columns, const Indices& places, Matrix bends, Index scores)
+  ColumnQuadratic(const ColumnStore& columns, const Indices& places, Matrix bends, Index scores)
       : columns_(columns),
         places_(places),
         bends_(std::move(bends)),
         pulls_(columns.rows(), scores),
         curvatures_(count_of(places)) {
     for (Index j = 0; j < curvatures_.size(); ++j)
-      curvatures_[j] = column(j).cwiseAbs2().dot(bend(score(j), score(j)));
+      curvatures_[j] = columns_.squares(column(j), bend(score(j), score(j)));
   }
 
   void restart(const Vector& gradient) override {
@@ -31,21 +31,21 @@ class ColumnQuadratic final : public Quadratic {
 
   void move(Index j, double step) override {
     for (Index k = 0; k < pulls_.cols(); ++k)
-      pulls_.col(k) += step * column(j).cwiseProduct(bend(score(j), k));
+      columns_.add(column(j), step, bend(score(j), k), pulls_.col(k));
   }
 
   [[nodiscard]] double slope(Index j) const override {
-    return gradient_[j] + column(j).dot(pulls_.col(score(j)));
+    return gradient_[j] + columns_.dot(column(j), pulls_.col(score(j)));
   }
   [[nodiscard]] double curvature(Index j) const override { return curvatures_[j]; }
 
   [[nodiscard]] Vector times(const Indices& among, const Vector& v) const override {
     const Index scores = pulls_.cols();
-    const Partition partition(v.size(), 1, static_cast<double>(8 * columns_.rows()));
+    const Partition partition(v.size(), 1, columns_.column_cost(), merge_cost(pulls_.size()));
     const Matrix changes = reduce(partition, [&](RowRange part) {
       Matrix sum = Matrix::Zero(columns_.rows(), scores);
       for (Index i = part.first; i < part.end(); ++i)
-        sum.col(score(among[i])) += v[i] * column(among[i]);
+        columns_.add(column(among[i]), v[i], sum.col(score(among[i])));
       return sum;
     });
     Matrix pulls = Matrix::Zero(columns_.rows(), scores);
@@ -55,21 +55,19 @@ class ColumnQuadratic final : public Quadratic {
     Vector product(v.size());
     for_each_task(partition, [&](RowRange part) {
       for (Index i = part.first; i < part.end(); ++i)
-        product[i] = column(among[i]).dot(pulls.col(score(among[i])));
+        product[i] = columns_.dot(column(among[i]), pulls.col(score(among[i])));
     });
     return product;
   }
 
  private:
   [[nodiscard]] Index score(Index j) const { return places_[j] / columns_.cols(); }
-  [[nodiscard]] Matrix::ConstColXpr column(Index j) const {
-    return columns_.col(places_[j] % columns_.cols());
-  }
+  [[nodiscard]] Index column(Index j) const { return places_[j] % columns_.cols(); }
   [[nodiscard]] Matrix::ConstColXpr bend(Index k, Index l) const {
     return bends_.col((k * pulls_.cols()) + l);
   }
 
-  const Matrix& columns_;
+  const ColumnStore& columns_;
   const Indices& places_;
   Matrix bends_;
   Matrix pulls_;  // Wᵢ·tᵢ
@@ -103,6 +101,13 @@ WorkingSet::WorkingSet(const Standardized& x, bool intercept, const SmoothLoss& 
                        const Matrix& contrasts, Indices variables)
     : whole_(intercept, x), loss_(loss), contrasts_(contrasts), variables_(std::move(variables)) {
   const Index size = whole_.cols();
+  if (is_sparse(x.values)) {  // A pass over all the columns is cheap.
+    columns_ = first_indices(size);
+    places_ = variables_;
+    design_ = std::make_unique<InputDesign>(intercept, x);
+    if (too_wide_for_hessian()) store_ = std::make_unique<ColumnStore>(intercept, x);
+    return;
+  }
   for (const Index variable : variables_) columns_.push_back(variable % size);
   std::ranges::sort(columns_);
   columns_.erase(std::ranges::unique(columns_).begin(), columns_.end());
@@ -112,19 +117,21 @@ WorkingSet::WorkingSet(const Standardized& x, bool intercept, const SmoothLoss& 
   }
 
   if (count_of(columns_) == size && !too_wide_for_hessian()) {
-    design_ = std::make_unique<DenseDesign>(intercept, x);
+    design_ = std::make_unique<InputDesign>(intercept, x);
     return;
   }
   design_ = std::make_unique<ColumnSubset>(intercept, x, columns_);
   if (size > whole_.rows() || design_->rows() * design_->cols() <= kMostCopied) {
     copy_ = materialize(*design_);
     copied_ = Standardized::as_given(ArrayView::of(copy_));
-    design_ = std::make_unique<DenseDesign>(false, copied_);
+    design_ = std::make_unique<InputDesign>(false, copied_);
   }
+  if (too_wide_for_hessian()) store_ = std::make_unique<ColumnStore>(copy_);
 }
 
-// Only an elastic net has so many more variables than the data have dimensions.
+// Of dense fits, only an elastic net has so many more variables than the data have dimensions.
 bool WorkingSet::too_wide_for_hessian() const {
+  if (is_huge(whole_.parts().x->values)) return true;
   return whole_.cols() > whole_.rows() &&
          count_of(variables_) > std::max<Index>(3 * whole_.rows() * loss_.width(), 1000);
 }
@@ -172,7 +179,7 @@ std::unique_ptr<Quadratic> WorkingSet::expand_by_columns(const Vector& point) co
   }
   const Matrix weights =
       row_derivatives(*design_, loss_, loss_params(point), Curvature::full).roots.cwiseAbs2();
-  return std::make_unique<ColumnQuadratic>(copy_, places_, weights * shares, scores);
+  return std::make_unique<ColumnQuadratic>(*store_, places_, weights * shares, scores);
 }
 
 double WorkingSet::hessian_cost() const {

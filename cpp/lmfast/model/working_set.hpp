@@ -4,6 +4,7 @@
 // since its L1 penalty is on all of them; the loss sees their contrasts against the first.
 #pragma once
 
+#include "lmfast/data/column_store.hpp"
 #include "lmfast/loss/smooth_loss.hpp"
 #include "lmfast/solver/proximal_newton.hpp"
 
@@ -30,7 +31,7 @@ class WorkingSet final : public SmoothFunction {
   [[nodiscard]] bool too_wide_for_hessian() const;
   [[nodiscard]] std::unique_ptr<Quadratic> expand_by_columns(const Vector& point) const;
 
-  DenseDesign whole_;
+  InputDesign whole_;
   const SmoothLoss& loss_;
   const Matrix& contrasts_;
   Indices variables_;
@@ -39,6 +40,7 @@ class WorkingSet final : public SmoothFunction {
   Matrix copy_;      // of those columns, where it is small
   Standardized copied_;
   std::unique_ptr<Design> design_;
+  std::unique_ptr<ColumnStore> store_;  // if too_wide_for_hessian()
 };
 
 }  // namespace lmfast

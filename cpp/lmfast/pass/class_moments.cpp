@@ -1,6 +1,7 @@
 #include "lmfast/pass/class_moments.hpp"
 
 #include "lmfast/data/derived_designs.hpp"
+#include "lmfast/data/table.hpp"
 #include "lmfast/kernel/products.hpp"
 #include "lmfast/pass/gram.hpp"
 
@@ -30,8 +31,8 @@ class ClassAccumulator {
 
   void add(Index label, std::span<const Index> rows, Lookahead& ahead) {
     const Index count = count_of(rows);
-    x_.pack_picked(rows, shifts_.col(label).data(), scale_.data(), panel_.col(0),
-                   panel_.top(0).outerStride());
+    x_.pack(rows, shifts_.col(label).data(), scale_.data(), panel_.col(0),
+            panel_.top(0).outerStride());
     PanelView<double> z = panel_.zero_padded(count);
     auto w = weight_.head(z.rows());
     w.setZero();
@@ -86,17 +87,36 @@ class ClassAccumulator {
   ClassSums total_;
 };
 
+// Scatter::indicators from the stored values alone.
+ClassSums count_stored(const ArrayView& x, const ArrayView& y, const Weights& weights,
+                       Index classes) {
+  Matrix on = Matrix::Zero(x.cols, classes);
+  Vector totals = Vector::Zero(classes);
+  for (Index i = 0; i < x.rows; ++i) {
+    const auto label = static_cast<Index>(y(i));
+    const double weight = weights[i];
+    totals[label] += weight;
+    x.table->for_each_stored(
+        i, [&](Index j, double value) { on(j, label) += weight * indicator(value); });
+  }
+  // A column that is always on was summed just as its class was, so this is then exactly 0.
+  Matrix off = (-on).rowwise() + totals.transpose();
+  return {std::move(on), std::move(off)};
+}
+
 }  // namespace
 
 ClassSums class_sums(const ArrayView& x, const ArrayView& y, const Weights& weights,
                      const Matrix& shifts, const Vector& scale, Scatter scatter) {
   const Index classes = shifts.cols();
+  if (scatter == Scatter::indicators && is_sparse(x)) return count_stored(x, y, weights, classes);
   const Index grams = ClassAccumulator::gram_count(scatter, classes);
+  if (grams > 0) require_room_for_gram(x, x.cols);
   const Index row_work = x.cols * (2 + (grams > 0 ? x.cols / 2 : 0));
   // A chunk is sorted by class while it is in cache, and fills most of a panel for each.
   const Index chunk_rows = std::clamp<Index>(classes * (grams > 0 ? 256 : 128), 512, 16384);
   const Standardized given = Standardized::as_given(x);
-  const DenseDesign design(false, given);
+  const InputDesign design(false, given);
   const Partition partition(x.rows, chunk_rows, static_cast<double>(row_work + (8 * x.cols) + 30),
                             merge_cost(x.cols * (classes + (grams * x.cols))));
   ClassSums total = reduce(partition, [&](RowRange task) {

@@ -59,7 +59,7 @@ Matrix grams_by_group(const Design& design, const Weights& weights, const ArrayV
 }
 
 Matrix column_moments(const Design& design, const Weights& weights) {
-  const BlockPlan plan(design, {.products = 2, .needs_panel = true});
+  const BlockPlan plan(design, {.products = 2, .squares = true});
   return reduce(plan.partition(), [&](RowRange task) {
     Matrix sum = Matrix::Zero(design.cols(), 2);
     Vector weight(plan.block_rows());
@@ -68,7 +68,7 @@ Matrix column_moments(const Design& design, const Weights& weights) {
       weights.read(rows, weight.data());
       const auto w = weight.head(padded(rows.count));
       block.add_cross(w, sum.col(0));
-      block.panel() = block.panel().cwiseAbs2();
+      block.square_values();
       block.add_cross(w, sum.col(1));
     });
     return sum;

@@ -40,14 +40,22 @@ bool CoordinateDescent::minimize(Vector start, const Vector& gradient, ElasticNe
   point_ = std::move(start);
   model_->restart(gradient);
 
+  // Without a Hessian to factor, the last digits are left to the caller's next step.
+  double slack = 0;
+  for (Index j = 0; model_->hessian() == nullptr && j < point_.size(); ++j) {
+    if (curvature(j) > 0)
+      slack = std::max(slack, 1e-3 * std::abs(pull(j)) / std::sqrt(curvature(j)));
+  }
   bool solved = factor_.size() > 0 && solve_on_support();
   for (int round = 0, rounds_in_noise = 0; round < kMostRounds; ++round) {
     double terms = square(size);
     for (Index j = 0; j < point_.size(); ++j) terms += model_->curvature(j) * square(point_[j]);
-    noise_ = 50 * kEpsilon * std::sqrt(terms);
+    noise_ = std::max(slack, 50 * kEpsilon * std::sqrt(terms));
     if (solved) {
       const double violation = worst_violation();
-      if (violation <= noise_ || (violation < 1e3 * noise_ && ++rounds_in_noise > 3)) return true;
+      if (violation <= noise_ ||
+          (slack < noise_ && violation < 1e3 * noise_ && ++rounds_in_noise > 3))
+        return true;
     }
     // A change of support costs the factor about as much as a whole sweep.
     for (int sweeps = 1; sweep() > 2 && sweeps < 5;) ++sweeps;
@@ -90,7 +98,7 @@ Index CoordinateDescent::sweep() {
     const double x = point_[j];
     const double target = (model_->curvature(j) * x) - model_->slope(j);
     const double excess = std::abs(target) - penalty_.l1[j];
-    const bool zero = excess <= noise(j) || model_->curvature(j) == 0;
+    const bool zero = excess <= (x == 0 ? noise(j) : 0) || model_->curvature(j) == 0;
     set(j, zero ? 0 : std::copysign(excess, target) / curvature(j));
     changes += Index{zero != (x == 0)};
   }
@@ -126,7 +134,8 @@ bool CoordinateDescent::solve_by_gradients(const Indices& support, Index most_st
   Vector direction = residual.cwiseQuotient(diagonal);
   double left = residual.dot(direction);
   const double initial = left;
-  const double enough = square(noise_) * static_cast<double>(x.size());
+  const double enough =
+      square(noise_) * (model_->hessian() == nullptr ? 1 : 1e3 * static_cast<double>(x.size()));
   bool crossed = false;
   for (Index k = 0; left > enough && !(crossed && left < 1e-4 * initial); ++k) {
     const Vector image = times(direction);

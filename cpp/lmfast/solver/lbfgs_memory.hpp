@@ -12,13 +12,14 @@ class LbfgsMemory {
   void clear() { pairs_.clear(); }
 
   void remember(Vector step, Vector gradient_change, const Metric& metric) {
-    constexpr std::size_t kPairs = 30;
+    // With very many parameters, a long memory costs as much as the passes that it saves.
+    const std::size_t most_pairs = step.size() > 30000 ? 8 : 30;
     const double curvature = step.dot(gradient_change);
     if (!(curvature > 0)) return;
     // One direction in which the metric is far too soft must not shrink the steps in all the
     // others, which would pass for convergence.
     scale_ = std::max(0.1, curvature / gradient_change.dot(metric.solve(gradient_change)));
-    if (pairs_.size() == kPairs) pairs_.erase(pairs_.begin());
+    if (pairs_.size() == most_pairs) pairs_.erase(pairs_.begin());
     pairs_.push_back({std::move(step), std::move(gradient_change), curvature});
   }
 

@@ -1,0 +1,207 @@
+"""The one way in for data: arrays, sparse matrices, frames and formulas, to fit and to predict."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+import numpy as np
+
+from lmfast import _formulas, _frames, _inputs
+from lmfast._frames import Coding, Column, epsilon_of, is_frame, read_columns
+from lmfast._inputs import Names, as_matrix
+from lmfast._missing import Mask, missing_rows, take_rows, with_empty_rows
+from lmfast._runtime import native
+from lmfast._sparse import as_csr, csr_arrays, is_sparse
+
+if TYPE_CHECKING:
+    from lmfast._results import Fit
+
+Missing: TypeAlias = Literal["raise", "drop"] | None
+
+# X for the core, y, fit_intercept, and the fields of the result that describe the data
+Data: TypeAlias = tuple[Any, Any, bool, dict[str, Any]]
+
+
+def read(X: Any, y: Any, missing: Missing, intercept: bool, by_row: dict[str, Any]) -> Data:
+    """`by_row` holds the other arguments that have a value for each row. It loses dropped rows."""
+    if type(X) is np.ndarray and type(y) is np.ndarray and missing is None and not by_row:
+        return as_matrix(X, "X"), y, intercept, {"_names": None}
+    _inputs.require_choice(missing, "missing", (None, "raise", "drop"))
+    _inputs.require_flag(intercept, "fit_intercept")
+    if isinstance(X, str):
+        return _read_formula(X, y, missing != "raise", intercept, by_row)
+    for name, value in by_row.items():
+        if isinstance(value, str):
+            raise TypeError(f"{name} can name a column only with a formula; pass the values")
+    _inputs.require_same_index(X, y=y, **by_row)
+    drop = missing == "drop"
+    fields: dict[str, Any] = {"_names": None, "_drops_missing": drop}
+    by_row["y"] = y
+    if not is_frame(X):
+        matrix = to_core(_drop_from_matrix(_as_stored(X), by_row, fields))
+    elif not drop and (array := _frames.as_one_array(X)) is not None:
+        fields["_names"] = _frames.labels_of(X)
+        matrix = to_core(array, fields["_names"])
+    else:
+        columns, rows = read_columns(X), _frames.count_rows(X)
+        if drop:
+            columns, rows = _drop_from_columns(columns, rows, by_row, fields)
+        matrix = _code_columns(columns, rows, intercept, fields)
+    return matrix, by_row.pop("y"), intercept, fields
+
+
+def _read_formula(
+    text: str, frame: Any, drop: bool, intercept: bool, by_row: dict[str, Any]
+) -> Data:
+    if not is_frame(frame):
+        raise TypeError(f"a formula needs a data frame after it, not {type(frame).__name__}")
+    formula = _formulas.Formula(text if intercept else f"{text} - 1", _frames.labels_of(frame))
+    fields: dict[str, Any] = {"formula": text, "_drops_missing": drop}
+    if isinstance(by_row.get("offset"), str):
+        fields["_offset_column"] = by_row["offset"]
+    for name, value in by_row.items():
+        if isinstance(value, str):
+            by_row[name] = _frames.native_column(frame, value, name)
+    _inputs.require_same_index(frame, **by_row)
+
+    rows, sources = _frames.count_rows(frame), formula.response_columns
+    if _formulas.is_plain(formula.response) and len(sources) == 1:
+        by_row["y"] = _frames.native_column(frame, sources[0], "the response")
+        sources = []
+    columns = read_columns(frame, [*formula.columns, *sources])
+    if drop:
+        columns, rows = _drop_from_columns(columns, rows, by_row, fields)
+    else:
+        _frames.require_complete(columns)
+    columns, responses = columns[: len(formula.columns)], columns[len(formula.columns) :]
+    if "y" not in by_row:
+        coding = _frames.learn_coding(responses, intercept=True)
+        y, _, targets = _formulas.evaluate(formula.response, responses, coding, rows)
+        y = y.toarray() if is_sparse(y) else y
+        by_row["y"] = y[:, 0] if len(targets) == 1 else y
+        fields["_targets"] = targets if len(targets) > 1 else None
+
+    if _formulas.is_plain(formula.terms) and not responses:
+        matrix = _code_columns(columns, rows, formula.intercept, fields)
+    else:
+        coding = _frames.learn_coding(columns, formula.intercept)
+        built, spec, names = _formulas.evaluate(formula.terms, columns, coding, rows)
+        fields.update(_coding=coding, _spec=spec, _names=names)
+        narrow = [name for name, values, _ in columns if values.dtype == np.float32]
+        epsilons = [epsilon_of(np.dtype("f4" if name in narrow else "f8")) for name in names]
+        matrix = to_core(_drop_from_matrix(_as_stored(built), by_row, fields), names, epsilons)
+    return matrix, by_row.pop("y"), formula.intercept, fields
+
+
+def read_new(fit: "Fit", X: Any) -> tuple[Any, Mask | None]:
+    """New rows for the core, in the fit's columns; and which are missing, and so read as zeros."""
+    if type(X) is np.ndarray and not fit._drops_missing:
+        return as_matrix(X, "X"), None
+    if not is_frame(X):
+        matrix, missing = _zero_missing(_as_stored(X), fit._drops_missing)
+        return to_core(matrix), missing
+    if fit._names is None and isinstance(X, Mapping):
+        names: Names = fit.names
+    else:
+        names = _frames.labels_of(X) if fit._names is None else fit._names
+    as_fitted = not (fit._coding or fit._drops_missing) and _frames.labels_of(X) == names
+    if as_fitted and (array := _frames.as_one_array(X)) is not None:
+        return to_core(array, names), None
+    coding: Coding = (
+        tuple((name, None, 0) for name in names) if fit._coding is None else fit._coding
+    )
+    columns = read_columns(X, [name for name, _, _ in coding])
+    rows = len(columns[0].values) if columns else _frames.count_rows(X)
+    missing = _missing_in(columns, rows) if fit._drops_missing else np.zeros(0, bool)
+    if fit._spec is None:
+        table = _frames.to_table(columns, coding, rows, missing if missing.any() else None)
+        return table, missing if missing.any() else None
+
+    if missing.any():
+        columns = [column.take(~missing) for column in columns]
+    _frames.require_complete(columns)
+    built = np.zeros((0, fit.n_columns))
+    if kept := rows - int(missing.sum()):
+        built = _as_stored(_formulas.evaluate(fit._spec, columns, coding, kept)[0])
+    if missing.any():
+        built = with_empty_rows(built, ~missing)
+    matrix, undefined = _zero_missing(built, fit._drops_missing)
+    missing = missing if undefined is None else missing | undefined
+    return to_core(matrix, names), missing if missing.any() else None
+
+
+def numeric_matrix(X: Any, name: str = "X") -> Any:
+    """For the core, from an array, a sparse matrix or a frame of numbers."""
+    if not is_frame(X):
+        return to_core(_as_stored(X, name))
+    names = _frames.labels_of(X)
+    if (array := _frames.as_one_array(X)) is not None:
+        return to_core(array, names)
+    coding = tuple((label, None, 0) for label in names)
+    return _frames.to_table(read_columns(X), coding, _frames.count_rows(X))
+
+
+def to_core(matrix: Any, names: Names | None = None, epsilons: list[float] | None = None) -> Any:
+    if isinstance(matrix, native.Table) or (names is None and not is_sparse(matrix)):
+        return matrix
+    dense, sparse = ([], csr_arrays(matrix)) if is_sparse(matrix) else ([(0, matrix)], None)
+    precisions = np.maximum(np.full(matrix.shape[1], epsilon_of(matrix.dtype)), epsilons or 0)
+    return native.Table(matrix.shape, dense, sparse, [], precisions, list(map(repr, names or ())))
+
+
+def _as_stored(X: Any, name: str = "X") -> Any:
+    if isinstance(X, native.Table):
+        return X
+    return as_csr(X) if is_sparse(X) else as_matrix(X, name)
+
+
+def _code_columns(columns: list[Column], rows: int, intercept: bool, fields: dict[str, Any]) -> Any:
+    coding = _frames.learn_coding(columns, intercept)
+    fields["_names"] = _frames.term_names(coding)
+    if any(column.levels is not None for column in columns):
+        fields["_coding"] = coding
+    return _frames.to_table(columns, coding, rows)
+
+
+def _missing_in(columns: list[Column], rows: int) -> Mask:
+    missing = np.zeros(rows, bool)
+    for column in columns:
+        missing |= column.missing()
+    return missing
+
+
+def _drop_from_columns(
+    columns: list[Column], rows: int, by_row: dict[str, Any], fields: dict[str, Any]
+) -> tuple[list[Column], int]:
+    keep = _drop(_missing_in(columns, rows), by_row, fields)
+    return (columns, rows) if keep is None else ([c.take(keep) for c in columns], int(keep.sum()))
+
+
+def _drop_from_matrix(matrix: Any, by_row: dict[str, Any], fields: dict[str, Any]) -> Any:
+    keep = _drop(missing_rows(matrix, "X"), by_row, fields) if fields["_drops_missing"] else None
+    return matrix if keep is None else matrix[keep]
+
+
+def _drop(missing: Mask, by_row: dict[str, Any], fields: dict[str, Any]) -> Mask | None:
+    """Drops from `by_row` the rows that are missing there or in X. Returns the rest, if not all."""
+    for name, values in by_row.items():
+        if not np.isscalar(values) and getattr(values, "ndim", 1) > 0:
+            own = missing_rows(values, name)
+            _inputs.require_rows(own, name, len(missing))
+            missing = missing | own
+    if not missing.any():
+        return None
+    if missing.all():
+        raise ValueError("every row has a missing value")
+    by_row.update({name: take_rows(values, ~missing) for name, values in by_row.items()})
+    fields["n_dropped"] = fields.get("n_dropped", 0) + int(missing.sum())
+    return ~missing
+
+
+def _zero_missing(matrix: Any, allowed: bool) -> tuple[Any, Mask | None]:
+    if (
+        not allowed
+        or isinstance(matrix, native.Table)
+        or not (missing := missing_rows(matrix, "X")).any()
+    ):
+        return matrix, None
+    return with_empty_rows(matrix[~missing], ~missing), missing

@@ -1,0 +1,137 @@
+"""What the estimators share: scikit-learn's checks of input, without its extra passes."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import check_array, check_consistent_length, column_or_1d, get_tags
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from lmfast import _inputs
+from lmfast._frames import is_frame
+from lmfast._inputs import Floats
+from lmfast._labels import find_classes
+from lmfast._reading import numeric_matrix
+from lmfast._runtime import native, threads
+from lmfast._sparse import as_csr, is_sparse
+
+# These pick a solver or how it runs. Every fit reaches the optimum, so they change no answer.
+_SOLVER_SETTINGS = frozenset(
+    [
+        "solver",
+        "tol",
+        "max_iter",
+        "precompute",
+        "selection",
+        "random_state",
+        "copy_X",
+        "n_jobs",
+        "verbose",
+        "dual",
+        "gcv_mode",
+        "warm_start",
+    ]
+)
+
+
+class Native:
+    """Comes before the scikit-learn estimator among the bases."""
+
+    # Any other parameter must keep its default.
+    _honoured: ClassVar[frozenset[str]] = frozenset()
+
+    def _check_parameters(self: Any) -> None:
+        self._validate_params()
+        defaults = type(self)().get_params(deep=False)
+        for name, value in self.get_params(deep=False).items():
+            if name not in self._honoured | _SOLVER_SETTINGS and not np.array_equal(
+                value, defaults[name]
+            ):
+                self._refuse(name)
+
+    def _refuse(self, name: str) -> None:
+        raise ValueError(
+            f"lmfast's {type(self).__name__} does not support {name}={getattr(self, name)!r}; use "
+            "scikit-learn's for that"
+        )
+
+    def _rows(self, X: Any, *, reset: bool = False, by_index: bool = False) -> Any:
+        """X for a native call. With `by_index` it is an array or a CSR matrix, to be sliced."""
+        if not reset:
+            check_is_fitted(self)
+        if is_frame(X) and not isinstance(X, dict) and not by_index and min(X.shape) > 0:
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            return numeric_matrix(X)
+        stored = type(X) is np.ndarray and X.dtype in _inputs.READ_IN_PLACE
+        return validate_data(
+            self,
+            as_csr(X) if is_sparse(X) else X,
+            reset=reset,
+            accept_sparse=get_tags(self).input_tags.sparse,
+            dtype=None if stored else [np.float64, np.float32],
+            ensure_all_finite=False,
+        )
+
+    def _begin(
+        self, X: Any, y: Any, sample_weight: Any, *, by_index: bool = False
+    ) -> tuple[Any, NDArray[Any], Floats | None]:
+        self._check_parameters()
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
+        _inputs.require_same_index(X, y=y, sample_weight=sample_weight)
+        rows, tags = self._rows(X, reset=True, by_index=by_index), get_tags(self)
+        classifier = tags.estimator_type == "classifier"
+        y = check_array(
+            y,
+            ensure_2d=False,
+            dtype=None if classifier else "numeric",
+            ensure_all_finite=False,
+            input_name="y",
+        )
+        y = y if tags.target_tags.multi_output else column_or_1d(y, warn=True)
+        check_consistent_length(range(rows.shape[0]), y)
+        if sample_weight is None:
+            return rows, y, None
+        if np.ndim(np.asarray(sample_weight)) > 1:
+            raise ValueError("sample_weight must be one-dimensional, or one number")
+        weights = _inputs.row_weights(sample_weight, len(y))
+        if not weights.any():
+            raise ValueError("sample_weight must contain at least one non-zero weight")
+        return rows, y, weights
+
+    def _linear(self: Any, X: Any, link: str) -> Floats:
+        """From `coef_` and `intercept_` as they stand, since callers may set or sparsify them."""
+        rows = numeric_matrix(self._rows(X))
+        coef = self.coef_.toarray() if is_sparse(self.coef_) else np.asarray(self.coef_)
+        intercept = np.broadcast_to(self.intercept_, coef.shape[:-1] or np.shape(self.intercept_))
+        params = np.concatenate(
+            [intercept.reshape(*coef.shape[:-1], 1), coef], axis=-1, dtype=float
+        )
+        if hasattr(self, "classes_") and len(params) == 1:
+            params = params[0]
+        elif link != "score":
+            params = params[1:] - params[0]
+        return native.predict_linear(rows, params, None, False, link, threads())
+
+
+class NativeRegressor(Native):
+    def predict(self, X: Any) -> Floats:
+        """The fitted values for the rows of X."""
+        return self._linear(X, "score")
+
+
+def encode_target(y: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The classes, in y's own dtype, and each row's index among them."""
+    classes, codes = find_classes(y, threads())
+    classes = classes.astype(y.dtype)
+    check_classification_targets(np.tile(classes, 2))
+    if len(classes) == 1:
+        raise ValueError(f"y has only one class, {classes.tolist()[0]!r}; two are needed")
+    return classes, codes
+
+
+def total_weight(weights: Floats | None, rows: int) -> float:
+    return rows if weights is None else float(weights.sum())
