@@ -87,6 +87,62 @@ def test_strongly_correlated_columns_keep_their_digits(rng, gap):
     assert_allclose(fit.coef, [float(v) for v in right[1:]], rtol=1e-9)
 
 
+def objective(fit, X, y, l1, w=1.0):
+    linear = isinstance(fit, lmfast.LinearFit)
+    loss = fit.residuals(X, y) ** 2 / 2 if linear else -fit.predict_log_proba(X)[range(len(y)), y]
+    return np.sum(w * loss) + l1 * abs(fit.coef).sum()
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("code", [9999999, 99999999, 1e10])
+def test_a_code_for_missing_values_in_two_columns(rng, model, code):
+    X = rng.standard_normal((200, 3))
+    y = X[:, 0] - X[:, 1] + rng.logistic(size=200)
+    y = y if model == "ols" else np.digitize(y, [0] if model == "logistic" else [-1, 1])
+    fits = []
+    for value in (code, 1e5):  # Any large code just holds the two coefficients opposite.
+        X[:20, :2] = value
+        fits.append(getattr(lmfast, model)(X, y, l1=0.1))
+    assert_allclose(fits[0].coef, fits[1].coef, atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(20, 26))
+def test_columns_that_agree_to_six_digits(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((300, 1)) + 1e-6 * rng.standard_normal((300, 20))
+    y = X[:, 0] + rng.standard_normal(300)
+    fit = lmfast.ols(X, y, l1=1e-6)
+    assert fit.sse == pytest.approx(np.sum(fit.residuals(X, y) ** 2))
+    assert violation(fit, X, y) < 1e-3 * fit.l1 / 30
+
+
+@pytest.mark.parametrize("model", ["logistic", "multinomial"])
+def test_weights_over_twelve_orders_of_magnitude(rng, model):
+    for _ in range(100):
+        X, w = rng.standard_normal((24, 8)), 10 ** rng.uniform(-6, 6, 24)
+        y = np.arange(24) % (2 if model == "logistic" else 3)
+        fit = getattr(lmfast, model)(X, y, sample_weight=w, l1=0.3)
+        gently = lmfast.path(
+            X, y, model=model, sample_weight=w, penalties=np.geomspace(1e6, 0.3, 30)
+        )
+        assert objective(fit, X, y, 0.3, w) == pytest.approx(
+            objective(gently.fits[-1], X, y, 0.3, w)
+        )
+
+
+def test_ties_are_the_limit_of_a_vanishing_ridge(rng):
+    for _ in range(200):
+        X, y = 1.0 * (rng.random((12, 30)) < 0.3), np.arange(12) % 2
+        fit = lmfast.ols(X, y, l1=0.2)
+        assert_allclose(fit.coef, lmfast.ols(X, y, l1=0.2, l2=1e-7).coef, atol=1e-4)
+        assert abs(fit.coef[fit.coef != 0]).min() > 1e-12
+
+
+def test_softmax_zeros_where_the_penalty_is_tiny_beside_the_columns(rng):
+    X, y = np.vander(rng.uniform(1, 100, 60), 7)[:, :-1], np.arange(60) % 3
+    assert (np.median(lmfast.multinomial(X, y, l1=1e-4).coef, axis=0) == 0).all()
+
+
 def test_residual_sum_of_a_nearly_perfect_fit(rng):
     X = rng.standard_normal((100, 3))
     y = X @ [1, 2, 3] + 1e-7 * rng.standard_normal(100)

@@ -99,11 +99,11 @@ def test_boundary_lies_where_classes_tie(ax, rng, model, classes):
 
 
 @pytest.mark.parametrize("model", ["ols", "multinomial"])
-def test_path_names_the_largest_and_draws_the_rest(ax, rng, model):
+def test_path_names_the_first_and_draws_the_rest(ax, rng, model):
     X = rng.standard_normal((200, 12))
     path = lmfast.path(X, X[:, 4] + rng.logistic(size=200) / 2 > 0, model=model, cv=3, penalties=9)
     lmfast.plot.path(path, most=1, ax=ax)
-    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["x4"]
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["x4", "best", "best_1se"]
     assert_allclose(ax.lines[-1].get_ydata(), path.coefs[..., 4].reshape(9, -1)[:, -1])
     assert len(ax.collections[0].get_segments()) == 11
 

@@ -72,6 +72,22 @@ def test_r_linear_inference(r_case, name):
         assert clustered.n_clusters == expected["n_clusters"]
 
 
+def test_r_formulas(r_case):
+    case, table, expected = r_case("lm_factors_chickweight")
+    table = table.astype({"Diet": "category"})
+    fit = lmfast.ols(case["formula"], table)
+    assert_agrees(fit, expected, 1e-8)
+    assert_allclose(fit.predict_interval(table[:3]), expected["predict_conf_int"], rtol=1e-8)
+    clustered = lmfast.ols(case["formula"], table, cluster=case["cluster"])
+    assert_allclose(clustered.stderr, expected["se_cluster"], rtol=1e-8)
+
+    case, table, expected = r_case("lm_rankdef_npk")
+    table = table.astype(dict.fromkeys(case["options"]["levels"], "category"))
+    fit = lmfast.ols(case["formula"], table)
+    assert_agrees(fit, {key: expected[key] for key in expected.keys() - {"coef", "se"}}, 1e-8)
+    assert_allclose(fit.predict(table), expected["fitted"], rtol=1e-8)
+
+
 def test_r_confounded_design(r_case):
     _, table, expected = r_case("lm_rankdef_npk")
     n, p, k = table[["N", "P", "K"]].to_numpy(float).T
@@ -173,7 +189,7 @@ def test_hard_layouts(hard):
 def test_hard_column_order(hard):
     case = hard.column_order()
     fit = lmfast.ols(pd.DataFrame(case["X"], columns=case["names"]), case["y"])
-    assert_allclose(fit.predict(pd.DataFrame(case["query"])), case["right"])
+    assert_allclose(fit.predict(case["query"]), case["right"])
 
 
 @pytest.mark.parametrize("solver", ["auto", "newton", "lbfgs"])

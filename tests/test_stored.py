@@ -1,35 +1,142 @@
-"""Models pickled by each released format must open for ever. Never regenerate these files."""
+"""Stored models. Each format must open for ever, so never regenerate the files in stored/."""
 
+import copy
+import json
 import pickle
 from pathlib import Path
 
+import joblib
 import lmfast
 import numpy as np
+import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
+STORED = Path(__file__).with_name("stored")
 X = np.c_[np.arange(12.0) - 5, np.arange(12) ** 2 % 7 - 2]
-LABELS = np.array(list("abcbacabccab"))
-FITS = {
-    "ols": lambda: lmfast.ols(X, np.arange(12) % 5),
+Y, LABELS = np.arange(12) % 5, np.array(list("abcbacabccab"))
+TABLE = pd.DataFrame({"x": X[:, 0], "twice": 2 * X[:, 0], "kind": LABELS})
+FIRST = {
+    "ols": lambda: lmfast.ols(X, Y),
     "logistic": lambda: lmfast.logistic(X, LABELS == "a"),
     **{
         name: lambda name=name: getattr(lmfast, name)(X, LABELS)
         for name in ["multinomial", "lda", "qda", "gaussian_nb", "bernoulli_nb"]
     },
 }
+FITS = FIRST | {
+    "frame": lambda: lmfast.ols(TABLE, X**2, cluster=Y, missing="drop"),
+    "firth": lambda: lmfast.logistic(X, X[:, 0] > 0, firth=True),
+    "softmax lasso": lambda: lmfast.multinomial(X, LABELS, l1=0.1),
+    "converted": lambda: lmfast.lda(X, LABELS).to_logistic(),
+    "path": lambda: lmfast.path(X, Y, penalties=2, cv=3),
+}
+
+
+def predictions(name, result):
+    fit = result.best if name == "path" else result
+    return getattr(fit, "predict_proba", fit.predict)(TABLE if name == "frame" else X)
+
+
+def through_json(result):
+    return json.loads(json.dumps(result.to_dict(), allow_nan=False))
+
+
+@pytest.mark.parametrize("name", FIRST)
+def test_format_1_opens(name):
+    old, new = pickle.loads((STORED / "format1.pkl").read_bytes())[name], FITS[name]()
+    assert type(old) is type(new)
+    assert_allclose(
+        predictions(name, lmfast.from_dict(through_json(old))), predictions(name, new), atol=1e-7
+    )
+    assert not hasattr(old, "stderr")
 
 
 @pytest.mark.parametrize("name", FITS)
-def test_format_1_opens(name):
-    stored = pickle.loads(Path(__file__).with_name("stored").joinpath("format1.pkl").read_bytes())
-    old, new = stored[name], FITS[name]()
-    method = "predict" if name == "ols" else "predict_proba"
-    assert (type(old), old.__getstate__().keys()) == (type(new), new.__getstate__().keys())
-    assert_allclose(getattr(old, method)(X), getattr(new, method)(X), atol=1e-7)
+def test_format_2_opens(name):
+    new = FITS[name]()
+    from_json = lmfast.from_dict(json.loads((STORED / "format2.json").read_text())[name])
+    for old in (from_json, pickle.loads((STORED / "format2.pkl").read_bytes())[name]):
+        assert type(old) is type(new)
+        assert_allclose(predictions(name, old), predictions(name, new), atol=1e-7)
+        assert_allclose(getattr(old, "stderr", 0), getattr(new, "stderr", 0), rtol=1e-6)
+
+
+def test_format_2_formula_opens():
+    old = pickle.loads((STORED / "format2.pkl").read_bytes())["formula"]
+    new = lmfast.ols("twice ~ poly(x, 2):kind", TABLE)
+    assert_allclose(old.predict(TABLE), new.predict(TABLE), atol=1e-9)
+    with pytest.raises(ValueError, match="pickle this fit"):
+        new.to_dict()
+
+
+@pytest.mark.parametrize("name", FITS)
+def test_round_trips_keep_every_bit(name, tmp_path):
+    fit = FITS[name]()
+    joblib.dump(fit, tmp_path / "fit")
+    for twin in (
+        lmfast.from_dict(through_json(fit)),
+        joblib.load(tmp_path / "fit"),
+        joblib.load(tmp_path / "fit", "r"),
+    ):
+        assert_array_equal(predictions(name, twin), predictions(name, fit))
+        assert twin.to_dict() == fit.to_dict()
+
+
+@pytest.mark.parametrize("dtype", [bool, "i1", "f4", "S1", "U9", object, "datetime64[D]"])
+def test_labels_keep_their_type(dtype):
+    fit = lmfast.logistic(X, (Y % 2).astype(dtype))
+    assert_array_equal(lmfast.from_dict(through_json(fit)).classes, fit.classes, strict=True)
+
+
+def test_size_does_not_grow_with_the_rows(rng):
+    table = pd.DataFrame(
+        {"y": rng.random(50_000), "x": rng.random(50_000), "g": np.arange(50_000) % 3}
+    )
+    assert len(pickle.dumps(lmfast.ols("y ~ bs(x, df=4) + C(g)", table, cluster="g"))) < 6000
 
 
 def test_newer_format_is_refused():
     fit = FITS["ols"]()
     with pytest.raises(ValueError, match="upgrade lmfast"):
         fit.__setstate__(fit.__getstate__() | {"format": 99})
+    with pytest.raises(ValueError, match="upgrade lmfast"):
+        lmfast.from_dict({"format": 99, "type": "Novel"})
+
+
+def arrays_in(value):
+    if isinstance(value, dict) and "shape" in value:
+        return [value]
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else []
+    return [array for item in items for array in arrays_in(item)]
+
+
+@pytest.mark.parametrize("name", [name for name in FITS if name != "converted"])
+def test_any_array_of_another_shape_is_refused(name):
+    stored = FITS[name]().to_dict()
+    for k in range(len(arrays_in(stored))):
+        damaged = copy.deepcopy(stored)
+        array = arrays_in(damaged)[k]
+        array["shape"] = [len(array["data"]), 1, 1]
+        with pytest.raises(ValueError, match="damaged"):
+            lmfast.from_dict(damaged)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"type": "ols"},
+        {"type": "__import__"},
+        {"format": "2"},
+        {"formula": "y ~ print(1)"},
+        {"params": None},
+        {"params": {"dtype": "<f8", "shape": [2], "data": [1, 2]}},
+        {"params": {"dtype": "<f8", "shape": [10**12], "data": [1]}},
+        {"rank": "3"},
+        {"_names": ["only one"]},
+        {"_covariance": []},
+    ],
+)
+def test_damage_is_refused(change):
+    with pytest.raises(ValueError, match="stored"):
+        lmfast.from_dict(FITS["ols"]().to_dict() | change)

@@ -5,6 +5,8 @@ import warnings
 from collections.abc import Hashable, Iterable
 from typing import Any
 
+import numpy as np
+
 from lmfast._frames import Coding, Column, conform
 from lmfast._inputs import Names
 
@@ -82,6 +84,10 @@ def evaluate(
             rf"\bC\(\W*{re.escape(str(name))}\b", text
         ):
             values = values.astype(float)  # or powers and products could wrap around
+        elif (infinite := np.isinf(values)).any():  # which a product could turn into "missing"
+            raise ValueError(
+                f"X has {values[infinite][0]} at row {infinite.argmax()}, column {name!r}"
+            )
         table[name] = values
     frame = pandas.DataFrame(table, index=pandas.RangeIndex(rows), copy=False)
     options = {}

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lmfast._inputs import READ_IN_PLACE, Names, as_array, as_numbers, column_names, is_real
-from lmfast._labels import hash_labels, is_missing
+from lmfast._labels import categories_of, hash_labels, is_missing
 from lmfast._runtime import native
 
 # For each column: its name, its levels or None for numbers, and how many levels get no term.
@@ -43,7 +43,8 @@ def labels_of(frame: Any) -> Names:
 def native_column(frame: Any, name: Hashable, argument: str) -> Any:
     if name not in labels_of(frame):
         raise ValueError(f"{argument} is {name!r}, but the frame has no such column")
-    return frame[name]
+    values = frame[name]
+    return np.nan if values is None else values
 
 
 def count_rows(frame: Any) -> int:
@@ -109,16 +110,21 @@ def _from_narwhals(name: Hashable, series: Any) -> Column:
     dtype = series.dtype
     if dtype in (narwhals.String, narwhals.Categorical, narwhals.Enum):
         text = series.cast(narwhals.String)
+        levels: list[Any]
         if dtype == narwhals.String or (
             dtype == narwhals.Categorical and series.implementation.is_polars()
         ):
             levels = sorted(text.drop_nulls().unique().to_list())
+        elif dtype == narwhals.Enum:
+            levels = list(dtype.categories)
         else:
-            levels = series.cat.get_categories().cast(narwhals.String).to_list()
+            levels = categories_of(series.to_native())
         if not levels:
             return Column(name, np.full(len(series), np.nan))
-        codes = text.replace_strict(levels, range(len(levels)), return_dtype=narwhals.Int64)
-        return Column(name, codes.fill_null(-1).to_numpy(), levels)
+        codes = text.replace_strict(
+            list(map(str, levels)), range(len(levels)), return_dtype=narwhals.Int64
+        )
+        return Column(name, codes.fill_null(-1).to_numpy(), _plain(levels))
     if dtype == narwhals.Decimal or (dtype == narwhals.Boolean and series.null_count()):
         series = series.cast(narwhals.Float64)
     return _from_values(name, series.to_numpy())

@@ -126,6 +126,7 @@ class GenerativeFit(Classifier):
         return np.broadcast_to(self._spread.reshape(-1, *shape), (len(self.classes), *shape))
 
     def _check_shapes(self) -> None:
+        expect(np.ndim(self.means) == 2, "means")
         (count, p), nothing = np.shape(self.means), (0, 0)
         expect(
             self.model in get_args(Model) and self.classes.shape == (count,) and count > 1,

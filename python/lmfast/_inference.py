@@ -196,6 +196,7 @@ class InferenceFit(RegressionFit):
             expect_shape(name, getattr(self, name), ())
         if self._covariance is None:
             return
+        expect(len(self._covariance) == 10, "covariance")
         _, intercept, shift, scale, root, spreads, meats, _, null, slack = self._covariance
         targets, rank = np.size(self.loglik), len(root)
         expect(intercept is self.fit_intercept and (null is None) == (slack is None), "covariance")

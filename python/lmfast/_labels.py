@@ -49,7 +49,7 @@ def find_classes(y: Any, n_threads: int) -> Encoded:
     """The distinct labels, in order, and the index of each row's."""
     y, labels = _as_labels(y, "y")
     kind = labels.dtype.kind
-    categories = None if labels is y else _categories(y)
+    categories = None if labels is y else categories_of(y)
     if kind == "c":
         raise TypeError("y holds complex numbers; labels must be real numbers, booleans or text")
     if kind in "bfiu" and categories is None:
@@ -75,7 +75,7 @@ def class_indices(y: Any, classes: NDArray[Any]) -> NDArray[np.intp]:
 
 def cluster_codes(cluster: Any, name: str = "cluster") -> NDArray[Any]:
     """A small whole number for each row, the same for rows with the same label."""
-    if hasattr(cluster, "isna") and _categories(cluster) is not None and not cluster.isna().any():
+    if hasattr(cluster, "isna") and categories_of(cluster) is not None and not cluster.isna().any():
         cluster = getattr(cluster, "cat", cluster).codes
     _, labels = _as_labels(cluster, name)
     if labels.dtype.kind in "fiu" and len(labels):
@@ -88,7 +88,7 @@ def cluster_codes(cluster: Any, name: str = "cluster") -> NDArray[Any]:
     return _factorize(labels, name)[1]
 
 
-def _categories(values: Any) -> Any:
+def categories_of(values: Any) -> Any:
     """The levels of a pandas categorical, a Polars enum or an Arrow dictionary, in their order."""
     if hasattr(getattr(values, "type", None), "index_type"):
         whole = values.combine_chunks() if hasattr(values, "chunks") else values

@@ -66,6 +66,7 @@ class LogisticFit(LikelihoodFit):
         offset = self._offset_column if offset is None and is_frame(X) else offset
         if isinstance(offset, str):
             offset = native_column(X, offset, "offset")
+            offset = [offset] if np.isscalar(offset) else offset
         if offset is not None:
             _inputs.require_same_index(X, offset=offset)
         elif self._has_offset:
@@ -165,7 +166,7 @@ def encode_two(y: Any, weights: NDArray[Any] | None, n_threads: int) -> Encoded:
     if len(classes) > 2:
         raise ValueError(
             f"y has {len(classes)} different labels, starting with {classes[:3].tolist()}; use "
-            "multinomial for more than two classes, or pass trials for counts of successes"
+            "multinomial for more than two classes, or logistic's trials for counts of successes"
         )
     return classes, events
 

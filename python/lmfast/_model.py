@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lmfast._frames import term_names
-from lmfast._inputs import Floats, as_nonnegative, as_vector, require_choice, require_flag
+from lmfast._inputs import Floats, as_nonnegative, as_numbers, require_choice, require_flag
 from lmfast._labels import cluster_codes
 
 Cov: TypeAlias = Literal["auto", "classical", "HC0", "HC1", "HC2", "HC3"] | None
@@ -63,7 +63,7 @@ def specify(
 
 def _factors(given: Any, fields: dict[str, Any], columns: int) -> Floats:
     names = fields["_names"]
-    if isinstance(given, Mapping) or (names and hasattr(given, "keys")):  # or a pandas Series
+    if hasattr(given, "keys"):  # a dict or a pandas Series
         labels, by_label = names or range(columns), dict(given)
         for source in fields.get("_coding") or ():  # a column of levels stands for all its terms
             if source[1] is not None and source[0] in by_label:
@@ -71,8 +71,8 @@ def _factors(given: Any, fields: dict[str, Any], columns: int) -> Floats:
         if unknown := by_label.keys() - labels:
             raise ValueError(f"penalty_factor names {list(unknown)}, which are not columns of X")
         given = [by_label.get(label, 1.0) for label in labels]
-    factors = np.asarray(as_vector(given, "penalty_factor"), float)
-    if len(factors) != columns or not (np.isfinite(factors) & (factors >= 0)).all():
+    factors = np.asarray(as_numbers(given, "penalty_factor"), float)
+    if factors.shape != (columns,) or not (np.isfinite(factors) & (factors >= 0)).all():
         raise ValueError(
             f"penalty_factor must have a finite number, not negative, for each of {columns} columns"
         )

@@ -185,6 +185,8 @@ def path(
     if not (converged and all(fields["converged"] for fields in found)):
         warnings.warn("some fits did not reach their optimum", ConvergenceWarning, stacklevel=2)
 
+    if not np.isfinite(losses).all():
+        raise ValueError("the held-out losses overflow float64; rescale y")
     strengths = np.array(chosen)
     order = np.arange(len(chosen)) if values is None else np.searchsorted(-strengths, -values)
     fits = [

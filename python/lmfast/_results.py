@@ -59,6 +59,7 @@ class Result(ABC):
         for stored in fields(self):
             value = state[stored.name]
             if isinstance(value, np.ndarray):
+                value = np.asarray(value)  # joblib may have mapped it from a file
                 value.flags.writeable = False
             expect(stored.type not in (bool, int, str) or type(value) is stored.type, stored.name)
             object.__setattr__(self, stored.name, value)
@@ -80,7 +81,7 @@ def expect(sound: bool, name: str) -> None:
 
 
 def expect_shape(name: str, value: Any, *shapes: tuple[int, ...]) -> None:
-    number = type(value) is float or (type(value) is np.ndarray and value.dtype == np.float64)
+    number = type(value) is float or (isinstance(value, np.ndarray) and value.dtype == np.float64)
     expect(number and np.shape(value) in shapes, name)
 
 

@@ -25,8 +25,9 @@ def assign_folds(
         raise ValueError(f"cv is {count}, but there are only {len(rows)} rows")
     np.random.default_rng(seed).shuffle(rows)
     if classes is not None:
-        if np.bincount(labels := classes[rows].astype(np.intp)).min() == 1:
-            raise ValueError("y has a class of one row, which no fit could see when it is held out")
+        if (lone := np.bincount(labels := classes[rows].astype(np.intp)) == 1).any():
+            row = rows[lone[labels]][0]
+            raise ValueError(f"row {row} is alone in its class, so no split could hold it out")
         rows = rows[np.argsort(labels.astype(np.min_scalar_type(labels.max())), kind="stable")]
     folds = np.zeros(len(live), np.int64)
     folds[rows] = np.resize(np.arange(count), len(rows))
@@ -39,9 +40,9 @@ def as_splits(
     if isinstance(cv, numbers.Integral):
         count = _limited(as_count(cv, "cv", least=2))
         return _each_fold(assign_folds(count, live, classes, seed), count)
-    if hasattr(cv, "get_n_splits"):
+    if hasattr(cv, "get_n_splits") and not isinstance(cv, type):
         return _from_pairs(cv.split(X, y), len(live))
-    if isinstance(cv, str) or not isinstance(cv, Iterable):
+    if isinstance(cv, str) or not np.iterable(cv):
         raise TypeError(f"cv must be a number of folds, their labels, or splits, not {cv!r}")
     items: Any = cv if hasattr(cv, "__len__") else list(cv)
     if len(items) and np.iterable(first := next(iter(items))) and not isinstance(first, str):
@@ -66,7 +67,7 @@ def _each_fold(folds: NDArray[Any], count: int) -> Splits:
 def _from_pairs(pairs: Iterable[Any], rows: int) -> Splits:
     sides, parts = [], np.zeros(rows, np.int64)
     for pair in pairs:
-        if len(pair) != 2:
+        if not hasattr(pair, "__len__") or len(pair) != 2:
             raise ValueError("each split of cv must be a pair: training rows, and held-out rows")
         for side in pair:
             counts = _counts(side, rows)

@@ -259,7 +259,7 @@ def decision_boundary(
 
 
 def path(fits: PenaltyPath, *, most: int = 8, label: Any = None, ax: Axes | None = None) -> Axes:
-    """Each coefficient against the penalty. The `most` that grow largest are coloured and named.
+    """Each coefficient against the penalty. The `most` that enter first are coloured and named.
 
     For softmax it shows the class `label`, by default the last.
     """
@@ -272,15 +272,21 @@ def path(fits: PenaltyPath, *, most: int = 8, label: Any = None, ax: Axes | None
         place = -1 if label is None else classes.index(label)
         coefs, name = coefs[:, place], f"coefficient for class {first.classes[place]}"
     sizes = np.abs(coefs).max(axis=0)
-    ranked = np.argsort(-sizes, kind="stable")[: min(np.count_nonzero(sizes), _MOST_POINTS)]
+    # Units would decide a ranking by size, so the order of entering comes first.
+    ranked = np.lexsort((-sizes, -np.count_nonzero(coefs, axis=0)))[
+        : min(np.count_nonzero(sizes), _MOST_POINTS)
+    ]
     named, others = np.split(ranked, [as_count(most, "most", least=0)])
 
     ax = _penalty_axes(ax, fits, name)
     faint = [np.column_stack([penalties, coefs[:, j]]) for j in others]
     ax.add_collection(LineCollection(faint, colors="0.75", linewidths=0.6))
-    lines = [ax.plot(penalties, coefs[:, j])[0] for j in named]
+    lines = [
+        ax.plot(penalties, coefs[:, j], f"C{k + (k >= 7)}")[0] for k, j in enumerate(named)
+    ]  # C7 is grey
     ax.autoscale_view()
-    _legend(ax, lines, (str(first.names[j]) for j in named))
+    marks, labels = ax.get_legend_handles_labels()
+    _legend(ax, lines + marks, [*(str(first.names[j]) for j in named), *labels])
     return ax
 
 

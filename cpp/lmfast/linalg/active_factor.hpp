@@ -1,4 +1,5 @@
-// A Cholesky factor RᵀR = A[members, members] that gains or loses a member in O(size²).
+// A Cholesky factor RᵀR = A[members, members] that gains or loses a member in O(size²). If A = CᵀC
+// is given by C, it also keeps the Q of C[:, members] = Q·R, and loses only half as many digits.
 #pragma once
 
 #include "lmfast/linalg/cholesky.hpp"
@@ -24,16 +25,45 @@ class ActiveFactor {
     return v;
   }
 
-  // `above` is forward(A[members, j]), and `pivot` is Aⱼⱼ − ‖above‖².
-  void append(Index j, const Vector& above, double pivot) {
+  // A further column, as far as the members explain it.
+  struct Explained {
+    Vector above;  // its entries of R
+    double pivot;  // the square of its own
+    bool wholly;
+    Vector rest;  // of its column of C
+  };
+
+  // From A[members, j] and Aⱼⱼ.
+  [[nodiscard]] Explained explain(Vector entries, double diagonal) const {
+    Vector above = forward(std::move(entries));
+    const double pivot = diagonal - above.squaredNorm();
+    return {std::move(above), std::max(pivot, kLeastPivot * diagonal),
+            pivot <= kLeastPivot * diagonal};
+  }
+
+  // From its column of C, by Gram–Schmidt taken twice.
+  [[nodiscard]] Explained explain(Vector column) const {
+    const double floor = square(1000 * kEpsilon) * column.squaredNorm();
+    Vector above = Vector::Zero(size());
+    for (Index k = 0; k < 2 * size(); ++k) {
+      const double part = basis_[k % size()].dot(column);
+      column -= part * basis_[k % size()];
+      above[k % size()] += part;
+    }
+    const double pivot = column.squaredNorm();
+    return {std::move(above), std::max(pivot, floor), pivot <= floor, std::move(column)};
+  }
+
+  void append(Index j, const Explained& column) {
     const Index last = size();
     if (last == r_.cols()) {
       Matrix larger((last * 3 / 2) + 8, (last * 3 / 2) + 8);
       larger.topLeftCorner(last, last) = r_;
       r_ = std::move(larger);
     }
-    r_.col(last).head(last) = above;
-    r_(last, last) = std::sqrt(pivot);
+    r_.col(last).head(last) = column.above;
+    r_(last, last) = std::sqrt(column.pivot);
+    if (column.rest.size() > 0) basis_.emplace_back(column.rest / r_(last, last));
     members_.push_back(j);
   }
 
@@ -55,12 +85,18 @@ class ActiveFactor {
       column[j] = std::hypot(carried, source[j + 1]);
       cosines[j] = carried / column[j];
       sines[j] = source[j + 1] / column[j];
+      if (basis_.empty()) continue;
+      const Vector left = basis_[j];
+      basis_[j] = (cosines[j] * left) + (sines[j] * basis_[j + 1]);
+      basis_[j + 1] = (cosines[j] * basis_[j + 1]) - (sines[j] * left);
     }
+    if (!basis_.empty()) basis_.pop_back();
   }
 
  private:
   Indices members_;
-  Matrix r_;  // in its top left corner
+  Matrix r_;                   // in its top left corner
+  std::vector<Vector> basis_;  // the columns of Q
 };
 
 }  // namespace lmfast

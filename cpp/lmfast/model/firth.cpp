@@ -130,6 +130,9 @@ SolverSummary minimize_firth(const Basis& basis, const Loss& loss, Vector start,
     return leverages[i] < high ? weights[i] / weights.scale() : 0;
   });
   std::vector<Vector> starts{options.refuge, ridge_start(basis, loss, options.refuge, kWeak)};
+  if (leverages.size() * best.point.size() <= kFewValues) {
+    for (const double stretch : {1e-4, 2.0, 4.0}) starts.emplace_back(stretch * best.point);
+  }
   if (!others.isZero(0)) {
     const auto rest = loss.reweighted(weights.part(others.size(), ArrayView::of(others)));
     starts.push_back(ridge_start(basis, *rest, options.refuge, kWeak));

@@ -5,6 +5,23 @@
 #include "lmfast/loss/derivatives.hpp"
 
 namespace lmfast {
+namespace {
+
+// Shifting a column's coefficients in every class changes no probability, so the penalty alone
+// decides that shift, even where the loss's rounding would hide it. The minimiser of
+// Σ l1·|vₖ − c| + ½·ridge·(vₖ − c)² is a median of the values and of the smooth pieces' minimisers.
+double best_shift(const Vector& values, double l1, double ridge) {
+  const Index count = values.size();
+  std::vector<double> points(values.begin(), values.end());
+  for (Index below = 0; below <= count; ++below) {
+    const double pull = l1 * static_cast<double>(count - (2 * below)) / static_cast<double>(count);
+    points.push_back(values.mean() + (pull == 0 ? 0 : pull / ridge));
+  }
+  std::ranges::nth_element(points, points.begin() + count);
+  return points[count];
+}
+
+}  // namespace
 
 void settle_ties(const Ties& ties, const Vector& point, const Indices& variables,
                  const WorkingPenalty& penalty, bool intercept, LassoSolution& solution) {
@@ -19,6 +36,7 @@ void settle_ties(const Ties& ties, const Vector& point, const Indices& variables
   }
   solution.rank = std::ranges::count(in_use, true);
 
+  solution.aliased.clear();
   std::set<Index> aliased;
   for (const auto direction : ties.directions.colwise()) {
     std::set<Index> rows;
@@ -88,10 +106,19 @@ LassoSolution Lasso::solve(Penalty penalty, ProximalOptions options) {
   solution.params = params_;
   solution.loss = std::max(summary.smooth_value, 0.0);
   solution.converged = summary.converged;
-  settle_ties(summary.converged ? newton_->ties() : Ties{}, summary.point, set_->variables(),
-              penalty_, intercept_, solution);
+  const auto settle = [&](const Ties& ties) {
+    settle_ties(ties, summary.point, set_->variables(), penalty_, intercept_, solution);
+  };
+  settle(summary.converged ? newton_->ties() : Ties{});
+  // A direction can also lack curvature because scores have saturated, and then it is no tie.
+  const Vector shortest = flat(solution.params)(at(set_->variables()));
+  if (shortest != summary.point &&
+      set_->evaluate(shortest).value > solution.loss + (1e-9 * solution.history.back()))
+    settle({});
   for (Index j = 0; all_classes && j < params_.rows(); ++j) {
-    if (by_row.l1[j] == 0) solution.params.row(j).array() -= solution.params.row(j).mean();
+    if (solution.params.row(j).isZero(0)) continue;
+    solution.params.row(j).array() -=
+        best_shift(solution.params.row(j), by_row.l1[j], by_row.ridge[j]);
   }
   return solution;
 }

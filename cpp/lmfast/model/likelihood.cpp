@@ -298,7 +298,7 @@ NullModel null_model(const Loss& loss, bool intercept) {
     throw InvalidInput(
         loss.classes() == 2
             ? "y has only one class among the rows of positive weight; two are needed"
-            : "sample_weight leaves a class with no weight");
+            : "a class of y has no rows of positive weight");
   }
   if (!intercept)
     return {Eigen::RowVectorXd::Zero(loss.width()), totals.sum() * std::log(loss.classes())};

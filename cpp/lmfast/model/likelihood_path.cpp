@@ -72,7 +72,9 @@ std::vector<LikelihoodFit> fit_penalties(const ArrayView& x, const Loss& loss,
   const WorkingPenalty penalty(columns, options, loss.weights().scale());
   if (grid.ridge()) {
     const double rarest = loss.class_weights().minCoeff();
-    if (!grid.chosen()) grid.choose_for_ridge(penalty.ridge_range(rarest));
+    // Far below this, a ridge would hold separated classes only in name.
+    const auto [least, greatest] = penalty.ridge_range(rarest);
+    if (!grid.chosen()) grid.choose_for_ridge({std::max(least, 1e-14 * greatest), greatest});
     options.ridge_units = with_ridge_units(options, columns).ridge_units;
     return ridge_fits(x, loss, null, options, grid);
   }

@@ -35,7 +35,8 @@ void PenaltyGrid::space_out(double greatest, double least) {
   if (greatest == 0) std::tie(greatest, least) = std::pair(1.0, 1e-4);  // all give the same fit
   if (min_ratio_) least = greatest * *min_ratio_;
   if (!std::isfinite(greatest) || !(least > 0))
-    throw InvalidInput("the penalties for these columns overflow float64; pass standardize=True");
+    throw InvalidInput(
+        "the penalties would overflow float64; pass standardize=True, or raise l1_ratio");
   const double fall =
       (std::log(least) - std::log(greatest)) / static_cast<double>(std::max<Index>(count_ - 1, 1));
   std::vector<double> strengths(count_);

@@ -1,6 +1,7 @@
 #include "lmfast/model/working_set.hpp"
 
 #include "lmfast/data/derived_designs.hpp"
+#include "lmfast/linalg/qr.hpp"
 #include "lmfast/loss/derivatives.hpp"
 #include "lmfast/pass/gram.hpp"
 
@@ -44,8 +45,9 @@ class ColumnQuadratic final : public Quadratic {
     const Partition partition(v.size(), 1, columns_.column_cost(), merge_cost(pulls_.size()));
     const Matrix changes = reduce(partition, [&](RowRange part) {
       Matrix sum = Matrix::Zero(columns_.rows(), scores);
-      for (Index i = part.first; i < part.end(); ++i)
-        columns_.add(column(among[i]), v[i], sum.col(score(among[i])));
+      for (Index i = part.first; i < part.end(); ++i) {
+        if (v[i] != 0) columns_.add(column(among[i]), v[i], sum.col(score(among[i])));
+      }
       return sum;
     });
     Matrix pulls = Matrix::Zero(columns_.rows(), scores);
@@ -157,25 +159,59 @@ Evaluation WorkingSet::evaluate_all(const Vector& point) const {
       .value = rows.totals.loss, .gradient = flat(gradient), .curvature = rows.totals.curvature};
 }
 
-std::unique_ptr<Quadratic> WorkingSet::expand(const Vector& point) const {
-  if (too_wide_for_hessian()) return expand_by_columns(point);
+std::unique_ptr<Quadratic> WorkingSet::expand(const Vector& point, bool precise) const {
+  if (too_wide_for_hessian()) {
+    std::unique_ptr<Quadratic> model = expand_by_columns(point);
+    if (!precise || point.size() > kMostToFactor) return model;
+    const Indices all = first_indices(point.size());
+    Matrix hessian(point.size(), point.size());
+    parallel_for(point.size(), [&](Index j) {
+      hessian.col(j) = model->times(all, Vector::Unit(point.size(), j));
+    });
+    return std::make_unique<DenseQuadratic>(std::move(hessian));
+  }
   if (design_->cols() * loss_.width() > kMostInHessian) {
     throw InvalidInput("an L1 fit is limited to " + std::to_string(kMostInHessian) +
                        " parameters of columns in use at once; raise l1");
   }
+  if (precise) return expand_as_root(point);
   const Derivatives found = derivatives(*design_, loss_, loss_params(point), Curvature::full);
   return std::make_unique<DenseQuadratic>(lift_hessian(found.hessian, contrasts_, places_));
 }
 
-// A row's Hessian by scores is linear in the weights of its Gram matrices.
+// A row's Hessian by scores is the sum of these, each times the row's weight in that Gram matrix.
+Matrix WorkingSet::gram_share(Index gram) const {
+  const Matrix alone = loss_.hessian(Vector::Unit(loss_.grams(Curvature::full), gram).transpose());
+  return contrasts_ * Matrix(alone * contrasts_.transpose());
+}
+
+// Each share is a·aᵀ, so the root stacks aᵀ ⊗ R for the triangular factor R of each Gram matrix.
+std::unique_ptr<Quadratic> WorkingSet::expand_as_root(const Vector& point) const {
+  const Matrix bends =
+      row_derivatives(*design_, loss_, loss_params(point), Curvature::full).roots.cwiseAbs2();
+  const Index cols = design_->cols();
+  Matrix root = 1e-20 * Matrix::Identity(point.size(), point.size());  // for saturated scores
+  for (Index g = 0; g < bends.cols(); ++g) {
+    const Weights weights(bends.rows(), ArrayView::of(bends).column(g));
+    const Matrix triangle = triangular_factor(*design_, weights) / std::sqrt(weights.scale());
+    const Matrix share = gram_share(g);
+    Index score = 0;
+    share.diagonal().maxCoeff(&score);
+    Matrix rows(cols, point.size());
+    for (Index j = 0; j < point.size(); ++j)
+      rows.col(j) = share(places_[j] / cols, score) * triangle.col(places_[j] % cols);
+    absorb_rows(root, rows);
+  }
+  return std::make_unique<RootQuadratic>(std::move(root));
+}
+
 std::unique_ptr<Quadratic> WorkingSet::expand_by_columns(const Vector& point) const {
   const Index grams = loss_.grams(Curvature::full);
   const Index scores = contrasts_.rows();
   Matrix shares(grams, scores * scores);
   for (Index g = 0; g < grams; ++g) {
-    const Matrix alone = loss_.hessian(Vector::Unit(grams, g).transpose());
-    const Matrix lifted = lift_hessian(alone, contrasts_, first_indices(scores));
-    shares.row(g) = flat(lifted);
+    const Matrix share = gram_share(g);
+    shares.row(g) = flat(share);
   }
   const Matrix weights =
       row_derivatives(*design_, loss_, loss_params(point), Curvature::full).roots.cwiseAbs2();
@@ -183,7 +219,7 @@ std::unique_ptr<Quadratic> WorkingSet::expand_by_columns(const Vector& point) co
 }
 
 double WorkingSet::hessian_cost() const {
-  if (too_wide_for_hessian()) return 0;
+  if (too_wide_for_hessian()) return 0.5;
   return curvature_cost(*design_, loss_, Curvature::full, Precision::float64, 0);
 }
 

@@ -20,7 +20,7 @@ class WorkingSet final : public SmoothFunction {
   [[nodiscard]] const Indices& variables() const { return variables_; }
 
   [[nodiscard]] Evaluation evaluate(const Vector& point) const override;
-  [[nodiscard]] std::unique_ptr<Quadratic> expand(const Vector& point) const override;
+  [[nodiscard]] std::unique_ptr<Quadratic> expand(const Vector& point, bool precise) const override;
   [[nodiscard]] double hessian_cost() const override;
 
   // With the gradient by all the parameters.
@@ -29,6 +29,8 @@ class WorkingSet final : public SmoothFunction {
  private:
   [[nodiscard]] Matrix loss_params(const Vector& point) const;
   [[nodiscard]] bool too_wide_for_hessian() const;
+  [[nodiscard]] Matrix gram_share(Index gram) const;
+  [[nodiscard]] std::unique_ptr<Quadratic> expand_as_root(const Vector& point) const;
   [[nodiscard]] std::unique_ptr<Quadratic> expand_by_columns(const Vector& point) const;
 
   InputDesign whole_;

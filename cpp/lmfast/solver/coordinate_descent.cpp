@@ -1,6 +1,7 @@
 #include "lmfast/solver/coordinate_descent.hpp"
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 #include "lmfast/base/thread_pool.hpp"
@@ -42,27 +43,52 @@ bool CoordinateDescent::minimize(Vector start, const Vector& gradient, ElasticNe
 
   // Without a Hessian to factor, the last digits are left to the caller's next step.
   double slack = 0;
-  for (Index j = 0; model_->hessian() == nullptr && j < point_.size(); ++j) {
+  for (Index j = 0; !can_factor() && j < point_.size(); ++j) {
     if (curvature(j) > 0)
       slack = std::max(slack, 1e-3 * std::abs(pull(j)) / std::sqrt(curvature(j)));
   }
   bool solved = factor_.size() > 0 && solve_on_support();
-  for (int round = 0, rounds_in_noise = 0; round < kMostRounds; ++round) {
+  Vector last_signs;
+  for (int round = 0, repeats = 0; round < kMostRounds && point_.allFinite(); ++round) {
     double terms = square(size);
     for (Index j = 0; j < point_.size(); ++j) terms += model_->curvature(j) * square(point_[j]);
     noise_ = std::max(slack, 50 * kEpsilon * std::sqrt(terms));
-    if (solved) {
-      const double violation = worst_violation();
-      if (violation <= noise_ ||
-          (slack < noise_ && violation < 1e3 * noise_ && ++rounds_in_noise > 3))
-        return true;
+    if (solved && model_->root() != nullptr) {
+      if (!enter_best()) return true;
+    } else {
+      if (solved && worst_violation() <= noise_) return true;
+      // A change of support costs the factor about as much as a whole sweep.
+      for (int sweeps = 1; sweep() > 2 && sweeps < 5;) ++sweeps;
     }
-    // A change of support costs the factor about as much as a whole sweep.
-    for (int sweeps = 1; sweep() > 2 && sweeps < 5;) ++sweeps;
     solved = solve_on_support();
+    if (!can_factor() && round > 30 && point_.size() <= kMostToFactor) return false;
+    // Each solve lowers the objective, so only rounding can bring the same signs back.
+    Vector signs = point_.cwiseSign();
+    repeats = solved && round > 0 && signs == last_signs ? repeats + 1 : 0;
+    if (repeats == 3) return model_->root() != nullptr;
+    last_signs = std::move(signs);
     poll_for_cancellation();
   }
   return false;
+}
+
+// Where columns nearly cancel, a slope's rounding is large, but lies along the support. What the
+// support leaves of each zero's slope and column shows which would gain the most by entering.
+bool CoordinateDescent::enter_best() {
+  const Vector along = factor_.forward(descent(factor_.members()));
+  Index best = -1;
+  double best_gain = noise_;
+  double best_slope = 0;
+  for (Index j = 0; j < point_.size(); ++j) {
+    if (point_[j] != 0 || std::abs(model_->slope(j)) + noise(j) <= penalty_.l1[j]) continue;
+    const ActiveFactor::Explained column = explain(factor_, j);
+    const double slope = model_->slope(j) + column.above.dot(along);
+    const double gain =
+        (std::abs(slope) - penalty_.l1[j]) / std::sqrt(column.wholly ? curvature(j) : column.pivot);
+    if (gain > best_gain) std::tie(best, best_gain, best_slope) = std::tuple(j, gain, slope);
+  }
+  if (best >= 0) set(best, std::copysign(1e-200, -best_slope));
+  return best >= 0;
 }
 
 Vector CoordinateDescent::descent(const Indices& among) const {
@@ -109,9 +135,10 @@ Index CoordinateDescent::sweep() {
 bool CoordinateDescent::solve_on_support() {
   const Indices nonzero = support();
   const Index size = count_of(nonzero);
-  if (model_->hessian() == nullptr) return solve_by_gradients(nonzero, 1000);
+  if (!can_factor()) return solve_by_gradients(nonzero, 300);
   // A new factor costs about as much as size / 15 products.
-  if (unsettled_ && !stiff_ && size > 400) return solve_by_gradients(nonzero, size / 15);
+  if (model_->hessian() != nullptr && unsettled_ && !stiff_ && size > 400)
+    return solve_by_gradients(nonzero, size / 15);
   update_factor();
   solve_by_factor();
   return true;
@@ -182,7 +209,16 @@ void CoordinateDescent::solve_by_factor() {
     factor_.remove(crossing.place);
     poll_for_cancellation();
   }
-  for (const Index j : members) set(j, reached[j]);
+  // At a tie, rounding can leave a speck whose whole effect on its own slope is lost beside l1.
+  for (const Index j : members)
+    set(j, std::abs(reached[j]) * curvature(j) < 1e-13 * penalty_.l1[j] ? 0 : reached[j]);
+  drop_zeros();
+}
+
+void CoordinateDescent::drop_zeros() {
+  for (Index place = factor_.size() - 1; place >= 0; --place) {
+    if (point_[factor_.members()[place]] == 0) factor_.remove(place);
+  }
 }
 
 void CoordinateDescent::update_factor() {
@@ -194,16 +230,15 @@ void CoordinateDescent::update_factor() {
   std::ranges::stable_sort(wanted, [&](Index i, Index j) { return weight(i) > weight(j); });
   const Index staying =
       std::ranges::count_if(factor_.members(), [&](Index j) { return point_[j] != 0; });
-  if (factor_.size() + count_of(wanted) - (2 * staying) > 4 + (count_of(wanted) / 8)) {
+  if (model_->hessian() != nullptr &&
+      factor_.size() + count_of(wanted) - (2 * staying) > 4 + (count_of(wanted) / 8)) {
     Matrix block = (*model_->hessian())(at(wanted), at(wanted));
     block.diagonal() += Vector(penalty_.ridge(at(wanted)));
     Factor fresh = cholesky(std::move(block));
     for (Index& j : fresh.kept) j = wanted[j];
     factor_ = ActiveFactor(std::move(fresh));
   }
-  for (Index place = factor_.size() - 1; place >= 0; --place) {
-    if (point_[factor_.members()[place]] == 0) factor_.remove(place);
-  }
+  drop_zeros();
   std::vector<bool> member(point_.size());
   for (const Index j : factor_.members()) member[j] = true;
   for (const Index j : wanted) {
@@ -211,18 +246,22 @@ void CoordinateDescent::update_factor() {
   }
 }
 
-CoordinateDescent::Explained CoordinateDescent::explain(Index j) const {
-  Vector above = factor_.forward(model_->hessian()->col(j)(at(factor_.members())));
-  const double pivot = curvature(j) - above.squaredNorm();
-  return {std::move(above), pivot, pivot <= kLeastPivot * curvature(j)};
+ActiveFactor::Explained CoordinateDescent::explain(const ActiveFactor& factor, Index j) const {
+  const Matrix* root = model_->root();
+  if (root == nullptr)
+    return factor.explain(model_->hessian()->col(j)(at(factor.members())), curvature(j));
+  Vector column = Vector::Zero(root->rows() + root->cols());
+  column.head(root->rows()) = root->col(j);
+  column[root->rows() + j] = std::sqrt(penalty_.ridge[j]);
+  return factor.explain(std::move(column));
 }
 
 // If j depends on the members, the objective is linear along that dependency. The point slides
 // down it until j or a member is zero.
 void CoordinateDescent::admit(Index j) {
   while (point_[j] != 0) {
-    const Explained column = explain(j);
-    if (!column.wholly) return factor_.append(j, column.above, column.pivot);
+    const ActiveFactor::Explained column = explain(factor_, j);
+    if (!column.wholly) return factor_.append(j, column);
     Indices among = factor_.members();
     among.push_back(j);
     const Index last = factor_.size();
@@ -235,12 +274,10 @@ void CoordinateDescent::admit(Index j) {
     const Vector gains = step.cwiseProduct(descent(among));
     if (gains.sum() <= noise(j) + (1e-6 * gains.lpNorm<1>())) step = -step;
     const Crossing crossing = first_crossing(point_(at(among)), step, l1);
-    if (crossing.place < 0) return factor_.append(j, column.above, kLeastPivot * curvature(j));
+    if (crossing.place < 0) return factor_.append(j, column);
     for (Index i = 0; i <= last; ++i)
       set(among[i], i == crossing.place ? 0 : point_[among[i]] + (crossing.length * step[i]));
-    for (Index place = last - 1; place >= 0; --place) {
-      if (point_[among[place]] == 0) factor_.remove(place);
-    }
+    drop_zeros();
   }
 }
 
@@ -252,7 +289,7 @@ double CoordinateDescent::condition() {
 }
 
 Ties CoordinateDescent::ties() {
-  Indices tied = first_indices(model_->hessian() == nullptr ? 0 : point_.size());
+  Indices tied = first_indices(can_factor() ? point_.size() : 0);
   std::erase_if(tied, [&](Index j) {
     return point_[j] != 0 || std::abs(model_->slope(j)) < (1 - 1e-9) * penalty_.l1[j];
   });
@@ -260,17 +297,21 @@ Ties CoordinateDescent::ties() {
   update_factor();
   Ties ties{Matrix::Zero(point_.size(), count_of(tied)), point_.cwiseSign()};
   Index count = 0;
+  ActiveFactor all = factor_;
   for (const Index j : tied) {
-    const Explained column = explain(j);
-    if (!column.wholly) continue;
-    const Vector parts = factor_.backward(column.above);
+    ties.signs[j] = model_->slope(j) < 0 ? 1 : -1;
+    const ActiveFactor::Explained column = explain(all, j);
+    if (!column.wholly) {
+      all.append(j, column);
+      continue;
+    }
+    const Vector parts = all.backward(column.above);
     for (Index i = 0; i < parts.size(); ++i) {
-      const Index member = factor_.members()[i];
+      const Index member = all.members()[i];
       if (square(parts[i]) * curvature(member) > 1e-16 * curvature(j))
         ties.directions(member, count) = -parts[i];
     }
     ties.directions(j, count++) = 1;
-    ties.signs[j] = model_->slope(j) < 0 ? 1 : -1;
   }
   ties.directions = ties.directions.leftCols(count).eval();
   for (Index j = 0; j < point_.size(); ++j) ties.signs[j] *= penalty_.l1[j] > 0 ? 1 : 0;

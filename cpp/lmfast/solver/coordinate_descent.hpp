@@ -14,6 +14,9 @@
 
 namespace lmfast {
 
+// With no more variables, a factor is worth forming once conjugate gradients prove slow.
+inline constexpr Index kMostToFactor = 4000;
+
 class CoordinateDescent {
  public:
   explicit CoordinateDescent(std::unique_ptr<Quadratic> model) : model_(std::move(model)) {}
@@ -25,14 +28,15 @@ class CoordinateDescent {
   }
 
   // From `start`, where the quadratic has this gradient. `size` is the norm of the response, by
-  // which rounding is judged. Returns whether the optimum was reached.
+  // which rounding is judged. Returns whether the optimum was reached; if not, the Hessian may be
+  // too ill-conditioned, and a RootQuadratic would do better.
   bool minimize(Vector start, const Vector& gradient, ElasticNet penalty, double size);
   [[nodiscard]] const Vector& point() const { return point_; }
 
   // Of the support's equilibrated Hessian.
   [[nodiscard]] double condition();
 
-  // The other minimisers, if the Hessian is held.
+  // The other minimisers, if the Hessian can be factored.
   [[nodiscard]] Ties ties();
 
  private:
@@ -48,16 +52,15 @@ class CoordinateDescent {
   bool solve_on_support();
   bool solve_by_gradients(const Indices& support, Index most_steps);
   void solve_by_factor();
+  void drop_zeros();
   void update_factor();
   void admit(Index j);
 
-  // Column j of the Hessian, as the members explain it.
-  struct Explained {
-    Vector above;
-    double pivot;
-    bool wholly;
-  };
-  [[nodiscard]] Explained explain(Index j) const;
+  bool enter_best();
+  [[nodiscard]] ActiveFactor::Explained explain(const ActiveFactor& factor, Index j) const;
+  [[nodiscard]] bool can_factor() const {
+    return model_->hessian() != nullptr || model_->root() != nullptr;
+  }
 
   std::unique_ptr<Quadratic> model_;
   ElasticNet penalty_;

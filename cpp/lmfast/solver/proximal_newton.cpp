@@ -4,64 +4,140 @@
 
 namespace lmfast {
 
+namespace {
+
+// Decides from the steps so far whether the next one ends within the tolerance.
+class Finish {
+ public:
+  enum class Verdict : std::uint8_t { go_on, done, needs_fresh_hessians };
+
+  // `level` says that the subgradient is small too. A far-out row's curvature can make steps tiny
+  // when it is not; Newton's method then crawls, moving that row's score by 1 each time.
+  Verdict observe(double size, double tolerance, bool flat, bool level, bool fresh,
+                  double worst_step, double last_worst_step) {
+    const double last_ratio = ratio_;
+    ratio_ = size_ > 0 ? size / size_ : 1;
+    size_ = size;
+    flat_steps_ = flat ? flat_steps_ + 1 : 0;
+    fresh_steps_ = fresh ? fresh_steps_ + 1 : 0;
+    const double rate =
+        size < 1e-3 * tolerance ? 0 : std::min(std::max({ratio_, last_ratio, size}), 0.99);
+    if (size * rate > tolerance * (1 - rate) && flat_steps_ <= 8) return Verdict::go_on;
+    const bool crawling = worst_step / last_worst_step > 0.5;
+    return level || (fresh_steps_ > 1 && !crawling) ? Verdict::done : Verdict::needs_fresh_hessians;
+  }
+
+  [[nodiscard]] double ratio() const { return ratio_; }
+
+ private:
+  double size_ = 0;
+  double ratio_ = 1;
+  int flat_steps_ = 0;  // whose fall is lost in rounding
+  int fresh_steps_ = 0;
+};
+
+}  // namespace
+
+// Where probabilities have saturated, curvature vanishes and Newton's step is wild. Damping is a
+// ridge about the present point, in proportion to the subgradient.
+bool ProximalNewton::solve_model(ElasticNet penalty, double unit) {
+  given_gradient_ = here_.gradient;
+  if (damping_ > 0) {
+    double violation = 0;
+    for (Index j = 0; j < point_.size(); ++j)
+      violation = std::max(violation, std::abs(penalty.pull(j, point_[j], here_.gradient[j])));
+    const double stiffness = damping_ * violation / (10 * unit);
+    penalty.ridge.array() += stiffness;
+    given_gradient_ -= stiffness * point_;
+  }
+  return descent_->minimize(point_, given_gradient_, std::move(penalty),
+                            unit * std::sqrt(here_.curvature));
+}
+
+ProximalNewton::Proposal ProximalNewton::describe(const Vector& target,
+                                                  const ElasticNet& penalty) const {
+  Proposal proposal{target - point_};
+  const Vector& step = proposal.step;
+  double bend = 0;   // stepᵀ·H·step
+  double alone = 0;  // the most of it that one coordinate would make
+  for (Index j = 0; j < step.size(); ++j) {
+    const double pull = std::abs(penalty.pull(j, point_[j], here_.gradient[j]));
+    if (pull > proposal.violation)
+      std::tie(proposal.violation, proposal.worst) = std::pair(pull, j);
+    if (step[j] == 0) continue;
+    bend += step[j] * (descent_->model().slope(j) - given_gradient_[j]);
+    alone = std::max(alone, descent_->model().curvature(j) * square(step[j]));
+  }
+  const double slope = here_.gradient.dot(step);
+  proposal.smooth_change = slope + (bend / 2);
+  proposal.promised = slope + penalty.change(point_, target);
+  proposal.size = alone > 0 ? std::sqrt(std::max(bend, alone) / here_.curvature) : 0;
+  return proposal;
+}
+
 ProximalSummary ProximalNewton::minimize(const ElasticNet& penalty,
                                          const ProximalOptions& options) {
-  constexpr double kFreshRate = 3e-3;  // what a step with a new Hessian leaves of the error
-  constexpr int kMostFlatSteps = 800;  // each moves a far row's score by 1, and e^−800 is 0
-  const double tolerance = options.tolerance * options.unit;
+  constexpr double kFreshRate = 3e-3;    // what a step with a new Hessian leaves of the error
+  constexpr double kHessianLimit = 1e9;  // a condition number
   ProximalSummary summary{.history = {here_.value + penalty.value(point_)}};
-  double last_size = 0;
-  double last_ratio = 1;
-  for (int flat_steps = 0; std::ssize(summary.history) <= options.max_iterations;) {
+  Finish finish;
+  Vector last_step = Vector::Zero(point_.size());
+  while (std::ssize(summary.history) <= options.max_iterations) {
+    poll_for_cancellation();
     const bool fresh = !descent_ || waste_ >= function_.hessian_cost();
     if (fresh) {
       descent_.reset();
-      descent_ = std::make_unique<CoordinateDescent>(function_.expand(point_));
+      descent_ = std::make_unique<CoordinateDescent>(function_.expand(point_, precise_));
       waste_ = 0;
     }
-    const bool solved = descent_->minimize(point_, here_.gradient, penalty,
-                                           options.unit * std::sqrt(here_.curvature));
+    // What fails is tried with a fresh Hessian, and then with a precise one.
+    const auto escalate = [&] {
+      waste_ = kInfinity;
+      return !fresh || !std::exchange(precise_, true);
+    };
+    const bool solved = solve_model(penalty, options.unit);
+    if (!precise_ && (!solved || descent_->condition() > kHessianLimit) && escalate()) continue;
+
     const Vector& target = descent_->point();
-    const Vector step = target - point_;
-    double bend = 0;   // stepᵀ·H·step
-    double alone = 0;  // the most of it that one coordinate would make
-    double violation = 0;
-    for (Index j = 0; j < step.size(); ++j) {
-      violation = std::max(violation, std::abs(penalty.pull(j, point_[j], here_.gradient[j])));
-      if (step[j] == 0) continue;
-      bend += step[j] * (descent_->model().slope(j) - here_.gradient[j]);
-      alone = std::max(alone, descent_->model().curvature(j) * square(step[j]));
-    }
-    const double slope = here_.gradient.dot(step);
-    const double promised = slope + penalty.change(point_, target);
-    const double size = alone > 0 ? std::sqrt(std::max(bend, alone) / here_.curvature) : 0;
-    const double ratio = last_size > 0 ? size / last_size : 1;
-    const double rate = size < 1e-3 * tolerance ? 0 : std::min(std::max(ratio, last_ratio), 0.99);
-    flat_steps = -promised < 1e-14 * summary.history.back() ? flat_steps + 1 : 0;
-    // The curvature of a far-out row can make every step tiny, but not the gradient.
-    const bool level = violation <= std::sqrt(options.tolerance) * options.unit * here_.curvature;
-    if (alone == 0 || flat_steps > (level ? 8 : kMostFlatSteps) ||
-        (level && size * rate <= tolerance * (1 - rate))) {
-      summary.smooth_value = here_.value + slope + (bend / 2);
-      summary.history.push_back(summary.smooth_value + penalty.value(target));
-      summary.point = target;
-      summary.converged = solved;
-      return summary;
+    const Proposal next = describe(target, penalty);
+    const double value = summary.history.back();
+    const bool sound =
+        solved &&
+        next.promised <= 1e-9 * (value + (kEpsilon * square(options.unit) * here_.curvature));
+    const bool level =
+        next.violation <= std::sqrt(options.tolerance) * options.unit * here_.curvature;
+    const auto verdict =
+        finish.observe(next.size / options.unit, options.tolerance, -next.promised < 1e-13 * value,
+                       level, fresh, next.step[next.worst], last_step[next.worst]);
+    const bool done = sound && (next.size == 0 || verdict == Finish::Verdict::done);
+    if (done && std::exchange(damping_, 0) > 0) continue;
+    if (done) {
+      // Where curvature has vanished, even a long step looks small to the model.
+      const bool trusted = next.step.lpNorm<Eigen::Infinity>() < 1e-4 * options.unit;
+      summary.smooth_value =
+          trusted ? here_.value + next.smooth_change : function_.evaluate(target).value;
+      const double reached = summary.smooth_value + penalty.value(target);
+      if (trusted || reached <= value * (1 + 1e-9)) {
+        summary.history.push_back(reached);
+        summary.point = target;
+        summary.converged = true;
+        return summary;
+      }
     }
 
-    if (last_size > 0 && !fresh)
-      waste_ += std::clamp(1 - (std::log(ratio) / std::log(kFreshRate)), 0.0, 1.0);
-    if (size > 0.3 * options.unit) waste_ += 1;
-    last_ratio = last_size > 0 ? ratio : 1;
-    last_size = size;
-    if (search(target, promised, penalty)) {
+    if (verdict == Finish::Verdict::needs_fresh_hessians) waste_ = kInfinity;
+    if (!fresh && summary.history.size() > 1)
+      waste_ += std::clamp(1 - (std::log(finish.ratio()) / std::log(kFreshRate)), 0.0, 1.0);
+    if (next.size > 0.3 * options.unit) waste_ += 1;
+    last_step = next.step;
+    if ((sound || next.promised < -1e-13 * value) &&
+        search(target, std::min(next.promised, 0.0), penalty)) {
       summary.history.push_back(here_.value + penalty.value(point_));
-    } else if (fresh) {
+    } else if (damping_ < 1e3 && next.promised < 0 && next.size > options.unit) {
+      damping_ = std::max(1.0, 10 * damping_);
+    } else if (!escalate()) {
       break;
-    } else {
-      descent_.reset();
     }
-    poll_for_cancellation();
   }
   summary.point = point_;
   summary.smooth_value = here_.value;
@@ -81,7 +157,9 @@ bool ProximalNewton::search(const Vector& target, double promised, const Elastic
     const Vector taken = next - point_;
     const double rise = std::min(there.value - here_.value - noise, there.gradient.dot(taken));
     if (rise + penalty.change(point_, next) > 1e-4 * length * promised) continue;
-    if (trial > 0) waste_ += trial;
+    waste_ += trial;
+    if (trial > 2) damping_ = std::max(1.0, 10 * damping_);
+    if (trial == 0) damping_ = damping_ > 1e-4 ? damping_ / 10 : 0;
     if (waste_ < function_.hessian_cost()) learn(taken, there.gradient - here_.gradient);
     point_ = std::move(next);
     here_ = std::move(there);

@@ -17,7 +17,9 @@ class SmoothFunction {
   virtual ~SmoothFunction() = default;
 
   [[nodiscard]] virtual Evaluation evaluate(const Vector& point) const = 0;
-  [[nodiscard]] virtual std::unique_ptr<Quadratic> expand(const Vector& point) const = 0;
+  // `precise` asks for a costlier form that copes with worse conditioning.
+  [[nodiscard]] virtual std::unique_ptr<Quadratic> expand(const Vector& point,
+                                                          bool precise) const = 0;
 
   // What expand() costs, in evaluations.
   [[nodiscard]] virtual double hessian_cost() const = 0;
@@ -47,6 +49,18 @@ class ProximalNewton {
   [[nodiscard]] Ties ties() { return descent_ ? descent_->ties() : Ties{}; }
 
  private:
+  // The step to the model's minimiser.
+  struct Proposal {
+    Vector step;
+    double smooth_change = 0;  // by the model
+    double promised = 0;       // the fall that the slope and the penalty alone would give
+    double size = 0;
+    double violation = 0;  // the largest entry of the subgradient,
+    Index worst = 0;       // which is this one's
+  };
+
+  bool solve_model(ElasticNet penalty, double unit);
+  [[nodiscard]] Proposal describe(const Vector& target, const ElasticNet& penalty) const;
   bool search(const Vector& target, double promised, const ElasticNet& penalty);
   void learn(const Vector& step, const Vector& gradient_change);
 
@@ -54,6 +68,9 @@ class ProximalNewton {
   Vector point_;  // the last that was evaluated; a minimiser is one small step beyond it
   Evaluation here_;
   std::unique_ptr<CoordinateDescent> descent_;
+  Vector given_gradient_;  // to the model
+  bool precise_ = false;
+  double damping_ = 0;
   double waste_ = 0;  // evaluations that a fresh Hessian would have saved
 };
 

@@ -24,6 +24,9 @@ class Quadratic {
 
   // A, if it is held.
   [[nodiscard]] virtual Matrix* hessian() { return nullptr; }
+
+  // C such that A = CᵀC, if that is held.
+  [[nodiscard]] virtual const Matrix* root() const { return nullptr; }
 };
 
 class DenseQuadratic final : public Quadratic {
@@ -45,6 +48,35 @@ class DenseQuadratic final : public Quadratic {
  private:
   Matrix hessian_;
   Vector gradient_;
+};
+
+// For a Hessian so ill-conditioned that forming it would lose its small directions.
+class RootQuadratic final : public Quadratic {
+ public:
+  explicit RootQuadratic(Matrix root)
+      : root_(std::move(root)), curvatures_(root_.cwiseAbs2().colwise().sum()) {}
+
+  void restart(const Vector& gradient) override {
+    gradient_ = gradient;
+    image_.setZero(root_.rows());
+  }
+  void move(Index j, double step) override { image_ += step * root_.col(j); }
+  [[nodiscard]] double slope(Index j) const override {
+    return gradient_[j] + root_.col(j).dot(image_);
+  }
+  [[nodiscard]] double curvature(Index j) const override { return curvatures_[j]; }
+  [[nodiscard]] const Matrix* root() const override { return &root_; }
+
+  [[nodiscard]] Vector times(const Indices& among, const Vector& v) const override {
+    const Matrix part = root_(kAll, at(among));
+    return part.transpose() * Vector(part * v);
+  }
+
+ private:
+  Matrix root_;
+  Vector curvatures_;
+  Vector gradient_;  // before any move
+  Vector image_;     // C times the moves
 };
 
 // The penalty Σ l1ⱼ·|xⱼ| + ½·ridgeⱼ·xⱼ². An infinite l1ⱼ holds xⱼ at zero.

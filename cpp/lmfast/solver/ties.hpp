@@ -1,6 +1,8 @@
 // With dependent columns a lasso can have many minimisers. This picks the one of least norm.
 #pragma once
 
+#include <utility>
+
 #include "lmfast/linalg/cholesky.hpp"
 
 namespace lmfast {
@@ -9,38 +11,36 @@ struct Ties {
   Matrix directions;  // in which a minimiser can move and stay one,
   Vector signs;       // so long as each entry keeps this sign or is zero; 0 allows either
 
-  // The norm is ‖units ∘ x‖.
-  [[nodiscard]] Vector shortest(Vector x, Vector units) const {
-    if (directions.size() == 0) return x;
-    units = (directions.cwiseAbs().rowwise().sum().array() > 0).select(units, 0);
-    if (units.isZero(0)) return x;
+  // The norm is ‖units ∘ x‖. An entry of the wrong sign counts so much more that it is pressed to
+  // zero, and the projection is repeated until those entries stay the same.
+  [[nodiscard]] Vector shortest(const Vector& start, Vector units) const {
+    constexpr double kPressure = 1e5;
+    if (directions.size() == 0) return start;
+    const Vector reach = directions.cwiseAbs().rowwise().sum();
+    for (Index j = 0; j < units.size(); ++j) units[j] *= reach[j] > 0 ? 1 : 0;
+    if (units.isZero(0)) return start;
     units /= units.maxCoeff();
-    const Matrix measured = units.asDiagonal() * directions;
-    const Vector along = measured.transpose() * Vector(units.cwiseProduct(x));
-    Vector projected = x - (directions * cholesky(measured.transpose() * measured).solve(along));
-    if (signs.cwiseProduct(projected).minCoeff() >= 0) return projected;
 
-    // A sign is in the way. Go as far as signs allow along one direction at a time, which is exact
-    // for separate dependencies.
-    for (int sweep = 0; sweep < 50; ++sweep) {
-      for (Index k = 0; k < directions.cols(); ++k) {
-        const double length = measured.col(k).squaredNorm();
-        if (length > 0) slide(x, k, -measured.col(k).dot(units.cwiseProduct(x)) / length);
+    Vector x = start;
+    Vector weights = units;
+    for (int round = 0, stable = 0; round < 60 && stable < 3; ++round) {
+      const Matrix measured = weights.asDiagonal() * directions;
+      const Vector along = measured.transpose() * Vector(weights.cwiseProduct(x));
+      x -= directions * cholesky(measured.transpose() * measured).solve(along);
+      ++stable;
+      for (Index j = 0; j < x.size(); ++j) {
+        const double weight = units[j] * (signs[j] * x[j] < 0 ? kPressure : 1);
+        if (std::exchange(weights[j], weight) != weight) stable = 0;
       }
     }
+    const double size = reach.cwiseSign().cwiseProduct(start).lpNorm<Eigen::Infinity>();
+    const double dust = 1e-8 * units.cwiseProduct(start).lpNorm<Eigen::Infinity>();
+    for (Index j = 0; j < x.size(); ++j) {
+      if (units[j] == 0 || signs[j] == 0) continue;
+      if (signs[j] * x[j] * units[j] < -dust) return start;
+      if (signs[j] * x[j] < 1e-12 * reach[j] * size) x[j] = 0;
+    }
     return x;
-  }
-
- private:
-  void slide(Vector& x, Index k, double step) const {
-    const auto direction = directions.col(k);
-    for (Index j = 0; j < x.size(); ++j) {
-      if (signs[j] * (x[j] + (step * direction[j])) < 0) step = -x[j] / direction[j];
-    }
-    for (Index j = 0; j < x.size(); ++j) {
-      const double next = x[j] + (step * direction[j]);
-      x[j] = std::abs(next) <= 4 * kEpsilon * std::abs(x[j]) ? 0 : next;
-    }
   }
 };
 

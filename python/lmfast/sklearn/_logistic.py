@@ -147,7 +147,10 @@ class LogisticRegressionCV(_Logistic, linear_model.LogisticRegressionCV):
         self.Cs_ = np.logspace(-4, 4, self.Cs) if counted else np.array(self.Cs, float)
         asked = self._setting("l1_ratios", None)
         ratios = np.ravel(self._legacy_ratio(0.0 if asked is None else asked)).astype(float)
-        folds = list(check_cv(self.cv, y, classifier=True).split(X, y, **params))
+        cv = self.cv
+        if cv is None:  # five folds, if some class can fill them
+            cv = int(np.clip(np.bincount(encode_target(y)[1].astype(np.intp)).max(), 2, 5))
+        folds = list(check_cv(cv, y, classifier=True).split(X, y, **params))
         found = [
             [self._try(X, y, given, weights, fold, ratio) for ratio in ratios] for fold in folds
         ]
@@ -167,6 +170,8 @@ class LogisticRegressionCV(_Logistic, linear_model.LogisticRegressionCV):
         self.scores_, self.coefs_paths_, self.n_iter_ = scores, coefs, iterations
         self.l1_ratios_ = ratios
         if self._setting("use_legacy_attributes", True):
+            if asked is None and not ratios.any():
+                self.l1_ratios_, self.l1_ratio_ = np.array([None]), None if self.refit else 0.0
             self._reshape_as_before(with_ratios=asked is not None)
         return self
 

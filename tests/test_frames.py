@@ -1,0 +1,231 @@
+"""Categories, names and missing values in data frames, with and without a formula."""
+
+import pickle
+
+import lmfast
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+LIBRARIES = {"pandas": pd.DataFrame, "polars": pl.DataFrame, "arrow": pa.table}
+
+
+@pytest.fixture(params=LIBRARIES)
+def frame(request):
+    return LIBRARIES[request.param]
+
+
+@pytest.fixture
+def data(rng):
+    x, city = rng.uniform(1, 3, 120), rng.choice(["Oslo", "Bern", "Rome"], 120)
+    return {
+        "y": (x**2 + (city == "Rome") + rng.standard_normal(120)).tolist(),
+        "x": x.tolist(),
+        "city": city.tolist(),
+        "flag": (rng.random(120) < 0.5).tolist(),
+        "firm": rng.choice(list("abcdefghij"), 120).tolist(),
+        "w": rng.integers(1, 4, 120).tolist(),
+        "sold": rng.choice(["no", "yes"], 120).tolist(),
+    }
+
+
+def pick(data, *names):
+    return {name: data[name] for name in names}
+
+
+def dummies(data):
+    return np.array(data["city"])[:, None] == ["Oslo", "Rome"]
+
+
+@pytest.mark.parametrize("model", ["ols", "logistic", "multinomial", "lda"])
+def test_text_becomes_treatment_coded_terms(frame, data, model):
+    y = data["y" if model == "ols" else "sold"]
+    fit = getattr(lmfast, model)(frame(pick(data, "city", "x", "flag")), y)
+    X = np.c_[dummies(data), data["x"], data["flag"]]
+    method = "predict" if model == "ols" else "predict_proba"
+    right = getattr(getattr(lmfast, model)(X, y), method)(X)
+    assert fit.names == ("city[T.Oslo]", "city[T.Rome]", "x", "flag")
+    assert_allclose(getattr(fit, method)(frame(data)), right)
+    assert_allclose(getattr(fit, method)({name: data[name][7] for name in data}), right[7:8])
+
+
+def test_without_an_intercept_the_first_factor_keeps_every_level(frame, data):
+    fit = lmfast.ols(frame(pick(data, "city", "sold")), data["y"], fit_intercept=False)
+    assert fit.names == ("city[Bern]", "city[Oslo]", "city[Rome]", "sold[T.yes]")
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda values, order: pd.DataFrame({"c": pd.Categorical(values, order)}),
+        lambda values, order: pl.DataFrame({"c": pl.Series(values, dtype=pl.Enum(order))}),
+        lambda values, order: pa.table(pd.DataFrame({"c": pd.Categorical(values, order)})),
+    ],
+)
+def test_a_categorical_keeps_its_order_and_loses_unused_levels(data, make):
+    table = make(data["city"], ["Lima", "Rome", "Oslo", "Bern"])
+    assert lmfast.ols(table, data["y"]).names == ("c[T.Oslo]", "c[T.Bern]")
+    assert list(lmfast.lda(data["x"], table["c"]).classes) == ["Rome", "Oslo", "Bern"]
+
+
+def test_polars_categorical_is_sorted(data):
+    city = pl.Series("c", data["city"]).cast(pl.Categorical)
+    assert lmfast.ols(city.to_frame(), data["y"], cluster=city).names == ("c[T.Oslo]", "c[T.Rome]")
+    assert list(lmfast.lda(data["x"], city).classes) == ["Bern", "Oslo", "Rome"]
+
+
+def test_numeric_levels_are_matched_by_value(data):
+    table = pd.DataFrame({"w": pd.Categorical(data["w"])})
+    fit = lmfast.ols(table, data["y"])
+    assert_array_equal(fit.predict({"w": np.array(data["w"], float)}), fit.predict(table))
+
+
+def test_penalty_factor_covers_every_level(data):
+    table = pd.DataFrame(pick(data, "city", "x"))
+    fit = lmfast.ols(table, data["y"], l1=1e9, penalty_factor={"city": 0})
+    assert list(fit.coef != 0) == [True, True, False]
+
+
+def test_thousands_of_levels(rng):
+    group = rng.integers(0, 30_000, 90_000)
+    y = np.sin(group) + rng.standard_normal(90_000)
+    table = pd.DataFrame({"g": pd.Categorical(group)})
+    fit = lmfast.ols(table, y, l2=2, fit_intercept=False)
+    counts = np.bincount(group)
+    assert_allclose(fit.coef, (np.bincount(group, y) / (counts + 2))[counts > 0], atol=1e-9)
+    with pytest.raises(ValueError, match="column of identifiers"):
+        lmfast.ols(table, y)
+
+
+@pytest.mark.parametrize("formula", [None, "y ~ city + x", "y ~ city * x", "y ~ C(city) + x"])
+def test_errors_name_the_column_and_the_level(frame, data, formula):
+    table = frame(pick(data, "city", "x"))
+    fit = lmfast.ols(table, data["y"]) if formula is None else lmfast.ols(formula, frame(data))
+    with pytest.raises(ValueError, match="column 'city' has the level 'Lima'"):
+        fit.predict(frame({"city": ["Rome", "Lima"], "x": [1, 2]}))
+    with pytest.raises(ValueError, match=r"lacks the columns \['x'\]"):
+        fit.predict(frame({"city": ["Rome"]}))
+    with pytest.raises(TypeError, match="column 'x' holds text"):
+        fit.predict({"city": "Rome", "x": "2"})
+    with pytest.raises(ValueError, match="inf at row 0, column 'x'"):
+        fit.predict({"city": "Bern", "x": np.inf})
+
+
+@pytest.mark.parametrize(
+    ("column", "error", "message"),
+    [
+        (["a", None, "b"], ValueError, "missing value at row 1, column 'c'"),
+        (pd.array([1, None, 2], "Int64"), ValueError, "NaN at row 1, column 'c'"),
+        (pd.array([True, None, False], "boolean"), ValueError, "NaN at row 1, column 'c'"),
+        (["a", 1, "b"], TypeError, "column 'c' holds 1"),
+        (pd.date_range("2020", periods=3), TypeError, "column 'c' holds dates"),
+    ],
+)
+def test_bad_columns(column, error, message):
+    with pytest.raises(error, match=message):
+        lmfast.ols(pd.DataFrame({"x": [1.0, 2, 4], "c": column}), [1, 2, 3])
+
+
+def test_duplicate_names():
+    with pytest.raises(ValueError, match="more than one column named 'a'"):
+        lmfast.ols(pd.DataFrame(np.eye(3), columns=list("aba")), [1, 2, 3])
+
+
+def test_formula_is_its_matrix(frame, data):
+    fit = lmfast.ols("y ~ city * flag + I(x**2)", frame(data), cluster="firm", sample_weight="w")
+    flag = np.array(data["flag"])[:, None]
+    X = np.c_[dummies(data), flag, np.square(data["x"]), dummies(data) * flag]
+    right = lmfast.ols(X, data["y"], cluster=data["firm"], sample_weight=data["w"])
+    assert_allclose([fit.params, fit.stderr], [right.params, right.stderr])
+    assert fit.names[-2:] == ("city[T.Oslo]:flag", "city[T.Rome]:flag")
+    assert "y ~ city * flag" in fit.summary()
+
+
+@pytest.mark.parametrize(
+    "terms",
+    ["poly(x, 3)", "bs(x, df=5) + city", "cr(x, df=4) - 1", "scale(x):C(w)", "np.log(x)", "1", "."],
+)
+def test_new_rows_get_the_transforms_of_the_fit(frame, data, terms):
+    fit = pickle.loads(pickle.dumps(lmfast.ols(f"y ~ {terms}", frame(data))))
+    fitted = fit.predict(frame(data))
+    assert np.sum((fitted - data["y"]) ** 2) == pytest.approx(fit.sse)
+    assert_allclose(fit.predict({name: data[name][3] for name in data}), fitted[3:4])
+
+
+def test_responses(data):
+    table = pd.DataFrame(data)
+    assert list(lmfast.multinomial("city ~ x", table).classes) == ["Bern", "Oslo", "Rome"]
+    assert_allclose(
+        lmfast.ols("np.log(x) ~ w", table).params, lmfast.ols(table.w, np.log(table.x)).params
+    )
+    assert_allclose(
+        lmfast.logistic("I(y > 4) ~ x", table).params, lmfast.logistic(table.x, table.y > 4).params
+    )
+    assert set(lmfast.ols("y + x ~ w", table).summary().to_dict()["target"]) == {"y", "x"}
+    assert lmfast.gaussian_nb("sold ~ x + city", table).n_columns == 3
+
+
+def test_integer_powers_do_not_wrap_around():
+    table = pd.DataFrame({"t": np.arange(5) * 10**7, "y": np.arange(5.0) ** 3})
+    assert lmfast.ols("y ~ I(t**3)", table).coef == pytest.approx(1e-21, abs=0)
+
+
+@pytest.mark.parametrize("terms", ["x + city + flag", "poly(x, 2) + city * flag"])
+def test_one_mask_covers_every_input(frame, data, terms):
+    data["off"] = np.sin(np.arange(120)).tolist()
+    complete = {name: values[7:] for name, values in data.items()}
+    for row, name in enumerate(["x", "city", "flag", "off", "sold", "w", "firm"]):
+        data[name][row] = None
+    data["y"][20] = None  # not in the model
+    options = {"sample_weight": "w", "cluster": "firm", "offset": "off"}
+    fit = lmfast.logistic(f"sold ~ {terms}", frame(data), **options)
+    right = lmfast.logistic(f"sold ~ {terms}", frame(complete), **options)
+    assert_allclose([fit.params, fit.stderr], [right.params, right.stderr])
+    assert "n_dropped=7" in repr(fit)
+    assert "dropped for missing values: 7" in fit.summary()
+    probabilities = fit.predict_proba(frame(data))
+    assert list(np.flatnonzero(np.isnan(probabilities[:, 0]))) == [0, 1, 2, 3]
+    assert_allclose(probabilities[7:], right.predict_proba(frame(complete)))
+    assert [label is None for label in fit.predict(frame(data))[:5]] == [True] * 4 + [False]
+    assert np.isnan(fit.predict_interval(dict.fromkeys(data))).all()
+    with pytest.raises(ValueError, match="at row 0, column 'x'"):
+        lmfast.logistic(f"sold ~ {terms}", frame(data), missing="raise")
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_rows_that_a_transform_cannot_take_are_missing(data):
+    table = pd.DataFrame(data)
+    fit = lmfast.ols("y ~ np.sqrt(x - 2)", table)
+    assert fit.n_dropped == (table.x < 2).sum()
+    assert_array_equal(np.isnan(fit.predict(table)), table.x < 2)
+
+
+def test_path_takes_a_formula_and_a_column_of_folds(data):
+    table = pd.DataFrame(data)
+    table.loc[3, "x"] = np.nan
+    path, rest = lmfast.path("y ~ x + city", table, cv="firm", penalties=4), table.drop(3)
+    assert_allclose(
+        path.cv_loss, lmfast.path(rest[["x", "city"]], rest.y, cv=rest.firm, penalties=4).cv_loss
+    )
+    assert path.best.predict({"x": 2, "city": "Rome"}).shape == (1,)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "message"),
+    [
+        ("x + w", {}, "response ~ terms"),
+        ("y ~ x | w", {}, "response ~ terms"),
+        ("y ~ (x", {}, "cannot be read"),
+        ("y ~ age", {}, r"lacks the columns \['age'\]"),
+        ("y ~ np.log(age)", {}, "cannot be evaluated.*age"),
+        ("y ~ x", {"cluster": "state"}, "cluster is 'state', but"),
+        ("y ~ x", {"sample_weight": pd.Series(np.ones(120))[::-1]}, "index of sample_weight"),
+        ("y ~ x", {"missing": "fill"}, "missing must be"),
+    ],
+)
+def test_bad_formulas(data, formula, options, message):
+    with pytest.raises(ValueError, match=message):
+        lmfast.ols(formula, pd.DataFrame(data), **options)

@@ -1,0 +1,196 @@
+"""The estimators: scikit-learn's own checks, and its own answers."""
+
+import lmfast
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from lmfast import sklearn as ours
+from numpy.testing import assert_allclose, assert_array_equal
+from oracles import draw_classes
+from sklearn import discriminant_analysis, linear_model, naive_bayes
+from sklearn.base import is_classifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import GridSearchCV, GroupKFold, ShuffleSplit, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+from threadpoolctl import threadpool_limits
+
+pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
+THEIRS = vars(linear_model) | vars(discriminant_analysis) | vars(naive_bayes)
+TIGHT = {"tol": 1e-12, "max_iter": 100_000}
+
+
+@pytest.mark.filterwarnings("ignore")
+@parametrize_with_checks([getattr(ours, name)() for name in ours.__all__])
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+def problem(rng, kind, cols=5):
+    X = rng.standard_normal((150, cols)) + rng.uniform(-1, 1, cols)
+    if kind in ("vector", "column", "targets"):
+        Y = X[:, :3] @ rng.standard_normal((3, 3)) + rng.standard_normal((150, 3))
+        return X, {"vector": Y[:, 0], "column": Y[:, :1], "targets": Y}[kind]
+    return X, np.array(list("abcd"))[draw_classes(rng, X[:, :kind])]
+
+
+CASES = [
+    *[("LinearRegression", kind, {}) for kind in ("vector", "column", "targets")],
+    ("LinearRegression", "targets", {"fit_intercept": False}),
+    *[("Ridge", kind, {"alpha": 7}) for kind in ("vector", "column", "targets")],
+    ("Ridge", "targets", {"alpha": np.array([1, 50, 900])}),
+    *[("Lasso", kind, {"alpha": 0.2, **TIGHT}) for kind in ("vector", "column", "targets")],
+    ("ElasticNet", "vector", {"alpha": 0.1, "l1_ratio": 0.3, "fit_intercept": False, **TIGHT}),
+    ("LassoCV", "vector", TIGHT),
+    (
+        "LassoCV",
+        "vector",
+        {"alphas": [0.01, 1, 0.1], "cv": ShuffleSplit(3, random_state=0), **TIGHT},
+    ),
+    ("ElasticNetCV", "vector", {"l1_ratio": [0.2, 0.9], "alphas": 12, "cv": 4, **TIGHT}),
+    ("RidgeCV", "vector", {"store_cv_results": True}),
+    ("RidgeCV", "targets", {"alpha_per_target": True, "alphas": [0.1, 3, 9, 50]}),
+    ("RidgeCV", "vector", {"scoring": "neg_mean_absolute_error", "store_cv_results": True}),
+    ("RidgeCV", "vector", {"cv": 4}),
+    ("RidgeCV", "targets", {"cv": 3, "scoring": "neg_mean_absolute_error"}),
+    *[
+        ("LogisticRegression", classes, options | TIGHT)
+        for classes in (2, 3)
+        for options in (
+            {"solver": "newton-cholesky"},
+            {"solver": "newton-cholesky", "C": np.inf, "class_weight": "balanced"},
+            {"solver": "newton-cholesky", "class_weight": {"b": 4}, "fit_intercept": False},
+            {"solver": "saga", "C": 0.1, "l1_ratio": 0.6},
+        )
+    ],
+    *[
+        (
+            "LogisticRegressionCV",
+            classes,
+            {"Cs": 4, "solver": "newton-cholesky", **options, **TIGHT},
+        )
+        for classes in (2, 3)
+        for options in (
+            {},
+            {"use_legacy_attributes": False, "l1_ratios": [0], "scoring": "neg_log_loss"},
+            {
+                "refit": False,
+                "scoring": "neg_log_loss",
+                "l1_ratios": [0],
+                "class_weight": "balanced",
+            },
+        )
+    ],
+    ("LinearDiscriminantAnalysis", 2, {}),
+    ("LinearDiscriminantAnalysis", 4, {"priors": [0.1, 0.2, 0.3, 0.4], "n_components": 2}),
+    ("QuadraticDiscriminantAnalysis", 3, {"reg_param": 0.3, "store_covariance": True}),
+    ("QuadraticDiscriminantAnalysis", 2, {"solver": "eigen", "shrinkage": 0.4}),
+    ("GaussianNB", 3, {}),
+    ("GaussianNB", 2, {"var_smoothing": 0.2, "priors": [0.9, 0.1]}),
+    ("BernoulliNB", 3, {"alpha": 2}),
+    ("BernoulliNB", 2, {"binarize": 2.5, "fit_prior": False}),
+]
+# These belong to a solver, or are fixed only up to a sign.
+UNCOMPARED = {"n_iter_", "solver_", "dual_gap_", "singular_", "scalings_", "rotations_"}
+
+
+def as_numbers(value):
+    return np.asarray(list(value.values()) if isinstance(value, dict) else value, float)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(("name", "kind", "options"), CASES)
+def test_same_answers_and_attributes(rng, name, kind, options, weighted):
+    X, y = problem(rng, kind)
+    # scikit-learn's var_smoothing leaves the weights out.
+    weighted = weighted and "Analysis" not in name and "var_smoothing" not in options
+    extra = {"sample_weight": rng.uniform(1, 3, 150)} if weighted else {}
+    fit, right = (
+        source(**options).fit(X, y, **extra) for source in (getattr(ours, name), THEIRS[name])
+    )
+    for attribute in {key for key in vars(right) if key[0] != "_" and key[-1] == "_"} - UNCOMPARED:
+        if attribute == "classes_":
+            assert_array_equal(fit.classes_, right.classes_)
+            continue
+        found, expected = as_numbers(getattr(fit, attribute)), as_numbers(getattr(right, attribute))
+        assert found.shape == expected.shape, attribute
+        assert_allclose(found, expected, rtol=1e-5, atol=1e-7, err_msg=attribute)
+    method = "predict_proba" if is_classifier(fit) else "predict"
+    assert_allclose(getattr(fit, method)(X), getattr(right, method)(X), atol=1e-6, strict=True)
+    if hasattr(right, "transform"):
+        assert_allclose(abs(fit.transform(X)), abs(right.transform(X)), atol=1e-9)
+
+
+def test_leaving_one_out_of_wide_data(rng):
+    X, y = problem(rng, "vector", 400)
+    fit, right = (source.RidgeCV([1, 99, 9999]).fit(X, y) for source in (ours, linear_model))
+    assert (fit.alpha_, fit.best_score_) == pytest.approx((right.alpha_, right.best_score_))
+
+
+@pytest.mark.parametrize("name", ["Ridge", "LassoCV", "LogisticRegression", "BernoulliNB"])
+@pytest.mark.parametrize("make", [pd.DataFrame, sp.csc_matrix])
+def test_frames_and_sparse(rng, name, make):
+    X, y = problem(rng, 2)
+    fit, right = (getattr(ours, name)().fit(rows, y == "a") for rows in (make(X), X))
+    assert fit.result_.n_obs == 150
+    assert fit.score(make(X), y == "a") == pytest.approx(right.score(X, y == "a"))
+
+
+def test_groups_reach_the_splitter(rng):
+    X, y = problem(rng, "vector")
+    assert ours.LassoCV(cv=GroupKFold(3)).fit(X, y, groups=np.arange(150) % 9).mse_path_.shape == (
+        100,
+        3,
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("LinearRegression", {"positive": True}),
+        ("LassoCV", {"positive": True}),
+        ("LogisticRegression", {"intercept_scaling": 9}),
+        ("LinearDiscriminantAnalysis", {"shrinkage": "auto"}),
+        ("LinearDiscriminantAnalysis", {"tol": 0.1}),
+        ("BernoulliNB", {"alpha": np.ones(5)}),
+    ],
+)
+def test_what_would_change_the_answer_is_refused(rng, name, options):
+    X, y = problem(rng, 2)
+    with pytest.raises(ValueError, match=f"does not support {next(iter(options))}="):
+        getattr(ours, name)(**options).fit(X, y == "a")
+
+
+def test_warm_start_early_stopping_and_separation(rng):
+    X, y = problem(rng, 3)
+    model = ours.LogisticRegression(warm_start=True)
+    assert model.fit(X, y).n_iter_.copy() > model.fit(X, y).n_iter_
+    with pytest.warns(ConvergenceWarning, match="max_iter=1"):
+        assert ours.LogisticRegression(max_iter=1).fit(X, y).n_iter_ == 1
+    with pytest.warns(ConvergenceWarning, match="separated"):
+        assert ours.LogisticRegression(C=np.inf).fit(X, X[:, 0] > 0).score(X, X[:, 0] > 0) == 1
+
+
+def test_partial_fit_goes_on_from_a_native_fit(rng):
+    X, y = problem(rng, 2)
+    updated = ours.BernoulliNB().fit(X[:70], y[:70]).partial_fit(X[70:], y[70:])
+    assert_allclose(updated.predict_proba(X), ours.BernoulliNB().fit(X, y).predict_proba(X))
+
+
+def test_search_in_worker_processes_shares_the_cores(rng):
+    X, y = problem(rng, 3)
+    pipeline = make_pipeline(StandardScaler(), ours.LogisticRegression())
+    search = GridSearchCV(pipeline, {"logisticregression__C": [1e-4, 1]}, n_jobs=2).fit(X, y)
+    assert search.best_score_ == cross_val_score(pipeline, X, y).mean()
+    counts = cross_val_score(pipeline, X, y, n_jobs=2, scoring=lambda *_: lmfast.get_num_threads())
+    assert counts.max() <= max(1, lmfast.get_num_threads() // 2)
+
+
+def test_threadpoolctl_limits_the_pool():
+    before = lmfast.get_num_threads()
+    with threadpool_limits(before + 3):
+        assert lmfast.get_num_threads() == before + 3
+    assert lmfast.get_num_threads() == before

@@ -1,0 +1,107 @@
+"""What is particular to sparse matrices: very wide ones, and broken ones."""
+
+import lmfast
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+from oracles import draw_classes, violation
+
+
+def text_like(rng, model, rows=600, cols=2500):
+    """Counts whose columns range from common to empty, beside a timestamp."""
+    X = rng.poisson(3 / np.arange(1, cols + 1), (rows, cols)).astype(float)
+    scores = (X[:, :40] - X[:, :40].mean(axis=0)) @ rng.standard_normal(40) / 2
+    X[:, 5] = 1.75e9 + rng.integers(0, 30, rows)
+    if model == "ols":
+        return X, scores + rng.standard_normal(rows)
+    return X, draw_classes(rng, np.outer(scores, [0, 1] if model == "logistic" else [0, 1, -1]))
+
+
+@pytest.mark.parametrize("model", ["ols", "logistic", "multinomial"])
+@pytest.mark.parametrize("penalty", [{"l2": 1}, {"l2": 0.01}, {"l1": 0.5}, {"l1": 0.1, "l2": 1}])
+@pytest.mark.parametrize("standardize", [False, True])
+def test_very_wide_fits_match_dense_ones(rng, model, penalty, standardize):
+    X, y = text_like(rng, model, 300)
+    options = {"sample_weight": rng.integers(0, 3, len(y)), "standardize": standardize}
+    fit = getattr(lmfast, model)(sp.csr_array(X), y, **penalty, **options)
+    right = getattr(lmfast, model)(X, y, **penalty, **options)
+    assert fit.solver == ("cd" if "l1" in penalty else "lbfgs")
+    assert violation(fit, X, y, **options) < 1e-6
+    if "l2" in penalty:
+        assert_allclose(fit.coef * X.std(axis=0), right.coef * X.std(axis=0), atol=1e-6)
+    assert fit.loglik == pytest.approx(right.loglik, rel=1e-4)
+
+
+@pytest.mark.parametrize(("model", "l1_ratio"), [("ols", 0), ("logistic", 0), ("logistic", 0.9)])
+def test_very_wide_paths(rng, model, l1_ratio):
+    X, y = text_like(rng, model, 200)
+    options = {"model": model, "l1_ratio": l1_ratio, "penalties": [9, 3, 1], "cv": 2}
+    right = lmfast.path(X, y, **options).cv_loss
+    assert_allclose(lmfast.path(sp.csr_array(X), y, **options).cv_loss, right, rtol=1e-6)
+
+
+def test_a_shape_that_no_dense_matrix_could_hold(rng):
+    X = sp.random_array((30_000, 1_000_000), density=3e-6, format="csr", rng=rng)
+    y = np.arange(30_000) % 2
+    fit = lmfast.logistic(X, y, l2=1)
+    assert abs(X.T @ (fit.predict_proba(X)[:, 1] - y) + fit.coef).max() < 1e-6
+    assert np.mean(lmfast.bernoulli_nb(X, y).predict(X) == y) > 0.9
+    for model in (lmfast.logistic, lmfast.lda):
+        with pytest.raises(ValueError, match="over 10,000"):
+            model(X, y)
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int8, np.uint64, np.float32])
+def test_dtypes_and_untouched_input(rng, dtype):
+    X, y = sp.csr_array(rng.integers(0, 2, (50, 4)).astype(dtype)), rng.standard_normal(50)
+    X.indices[:2] = X.indices[1::-1].copy()
+    X.has_sorted_indices = True  # a lie
+    before = X.indices.copy()
+    assert_allclose(lmfast.ols(X, y).params, lmfast.ols(X.toarray(), y).params)
+    assert_array_equal(X.indices, before)
+
+
+def test_duplicates_do_not_wrap_around():
+    X = sp.coo_array((np.int8([100, 100, 1]), ([0, 0, 1], [0, 0, 0])), (3, 1))
+    assert lmfast.ols(X, [200, 1, 0]).coef == pytest.approx(1)
+
+
+def test_float32_keeps_its_precision(rng):
+    x = rng.standard_normal(99).astype(np.float32)
+    assert lmfast.ols(sp.csr_array(np.c_[x, x * np.float32(2.54)]), x > 0).rank == 2
+
+
+@pytest.mark.parametrize("make", [sp.csr_array, sp.csc_matrix])
+@pytest.mark.parametrize(
+    ("part", "values"),
+    [
+        ("indices", [0, 1, 3]),
+        ("indices", [0, -1, 2]),
+        ("indices", [0, 1, 2**32]),
+        ("indices", [0, 1]),
+        ("indices", [0, 1.5, 2]),
+        ("indptr", [0, 2, 1, 3]),
+        ("indptr", [0, 9, 0, 0]),
+        ("indptr", [0, 1, 2, 9]),
+        ("indptr", [0, 1, 3]),
+        ("indptr", [1, 1, 2, 3]),
+        ("data", [1.0]),
+    ],
+)
+def test_malformed_structure(make, part, values):
+    X = make(np.eye(3))
+    setattr(X, part, np.array(values))
+    with pytest.raises(ValueError, match="X is a malformed sparse matrix"):
+        lmfast.ols(X, [1, 2, 3])
+
+
+def test_malformed_coordinates():
+    X = sp.coo_array(np.eye(3))
+    X.col[1] = 7
+    with pytest.raises(ValueError, match="malformed"):
+        lmfast.ols(X, [1, 2, 3])
+
+
+def test_no_entries_at_all():
+    assert lmfast.ols(sp.csr_array((4, 3)), [1, 2, 3, 6]).params.tolist() == [3, 0, 0, 0]
