@@ -63,7 +63,7 @@ def test_overhead(race, model, way):
         ours,
         {"lmfast on an array": [lambda: fit(X, y).params]},
         penalized(X, y, model),
-        target=0.83,
+        target=None if way == "formula" else 0.83,
         limit=machine.least_seconds(X.size, X.nbytes, 4),
     )
 

@@ -1,5 +1,6 @@
 #include "lmfast/data/in_place.hpp"
 
+#include <tuple>
 #include <utility>
 
 namespace lmfast::in_place {
@@ -14,42 +15,64 @@ constexpr int kStreams = 8;
 // Contiguous lines (rows or columns) of X that are read side by side.
 template <class T, int Count>
 struct Streams {
-  const std::byte* start;
-  Index gap;         // bytes from one line to the next
+  std::array<const std::byte*, Count> starts;
+  std::array<Index, Count> lines;
   Index next_block;  // bytes from a value to its counterpart in the next block
-  Index first;       // the index of the first line
-  Index step;        // lines from one to the next
 
-  [[nodiscard]] Index line(int k) const { return first + (k * step); }
+  [[nodiscard]] Index line(int k) const { return lines[k]; }
 
   // One product fetches for the even lines, and the other for the odd ones.
   template <int Parity>
   [[nodiscard]] Packet load(int k, Index position) const {
-    const std::byte* address = start + (k * gap) + (position * Index{sizeof(T)});
+    const std::byte* address = starts[k] + (position * Index{sizeof(T)});
     if (k % 2 == Parity) __builtin_prefetch(address + next_block);
     return simd::load_as_double<T>(address);
   }
 };
 
 // Calls body(streams) on groups that cover `lines` lines, each group spread evenly over them.
+// place(k) gives the start and the index of the k-th.
+template <class T, class Place, class Body>
+void for_each_group(Index lines, Index next_block, const Place& place, const Body& body) {
+  const Index step = lines / kStreams;
+  const auto group = [&]<int Count>(Index first, Index spacing) {
+    Streams<T, Count> streams{.next_block = next_block};
+    unroll<Count>([&](int k) {
+      std::tie(streams.starts[k], streams.lines[k]) = place(first + (k * spacing));
+    });
+    body(streams);
+  };
+  for (Index k = 0; k < step; ++k) group.template operator()<kStreams>(k, step);
+  Index k = step * kStreams;
+  if (lines - k >= kStreams / 2)
+    group.template operator()<kStreams / 2>(std::exchange(k, k + (kStreams / 2)), 1);
+  for (; k < lines; ++k) group.template operator()<1>(k, 1);
+}
+
 template <class Body>
-void for_each_group(const ArrayView& x, RowRange rows, Index lines, Index line_stride,
-                    const Body& body) {
+void for_each_row_group(const ArrayView& x, RowRange rows, const Body& body) {
+  const auto place = [&](Index i) { return std::pair(x.address(rows.first + i, 0), i); };
   const auto run = [&]<class T>(T) {
-    const std::byte* start = x.address(rows.first, 0);
-    const Index next_block = rows.count * x.row_stride;
-    const Index step = lines / kStreams;
-    const auto group = [&]<int Count>(Index first, Index spacing) {
-      body(Streams<T, Count>{start + (first * line_stride), spacing * line_stride, next_block,
-                             first, spacing});
-    };
-    for (Index k = 0; k < step; ++k) group.template operator()<kStreams>(k, step);
-    Index k = step * kStreams;
-    if (lines - k >= kStreams / 2)
-      group.template operator()<kStreams / 2>(std::exchange(k, k + (kStreams / 2)), 1);
-    for (; k < lines; ++k) group.template operator()<1>(k, 1);
+    for_each_group<T>(rows.count, rows.count * x.row_stride, place, body);
   };
   x.scalar == Scalar::float64 ? run(double{}) : run(float{});
+}
+
+template <class Body>
+void for_each_column_group(const ArrayView& x, RowRange rows, const Body& body) {
+  const auto run = [&](const ArrayView& kind, Index count, const Indices* columns) {
+    const auto place = [&](Index k) {
+      const Index j = columns != nullptr ? (*columns)[k] : k;
+      const std::byte* start =
+          columns != nullptr ? x.table->contiguous()[j].start : x.address(0, j);
+      return std::pair(start + (rows.first * kind.item_bytes()), j);
+    };
+    kind.with_type(
+        [&]<class T>(T) { for_each_group<T>(count, rows.count * Index{sizeof(T)}, place, body); });
+  };
+  if (x.table == nullptr) return run(x, x.cols, nullptr);
+  for (const auto& [scalar, columns] : x.table->columns_by_type())
+    run({.scalar = scalar}, count_of(columns), &columns);
 }
 
 // Lines are covered by packets, the last of which may overlap the one before it.
@@ -110,7 +133,8 @@ void for_each_value(const Standardized& z, RowRange rows, const Visit& visit) {
 
 bool suits(const ArrayView& x) {
   const bool floating = x.scalar == Scalar::float64 || x.scalar == Scalar::float32;
-  return x.table == nullptr && floating && (by_rows(x) || x.row_stride == x.item_bytes());
+  if (x.table != nullptr) return count_of(x.table->contiguous()) == x.cols;
+  return by_rows(x) ? floating : x.row_stride == x.item_bytes();
 }
 
 void add_product(const Standardized& z, RowRange rows, const double* coef, double* out) {
@@ -118,14 +142,14 @@ void add_product(const Standardized& z, RowRange rows, const double* coef, doubl
   const double* shift = z.coordinates.shift.data();
   const double* scale = z.coordinates.scale.data();
   if (by_rows(x)) {
-    for_each_group(x, rows, rows.count, x.row_stride, [=, cols = x.cols](auto lines) {
+    for_each_row_group(x, rows, [=, cols = x.cols](auto lines) {
       const auto dots = dot_lines<0>(
           lines, cols, [=](int, Index j) { return simd::load(shift + j); },
           [=](Index j) { return simd::load(coef + j) * simd::load(scale + j); });
       for (int k = 0; k < std::ssize(dots); ++k) out[lines.line(k)] += dots[k];
     });
   } else if (rows.count >= kLanes) {
-    for_each_group(x, rows, x.cols, x.col_stride, [=](auto lines) {
+    for_each_column_group(x, rows, [=](auto lines) {
       add_lines<0>(
           lines, rows.count, [=](int k, Index) { return shift[lines.line(k)]; },
           [=](int k) { return coef[lines.line(k)] * scale[lines.line(k)]; },
@@ -141,14 +165,14 @@ void add_cross(const Standardized& z, RowRange rows, const double* values, doubl
   const double* shift = z.coordinates.shift.data();
   const double* scale = z.coordinates.scale.data();
   if (by_rows(x)) {
-    for_each_group(x, rows, rows.count, x.row_stride, [=, cols = x.cols](auto lines) {
+    for_each_row_group(x, rows, [=, cols = x.cols](auto lines) {
       add_lines<1>(
           lines, cols, [=](int, Index j) { return simd::load(shift + j); },
           [=](int k) { return values[lines.line(k)]; },
           [=](Index j) { return simd::load(scale + j); }, out);
     });
   } else if (rows.count >= kLanes) {
-    for_each_group(x, rows, x.cols, x.col_stride, [=](auto lines) {
+    for_each_column_group(x, rows, [=](auto lines) {
       const auto dots = dot_lines<1>(
           lines, rows.count, [=](int k, Index) { return shift[lines.line(k)]; },
           [=](Index i) { return simd::load(values + i); });

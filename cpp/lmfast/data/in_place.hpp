@@ -7,7 +7,7 @@
 
 namespace lmfast::in_place {
 
-// Whether the rows or the columns are contiguous floats, and long enough.
+// Whether the rows or the columns are contiguous, and long enough.
 bool suits(const ArrayView& x);
 
 // out += Z·coef

@@ -33,8 +33,10 @@ Table::Table(Index rows, Index cols, std::vector<DenseRun> runs, SparseRows spar
     : rows_(rows), cols_(cols), runs_(std::move(runs)), sparse_(sparse) {
   for (const auto& [first, values] : runs_) {
     dense_cols_ += values.cols;
-    for (Index j = 0; j < values.cols && values.row_stride == values.item_bytes(); ++j)
+    for (Index j = 0; j < values.cols && values.row_stride == values.item_bytes(); ++j) {
       contiguous_.push_back({values.address(0, j), values.item_bytes()});
+      by_type_[values.scalar].push_back(first + j);
+    }
   }
 }
 

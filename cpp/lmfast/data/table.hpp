@@ -2,6 +2,7 @@
 // columns held as sparse rows. An ArrayView of it serves every pass.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <mutex>
 
@@ -51,6 +52,10 @@ class Table {
   [[nodiscard]] Index dense_cols() const { return dense_cols_; }
   [[nodiscard]] double entries_per_row() const;
 
+  // The dense columns whose values are adjacent, and the indices of those of each type.
+  [[nodiscard]] const std::vector<ColumnMemory>& contiguous() const { return contiguous_; }
+  [[nodiscard]] const std::map<Scalar, Indices>& columns_by_type() const { return by_type_; }
+
   // Empty for a sparse column.
   [[nodiscard]] ArrayView column(Index j) const;
   [[nodiscard]] double value(Index i, Index j) const;
@@ -82,6 +87,7 @@ class Table {
   SparseRows sparse_;
   Index dense_cols_ = 0;
   std::vector<ColumnMemory> contiguous_;
+  std::map<Scalar, Indices> by_type_;
   mutable std::once_flag transposing_;
   mutable SparseStorage transposed_storage_;
   mutable std::unique_ptr<Table> transposed_;
