@@ -155,6 +155,66 @@ def test_new_rows_get_the_transforms_of_the_fit(frame, data, terms):
     assert_allclose(fit.predict({name: data[name][3] for name in data}), fitted[3:4])
 
 
+def test_levels_do_not_depend_on_a_null_elsewhere(frame):
+    whole, holed = (
+        {"b": [True, False] * 2 + [last], "y": [1.0, 5, 1, 5, 1]} for last in (True, None)
+    )
+    for terms in ("C(b)", "I(~b)"):
+        assert_allclose(
+            lmfast.ols(f"y ~ {terms}", frame(whole)).predict(frame(holed)), [1, 5, 1, 5, np.nan]
+        )
+        assert_allclose(lmfast.ols(f"y ~ {terms}", frame(holed)).predict(frame(whole)), whole["y"])
+    assert_allclose(lmfast.ols("y ~ C(b)", frame(whole)).predict({"b": [1, 0]}), [1, 5])
+
+
+def test_small_integers_as_both_levels_and_numbers(data):
+    table = pd.DataFrame(data).assign(w=lambda t: 10 * t.w)
+    fits = [lmfast.ols("y ~ C(w):x + I(w**2)", table.astype({"w": kind})) for kind in ("u1", float)]
+    assert_allclose(fits[0].params, fits[1].params)
+    assert "C(w)[10]:x" in fits[1].names
+
+
+def test_terms_keep_the_precision_of_their_columns(data):
+    assert (
+        lmfast.ols("y ~ I(x * 0.3) + I(x * 0.1)", pd.DataFrame(data).astype({"x": "f4"})).rank == 2
+    )
+
+
+@pytest.mark.parametrize("formula", ["y ~ city + x", "y ~ city * scale(x)"])
+def test_rows_without_weight_supply_no_levels(data, formula):
+    table = pd.DataFrame(data).assign(w=lambda t: t.w * (t.city != "Bern"))
+    fit, right = (
+        lmfast.ols(formula, rows, sample_weight="w") for rows in (table, table[table.w > 0])
+    )
+    assert_allclose([fit.params, fit.stderr], [right.params, right.stderr])
+    assert fit.n_dropped == 0
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda w: {"w": pd.Categorical(w)},
+        lambda w: pd.Series(w, name="w", dtype="category"),
+        lambda w: pa.record_batch({"w": pa.array(w).dictionary_encode()}),
+        lambda w: pa.table({"w": pa.array(w).dictionary_encode()}).to_pandas(
+            types_mapper=pd.ArrowDtype
+        ),
+    ],
+)
+def test_categories_outside_a_plain_frame(data, make):
+    fit = lmfast.ols(make(data["w"]), data["y"])
+    right = lmfast.ols("y ~ C(w)", data)
+    assert_allclose(fit.predict(make(data["w"])), right.predict(data))
+
+
+def test_labelled_values_are_never_read_by_position(data):
+    table = pd.DataFrame(data)
+    fit = lmfast.ols(table[["x", "w"]], table.y)
+    assert_allclose(fit.predict(table[["w", "x"]].iloc[4]), fit.predict(table)[4:5])
+    with pytest.raises(ValueError, match="index of column 'y' differs"):
+        lmfast.ols("y ~ x", {"x": table.x, "y": table.y[::-1]})
+
+
 def test_responses(data):
     table = pd.DataFrame(data)
     assert list(lmfast.multinomial("city ~ x", table).classes) == ["Bern", "Oslo", "Rome"]
@@ -165,6 +225,8 @@ def test_responses(data):
         lmfast.logistic("I(y > 4) ~ x", table).params, lmfast.logistic(table.x, table.y > 4).params
     )
     assert set(lmfast.ols("y + x ~ w", table).summary().to_dict()["target"]) == {"y", "x"}
+    assert list(lmfast.logistic("C(sold) ~ x", table).classes) == ["no", "yes"]
+    assert lmfast.ols("y ~ .", table[["y", "x", "w"]], sample_weight="w").names == ("x",)
     assert lmfast.gaussian_nb("sold ~ x + city", table).n_columns == 3
 
 
@@ -223,6 +285,7 @@ def test_path_takes_a_formula_and_a_column_of_folds(data):
         ("y ~ np.log(age)", {}, "cannot be evaluated.*age"),
         ("y ~ x", {"cluster": "state"}, "cluster is 'state', but"),
         ("y ~ x", {"sample_weight": pd.Series(np.ones(120))[::-1]}, "index of sample_weight"),
+        ("y ~ C(x.where(x > 2))", {}, "not finite"),
         ("y ~ x", {"missing": "fill"}, "missing must be"),
     ],
 )

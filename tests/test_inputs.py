@@ -76,7 +76,7 @@ def test_value_that_is_not_finite_is_located(rng, model, value, rows, cols, weig
         ({"y": np.ones(6)}, ValueError, "only one class, 1.0"),
         ({"sample_weight": Y}, ValueError, "only one class among the rows of positive weight"),
         ({"y": [0, 1, 2, 0, 1, 2]}, ValueError, "y has 3 different labels"),
-        ({"y": [0, 1, 0.5, 0, 1, 0]}, ValueError, "pass trials"),
+        ({"y": [0, 1, 0.5, 0, 1, 0]}, ValueError, "trials for counts"),
         ({"y": ["a", "a", np.nan, "a", "a", "a"]}, ValueError, "y has nan at row 2"),
         ({"y": ["a", "b", "a", None, "a", "b"]}, ValueError, "y has None at row 3"),
         ({"y": pd.array([True, False, None] * 2)}, ValueError, "y has <NA> at row 2"),

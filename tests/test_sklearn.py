@@ -139,9 +139,19 @@ def test_frames_and_sparse(rng, name, make):
     assert fit.score(make(X), y == "a") == pytest.approx(right.score(X, y == "a"))
 
 
+@pytest.mark.parametrize("name", ["Ridge", "RidgeCV", "LogisticRegression", "GaussianNB"])
+def test_the_native_fit_knows_the_names(rng, name):
+    X, y = problem(rng, 2)
+    table = pd.DataFrame(X, columns=list("abcde"))
+    model = getattr(ours, name)().fit(table, y == "a")
+    assert_allclose(model.result_.predict(table.iloc[:, ::-1]), model.predict(table))
+
+
 def test_groups_reach_the_splitter(rng):
     X, y = problem(rng, "vector")
-    assert ours.LassoCV(cv=GroupKFold(3)).fit(X, y, groups=np.arange(150) % 9).mse_path_.shape == (
+    assert ours.LassoCV(cv=GroupKFold(3)).fit(
+        pd.DataFrame(X), y, groups=np.arange(150) % 9
+    ).mse_path_.shape == (
         100,
         3,
     )

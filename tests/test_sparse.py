@@ -41,6 +41,20 @@ def test_very_wide_paths(rng, model, l1_ratio):
     assert_allclose(lmfast.path(sp.csr_array(X), y, **options).cv_loss, right, rtol=1e-6)
 
 
+@pytest.mark.parametrize("model", ["ols", "logistic"])
+@pytest.mark.parametrize(
+    ("intercept", "gap", "l2"), [(False, 1, 1), (False, 60, 1), (True, 60, 1), (True, 1e-3, 1e-3)]
+)
+def test_two_timestamps_among_very_many_columns(rng, model, intercept, gap, l2):
+    t, (y, lag) = 1.75e9 + 60 * np.arange(200.0), rng.standard_normal((2, 200))
+    X = sp.hstack([sp.random_array((200, 2500), density=0.01, rng=rng), np.c_[t, t + gap * lag]])
+    y = y + lag if model == "ols" else y + lag > 0
+    fit, right = (
+        getattr(lmfast, model)(rows, y, l2=l2, fit_intercept=intercept) for rows in (X, X.toarray())
+    )
+    assert_allclose(fit.coef, right.coef, atol=1e-5 * abs(right.coef).max())
+
+
 def test_a_shape_that_no_dense_matrix_could_hold(rng):
     X = sp.random_array((30_000, 1_000_000), density=3e-6, format="csr", rng=rng)
     y = np.arange(30_000) % 2

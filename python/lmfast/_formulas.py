@@ -16,20 +16,29 @@ _VARIABLE = re.compile(
 )
 
 
-class Formula:
-    """The two sides of a formula, and the columns that each uses."""
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_JUST_A_COLUMN = re.compile(r"""C\(`?[\w. ]+`?\)|Q\(['"][^'"]*['"]\)""")
 
-    def __init__(self, text: str, columns: Names) -> None:
+
+class Formula:
+    """The two sides of a formula, and the columns that each uses. "." leaves out the `reserved`."""
+
+    def __init__(self, text: str, columns: Names, reserved: list[Any]) -> None:
         from formulaic import Formula as Parsed
         from formulaic.errors import FormulaicError
 
         usable = [name for name in columns if isinstance(name, str)]
         try:
             parsed: Any = Parsed.from_spec(
-                text, context={"__formulaic_variables_available__": usable}
+                text,
+                context={
+                    "__formulaic_variables_available__": [
+                        name for name in usable if name not in reserved
+                    ]
+                },
             )
         except (FormulaicError, SyntaxError) as error:
-            raise ValueError(f"the formula cannot be read: {error}") from None
+            raise ValueError(f"the formula cannot be read: {_COLOUR.sub('', str(error))}") from None
         if not (hasattr(parsed, "lhs") and hasattr(parsed, "rhs")) or "|" in re.sub(
             r"\(.*\)|`.*`", "", text
         ):
@@ -38,6 +47,9 @@ class Formula:
         self.intercept = any(term.degree == 0 for term in self.terms)
         self.response_columns = _variables(self.response, usable)
         self.columns = _variables(self.terms, usable)
+        self.raw_response = len(self.response_columns) == 1 and (
+            is_plain(self.response) or bool(_JUST_A_COLUMN.fullmatch(str(self.response)))
+        )
 
 
 def is_plain(terms: Iterable[Any]) -> bool:
@@ -64,6 +76,41 @@ def _variables(terms: Iterable[Any], columns: list[str]) -> list[Hashable]:
     return list(dict.fromkeys(found))
 
 
+def uses_any(spec: Any, names: list[str]) -> list[bool]:
+    """For each column that `evaluate` gave, whether it is made from any of the named ones."""
+    return [
+        bool(set(_variables([term], names)).intersection(names))
+        for term, places in spec.term_indices.items()
+        if term.degree > 0
+        for _ in places
+    ]
+
+
+def _for_arithmetic(column: Column) -> Any:
+    values = column.values
+    if column.boolean:
+        return values.astype(bool)
+    if values.dtype.kind in "iu" and np.abs(values).max(initial=0) < 2**53:
+        return values.astype(float)  # or powers and products could wrap around
+    if (infinite := np.isinf(values)).any():  # which a product could turn into "missing"
+        row = infinite.argmax()
+        raise ValueError(f"X has {values[row]} at row {row}, column {column.name!r}")
+    return values
+
+
+def _factor(data: Any, *arguments: Any, **options: Any) -> Any:
+    """formulaic's C, with whole numbers and booleans as the same levels whatever their dtype."""
+    from formulaic.transforms import C
+
+    values = np.asarray(data) if not hasattr(data, "cat") else np.array([""])
+    if values.dtype.kind in "bf":
+        if not np.isfinite(values).all():
+            raise ValueError("C() was given a value that is not finite")
+        if (values % 1 == 0).all():
+            data = data.astype(np.int64)
+    return C(data, *arguments, **options)
+
+
 def evaluate(
     terms: Any, columns: list[Column], coding: Coding, rows: int
 ) -> tuple[Any, Any, Names]:
@@ -74,30 +121,24 @@ def evaluate(
     import pandas
     from formulaic.errors import DataMismatchWarning, FormulaicError
 
-    table, text = {}, str(getattr(terms, "formula", terms))
+    table: dict[Hashable, Any] = {}
     for given, (name, levels, _) in zip(columns, coding, strict=True):
         column, indices = conform(given, levels)
-        values: Any = column.values
-        if levels is not None:
-            values = pandas.Categorical.from_codes(indices[values], pandas.Index(levels))
-        elif values.dtype.kind in "iu" and not re.search(
-            rf"\bC\(\W*{re.escape(str(name))}\b", text
-        ):
-            values = values.astype(float)  # or powers and products could wrap around
-        elif (infinite := np.isinf(values)).any():  # which a product could turn into "missing"
-            raise ValueError(
-                f"X has {values[infinite][0]} at row {infinite.argmax()}, column {name!r}"
+        if levels is None:
+            table[name] = _for_arithmetic(column)
+        else:
+            table[name] = pandas.Categorical.from_codes(
+                indices[column.values], pandas.Index(levels)
             )
-        table[name] = values
     frame = pandas.DataFrame(table, index=pandas.RangeIndex(rows), copy=False)
     options = {}
     if not hasattr(terms, "column_names"):
-        factors = any(levels for _, levels, _ in coding) or "C(" in text
+        factors = any(levels for _, levels, _ in coding) or "C(" in str(terms)
         options = {"output": "sparse" if factors else "numpy", "na_action": "ignore"}
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error", DataMismatchWarning)
-            built = terms.get_model_matrix(frame, context={}, **options)
+            built = terms.get_model_matrix(frame, context={"C": _factor}, **options)
     except DataMismatchWarning as warning:
         raise ValueError(
             f"X has a level that the fit never saw. {str(warning).split('. ')[0]}"

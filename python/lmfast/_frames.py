@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lmfast._inputs import READ_IN_PLACE, Names, as_array, as_numbers, column_names, is_real
-from lmfast._labels import categories_of, hash_labels, is_missing
+from lmfast._labels import categories_of, hash_labels, is_absent
 from lmfast._runtime import native
 
 # For each column: its name, its levels or None for numbers, and how many levels get no term.
@@ -20,6 +20,7 @@ class Column(NamedTuple):
     name: Hashable
     values: NDArray[Any]
     levels: list[Any] | None = None
+    boolean: bool = False  # though missing values have made floats of it
 
     def missing(self) -> NDArray[np.bool_]:
         return self.values < 0 if self.levels is not None else self.values != self.values
@@ -32,7 +33,18 @@ def is_frame(X: Any) -> bool:
     return isinstance(X, Mapping) or hasattr(type(X), "columns")
 
 
+def as_frame(X: Any, names: Names | None = None) -> Any:
+    """The frame that a pandas Series stands for: a row labelled by `names`, or a factor."""
+    if not hasattr(X, "iloc") or X.ndim != 1:
+        return X
+    if names and isinstance(names[0], str) and all(name in X.index for name in names):
+        return X.to_dict()
+    return X.to_frame() if X.dtype.kind in "OUT" else X
+
+
 def labels_of(frame: Any) -> Names:
+    if hasattr(type(frame), "collect"):
+        raise TypeError("X is a lazy frame; call its collect() first")
     names = tuple(frame) if isinstance(frame, Mapping) else column_names(frame) or ()
     if len(set(names)) < len(names):
         twice = next(name for name in names if names.count(name) > 1)
@@ -48,7 +60,10 @@ def native_column(frame: Any, name: Hashable, argument: str) -> Any:
 
 
 def count_rows(frame: Any) -> int:
-    return np.size(next(iter(frame.values()), 0)) if isinstance(frame, Mapping) else len(frame)
+    if not isinstance(frame, Mapping):
+        return int(frame.shape[0]) if hasattr(frame, "shape") else len(frame)
+    first: Any = next(iter(frame.values()), 0)
+    return len(first) if np.ndim(first) else 1
 
 
 def read_columns(frame: Any, names: Iterable[Hashable] | None = None) -> list[Column]:
@@ -63,24 +78,38 @@ def read_columns(frame: Any, names: Iterable[Hashable] | None = None) -> list[Co
         return columns
     if hasattr(frame, "iloc"):
         return [_from_pandas(name, frame[name]) for name in wanted]
+    if hasattr(frame, "num_rows") and not hasattr(frame, "to_batches"):  # Arrow's RecordBatch
+        return [_from_values(name, frame[name]) for name in wanted]
     import narwhals
 
     table: Any = narwhals.from_native(frame, eager_only=True)
-    return [_from_narwhals(name, table.get_column(name)) for name in wanted]
+    return [_from_values(name, table.get_column(name).to_native()) for name in wanted]
 
 
 def _from_values(name: Hashable, given: Any) -> Column:
     if hasattr(given, "iloc"):
         return _from_pandas(name, given)
+    if hasattr(given, "codes"):
+        return Column(name, given.codes, _plain(given.categories.tolist()))
+    if hasattr(getattr(given, "type", None), "index_type"):
+        whole = given.combine_chunks() if hasattr(given, "chunks") else given
+        codes = whole.indices.cast("int64").fill_null(-1).to_numpy()
+        return Column(name, codes, _plain(categories_of(whole)))
+    if hasattr(given, "chunks") or hasattr(given, "to_frame"):
+        import narwhals
+
+        return _from_narwhals(name, narwhals.from_native(given, series_only=True))
+    return _from_array(name, given)
+
+
+def _from_array(name: Hashable, given: Any) -> Column:
     values = np.atleast_1d(as_array(given, f"column {name!r}"))
     if values.ndim != 1:
         raise ValueError(f"column {name!r} must have one value for each row")
     if values.dtype.kind not in "OUT":
         return Column(name, as_numbers(values, f"column {name!r}"))
     distinct, codes = hash_labels(np.atleast_1d(np.asarray(given, object)).tolist())
-    known = np.array(
-        [not is_missing(label) or label in (np.inf, -np.inf) for label in distinct], bool
-    )
+    known = np.array([not is_absent(label) for label in distinct], bool)
     return _from_codes(
         name, np.where(known, np.cumsum(known) - 1, -1)[codes], list(distinct[known])
     )
@@ -90,18 +119,16 @@ def _from_pandas(name: Hashable, series: Any) -> Column:
     dtype = series.dtype
     if hasattr(dtype, "categories"):
         return Column(name, series.array.codes, _plain(dtype.categories.tolist()))
+    if hasattr(getattr(dtype, "pyarrow_dtype", None), "index_type"):
+        return _from_values(name, series.array.__arrow_array__())
     if dtype.kind in "OUT":
         codes, distinct = series.factorize()
         return _from_codes(name, codes, distinct.tolist())
     if isinstance(dtype, np.dtype) or dtype.kind not in "biuf":
-        return _from_values(name, series.to_numpy())
-    wide = series.hasnans and dtype.kind != "f"
-    return _from_values(
-        name,
-        series.to_numpy(
-            float if wide else dtype.numpy_dtype if hasattr(dtype, "numpy_dtype") else None
-        ),
-    )
+        return _from_array(name, series.to_numpy())
+    if series.hasnans and dtype.kind != "f":
+        return Column(name, series.to_numpy(float), boolean=dtype.kind == "b")
+    return _from_array(name, series.to_numpy(getattr(dtype, "numpy_dtype", None)))
 
 
 def _from_narwhals(name: Hashable, series: Any) -> Column:
@@ -110,30 +137,23 @@ def _from_narwhals(name: Hashable, series: Any) -> Column:
     dtype = series.dtype
     if dtype in (narwhals.String, narwhals.Categorical, narwhals.Enum):
         text = series.cast(narwhals.String)
-        levels: list[Any]
-        if dtype == narwhals.String or (
-            dtype == narwhals.Categorical and series.implementation.is_polars()
-        ):
-            levels = sorted(text.drop_nulls().unique().to_list())
-        elif dtype == narwhals.Enum:
-            levels = list(dtype.categories)
-        else:
-            levels = categories_of(series.to_native())
+        ordered = dtype == narwhals.Enum
+        levels = list(dtype.categories) if ordered else sorted(text.drop_nulls().unique().to_list())
         if not levels:
             return Column(name, np.full(len(series), np.nan))
-        codes = text.replace_strict(
-            list(map(str, levels)), range(len(levels)), return_dtype=narwhals.Int64
-        )
-        return Column(name, codes.fill_null(-1).to_numpy(), _plain(levels))
-    if dtype == narwhals.Decimal or (dtype == narwhals.Boolean and series.null_count()):
+        codes = text.replace_strict(levels, range(len(levels)), return_dtype=narwhals.Int64)
+        return Column(name, codes.fill_null(-1).to_numpy(), levels)
+    boolean = dtype == narwhals.Boolean
+    if dtype == narwhals.Decimal or (boolean and series.null_count()):
         series = series.cast(narwhals.Float64)
-    return _from_values(name, series.to_numpy())
+    return _from_array(name, series.to_numpy())._replace(boolean=boolean)
 
 
 def _from_codes(name: Hashable, codes: NDArray[Any], distinct: list[Any]) -> Column:
     """Objects that are all numbers are numbers, and text is sorted into levels."""
     if all(is_real(type(value)) for value in distinct):
-        return Column(name, np.array([*distinct, np.nan], float)[codes])
+        boolean = all(isinstance(value, bool | np.bool_) for value in distinct)
+        return Column(name, np.array([*distinct, np.nan], float)[codes], boolean=boolean)
     if odd := [value for value in distinct if not isinstance(value, str)]:
         raise TypeError(
             f"column {name!r} holds {odd[0]!r}; a column must hold only numbers or only text, or "
@@ -151,7 +171,7 @@ def learn_coding(columns: list[Column], intercept: bool) -> Coding:
     """Treatment coding of the levels that occur. With no intercept, the first factor keeps all."""
     coding: list[tuple[Hashable, tuple[Any, ...] | None, int]] = []
     skipped = int(intercept)
-    for name, values, levels in columns:
+    for name, values, levels, _ in columns:
         if levels is None:
             coding.append((name, None, 0))
             continue
@@ -168,12 +188,14 @@ def term_names(coding: Coding) -> Names:
     for name, levels, skipped in coding:
         mark = "T." if skipped else ""
         names += [name] if levels is None else [f"{name}[{mark}{v}]" for v in levels[skipped:]]
+    if len(set(names)) < len(names):
+        raise ValueError("X has a column with the name of another column's level; rename it")
     return tuple(names)
 
 
 def conform(column: Column, levels: tuple[Any, ...] | None) -> tuple[Column, NDArray[np.intp]]:
     """A column of the kind that the fit saw, and the fit's index of each of its own levels."""
-    name, values, own = column
+    name, values, own, _ = column
     if levels is None:
         if own is not None and not all(is_real(type(level)) for level in own):
             raise TypeError(f"column {name!r} holds text, but must hold numbers")

@@ -5,7 +5,7 @@ Values are checked in the core, inside its passes. Only types and dimensions are
 
 import math
 import numbers
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -105,9 +105,12 @@ def column_names(table: Any) -> Names | None:
 
 def require_same_index(table: Any, **others: Any) -> None:
     """Refuses pandas objects whose rows would be paired differently by label and by position."""
-    labelled = [
-        (name, item) for name, item in {"X": table, **others}.items() if hasattr(item, "iloc")
-    ]
+    parts = (
+        {f"column {k!r}": v for k, v in table.items()}
+        if isinstance(table, Mapping)
+        else {"X": table}
+    )
+    labelled = [(name, item) for name, item in (parts | others).items() if hasattr(item, "iloc")]
     for name, item in labelled[1:]:
         first_name, first = labelled[0]
         if len(item) == len(first) and not item.index.equals(first.index):

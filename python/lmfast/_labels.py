@@ -154,6 +154,11 @@ def _search(labels: NDArray[Any]) -> Encoded:
     return classes, codes
 
 
+def is_absent(value: Any) -> bool:
+    """Missing, for data in which infinity is an error of its own."""
+    return bool(value != value) if isinstance(value, float | np.floating) else is_missing(value)
+
+
 def is_missing(label: Any) -> bool:
     if isinstance(label, tuple):
         return any(map(is_missing, label))

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lmfast._inputs import Floats, as_array, as_numbers
-from lmfast._labels import hash_labels, is_missing
+from lmfast._labels import hash_labels, is_absent
 from lmfast._sparse import is_sparse
 
 Mask: TypeAlias = NDArray[np.bool_]
@@ -28,13 +28,7 @@ def missing_rows(values: Any, name: str) -> Mask:
             array = np.asarray(values, object)
         if array.dtype.kind == "O":
             distinct, codes = hash_labels(array.ravel().tolist())
-            gone = [
-                is_missing(label) and label not in (np.inf, -np.inf)
-                if isinstance(label, float)
-                else is_missing(label)
-                for label in distinct
-            ]
-            cells = np.array(gone, bool)[codes].reshape(array.shape)
+            cells = np.fromiter(map(is_absent, distinct), bool)[codes].reshape(array.shape)
         else:
             cells = array != array
     return np.asarray(cells.any(axis=tuple(range(1, cells.ndim))))

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from lmfast import _inputs
 from lmfast._errors import ConvergenceWarning
+from lmfast._frames import count_rows
 from lmfast._inputs import (
     Floats,
     Rows,
@@ -157,7 +158,9 @@ def path(
     given = y if isinstance(X, str) else X
     matrix, y, fit_intercept, shared = read(X, y, missing, fit_intercept, by_row)
     cv, count = by_row.get("cv", cv), threads(n_threads)
-    if shared.get("n_dropped") and not (labelled or isinstance(cv, numbers.Integral | None)):
+    if not (labelled or isinstance(cv, numbers.Integral | None)) and len(matrix) != count_rows(
+        given
+    ):
         raise ValueError(
             "rows were dropped, so cv must be a number of folds or an array of their labels"
         )
@@ -174,7 +177,7 @@ def path(
         _inputs.require_rows(response, "y", len(matrix))
         live = _inputs.row_weights(weights, len(matrix)) > 0
         classes = response if scores else None
-        splits = as_splits(cv, given, live, classes, y, as_count(seed, "seed", least=0))
+        splits = as_splits(cv, live, classes, y, as_count(seed, "seed", least=0))
     with _bar(progress, grid[2] * (1 + (0 if cv is None else len(splits[1])))) as bar:
         tick = bar.update if progress else None
         found, chosen, losses, shares, converged = native.path(

@@ -33,6 +33,7 @@ def read(X: Any, y: Any, missing: Missing, intercept: bool, by_row: dict[str, An
         if isinstance(value, str):
             raise TypeError(f"{name} can name a column only with a formula; pass the values")
     _inputs.require_same_index(X, y=y, **by_row)
+    X = _frames.as_frame(X)
     drop = missing == "drop"
     fields: dict[str, Any] = {"_names": None, "_drops_missing": drop}
     by_row["y"] = y
@@ -45,6 +46,7 @@ def read(X: Any, y: Any, missing: Missing, intercept: bool, by_row: dict[str, An
         columns, rows = read_columns(X), _frames.count_rows(X)
         if drop:
             columns, rows = _drop_from_columns(columns, rows, by_row, fields)
+        columns, rows = _drop_weightless_levels(columns, rows, by_row)
         matrix = _code_columns(columns, rows, intercept, fields)
     return matrix, by_row.pop("y"), intercept, fields
 
@@ -54,7 +56,11 @@ def _read_formula(
 ) -> Data:
     if not is_frame(frame):
         raise TypeError(f"a formula needs a data frame after it, not {type(frame).__name__}")
-    formula = _formulas.Formula(text if intercept else f"{text} - 1", _frames.labels_of(frame))
+    formula = _formulas.Formula(
+        text if intercept else f"{text} - 1",
+        _frames.labels_of(frame),
+        [v for v in by_row.values() if isinstance(v, str)],
+    )
     fields: dict[str, Any] = {"formula": text, "_drops_missing": drop}
     if isinstance(by_row.get("offset"), str):
         fields["_offset_column"] = by_row["offset"]
@@ -64,7 +70,7 @@ def _read_formula(
     _inputs.require_same_index(frame, **by_row)
 
     rows, sources = _frames.count_rows(frame), formula.response_columns
-    if _formulas.is_plain(formula.response) and len(sources) == 1:
+    if formula.raw_response:
         by_row["y"] = _frames.native_column(frame, sources[0], "the response")
         sources = []
     columns = read_columns(frame, [*formula.columns, *sources])
@@ -72,6 +78,9 @@ def _read_formula(
         columns, rows = _drop_from_columns(columns, rows, by_row, fields)
     else:
         _frames.require_complete(columns)
+    columns, rows = _drop_weightless_levels(
+        columns, rows, by_row, always=not _formulas.is_plain(formula.terms)
+    )
     columns, responses = columns[: len(formula.columns)], columns[len(formula.columns) :]
     if "y" not in by_row:
         coding = _frames.learn_coding(responses, intercept=True)
@@ -86,8 +95,11 @@ def _read_formula(
         coding = _frames.learn_coding(columns, formula.intercept)
         built, spec, names = _formulas.evaluate(formula.terms, columns, coding, rows)
         fields.update(_coding=coding, _spec=spec, _names=names)
-        narrow = [name for name, values, _ in columns if values.dtype == np.float32]
-        epsilons = [epsilon_of(np.dtype("f4" if name in narrow else "f8")) for name in names]
+        narrow = [str(column.name) for column in columns if column.values.dtype == np.float32]
+        epsilons = [
+            epsilon_of(np.dtype("f4" if used else "f8"))
+            for used in _formulas.uses_any(spec, narrow)
+        ]
         matrix = to_core(_drop_from_matrix(_as_stored(built), by_row, fields), names, epsilons)
     return matrix, by_row.pop("y"), formula.intercept, fields
 
@@ -96,6 +108,11 @@ def read_new(fit: "Fit", X: Any) -> tuple[Any, Mask | None]:
     """New rows for the core, in the fit's columns; and which are missing, and so read as zeros."""
     if type(X) is np.ndarray and not fit._drops_missing:
         return as_matrix(X, "X"), None
+    X = _frames.as_frame(
+        X, tuple(name for name, _, _ in fit._coding) if fit._coding else fit._names
+    )
+    if isinstance(X, Mapping):
+        _inputs.require_same_index(X)
     if not is_frame(X):
         matrix, missing = _zero_missing(_as_stored(X), fit._drops_missing)
         return to_core(matrix), missing
@@ -176,6 +193,27 @@ def _drop_from_columns(
     return (columns, rows) if keep is None else ([c.take(keep) for c in columns], int(keep.sum()))
 
 
+def _drop_weightless_levels(
+    columns: list[Column], rows: int, by_row: dict[str, Any], *, always: bool = False
+) -> tuple[list[Column], int]:
+    """Rows of weight 0 are no rows, so they must supply no level, centre or knot."""
+    factors = [column.values for column in columns if column.levels is not None]
+    if "sample_weight" not in by_row or not (always or factors):
+        return columns, rows
+    live = _inputs.row_weights(by_row["sample_weight"], rows) > 0
+    if (
+        live.all()
+        or not live.any()
+        or not (always or any(np.setdiff1d(v[~live], v[live]).size for v in factors))
+    ):
+        return columns, rows
+    for name, values in by_row.items():
+        if np.ndim(values):
+            _inputs.require_rows(values, name, rows)
+        by_row[name] = take_rows(values, live)
+    return [column.take(live) for column in columns], int(live.sum())
+
+
 def _drop_from_matrix(matrix: Any, by_row: dict[str, Any], fields: dict[str, Any]) -> Any:
     keep = _drop(missing_rows(matrix, "X"), by_row, fields) if fields["_drops_missing"] else None
     return matrix if keep is None else matrix[keep]
@@ -191,7 +229,7 @@ def _drop(missing: Mask, by_row: dict[str, Any], fields: dict[str, Any]) -> Mask
     if not missing.any():
         return None
     if missing.all():
-        raise ValueError("every row has a missing value")
+        raise ValueError("every row has a missing value, or gets NaN from a transform")
     by_row.update({name: take_rows(values, ~missing) for name, values in by_row.items()})
     fields["n_dropped"] = fields.get("n_dropped", 0) + int(missing.sum())
     return ~missing

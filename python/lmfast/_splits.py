@@ -35,13 +35,13 @@ def assign_folds(
 
 
 def as_splits(
-    cv: Any, X: Any, live: NDArray[np.bool_], classes: NDArray[Any] | None, y: Any, seed: int
+    cv: Any, live: NDArray[np.bool_], classes: NDArray[Any] | None, y: Any, seed: int
 ) -> Splits:
     if isinstance(cv, numbers.Integral):
         count = _limited(as_count(cv, "cv", least=2))
         return _each_fold(assign_folds(count, live, classes, seed), count)
     if hasattr(cv, "get_n_splits") and not isinstance(cv, type):
-        return _from_pairs(cv.split(X, y), len(live))
+        return _from_pairs(cv.split(np.zeros((len(live), 1)), y), len(live))
     if isinstance(cv, str) or not np.iterable(cv):
         raise TypeError(f"cv must be a number of folds, their labels, or splits, not {cv!r}")
     items: Any = cv if hasattr(cv, "__len__") else list(cv)

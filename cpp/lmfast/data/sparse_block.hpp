@@ -25,7 +25,7 @@ class SparseBlock {
 
   void load(RowRange rows);
   void multiply(const ConstMatrixRef& coef, MatrixRef out);
-  void add_cross(const ConstMatrixRef& values, MatrixRef out);
+  void add_cross(const ConstMatrixRef& factors, MatrixRef out);
   void add_gram(const double* roots, MatrixRef out);
 
   // Replaces each value by its square.

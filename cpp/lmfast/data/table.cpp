@@ -19,7 +19,7 @@ SparseStorage indicators_of(Index rows, const std::vector<CodedColumn>& coded) {
   Index filled = 0;
   for (Index i = 0; i < rows; ++i) {
     for (const auto& [codes, places] : coded) {
-      const Index place = places.at(codes.get<std::int64_t>(i, 0));
+      const Index place = places.at(static_cast<Index>(codes.get<std::int64_t>(i, 0)));
       storage.columns[filled] = static_cast<std::int32_t>(place);
       filled += Index{place >= 0};
     }

@@ -68,7 +68,8 @@ Fits fit_from_rows(const ArrayView& x, const ArrayView& y, const Weights& weight
       if (is_huge(x)) {
         const Regressors regressors(x, weights, options);
         const Matrix start = fits.empty() ? Matrix::Zero(regressors.size(), 1) : previous;
-        MatrixFreeFit found = fit_matrix_free(regressors, loss, start, 1e-8 * unit, 100000);
+        MatrixFreeFit found =
+            fit_matrix_free(regressors, loss, start, 1e-8 * unit, kMostIterations);
         previous = found.params;
         const PathReport report(regressors.columns().coordinates, response, weights,
                                 options.intercept);

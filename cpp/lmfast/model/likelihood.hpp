@@ -10,8 +10,6 @@ namespace lmfast {
 
 enum class Solver : std::uint8_t { automatic, newton, lbfgs, gradient_descent, coordinate_descent };
 
-inline constexpr int kMostIterations = 10000;
-
 struct LikelihoodOptions : RegressionOptions {
   Solver solver = Solver::automatic;
   double tolerance = 1e-8;

@@ -49,9 +49,8 @@ class RidgeFamily {
     for (Index j = 0; j < ridge_.size(); ++j) {
       if (unit.l1[j] == 0) (ridge_[j] > 0 ? penalized_ : free_).push_back(j);
     }
-    std::ranges::stable_sort(penalized_, [&](Index i, Index j) {
-      return moments(i, i) / ridge_[i] > moments(j, j) / ridge_[j];
-    });
+    std::ranges::sort(penalized_, {},
+                      [&](Index j) { return std::pair(-moments(j, j) / ridge_[j], j); });
     free_factor_ = cholesky(moments(at(free_), at(free_)));
     const Matrix cross = moments(at(free_), at(penalized_));
     explained_ = free_factor_.solve_many(cross);

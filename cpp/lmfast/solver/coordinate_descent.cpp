@@ -227,7 +227,7 @@ void CoordinateDescent::update_factor() {
   const auto weight = [&](Index j) {
     return penalty_.l1[j] == 0 ? kInfinity : square(point_[j]) * curvature(j);
   };
-  std::ranges::stable_sort(wanted, [&](Index i, Index j) { return weight(i) > weight(j); });
+  std::ranges::sort(wanted, {}, [&](Index j) { return std::pair(-weight(j), j); });
   const Index staying =
       std::ranges::count_if(factor_.members(), [&](Index j) { return point_[j] != 0; });
   if (model_->hessian() != nullptr &&

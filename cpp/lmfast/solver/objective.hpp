@@ -8,6 +8,8 @@
 
 namespace lmfast {
 
+inline constexpr int kMostIterations = 10000;
+
 // A positive definite stand-in M for the Hessian.
 struct Metric {
   std::function<Vector(const Vector&)> solve;  // M⁻¹·v

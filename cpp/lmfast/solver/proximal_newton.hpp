@@ -28,7 +28,7 @@ class SmoothFunction {
 struct ProximalOptions {
   double tolerance = 1e-8;  // on the error that remains, as a step_size() in units of `unit`
   double unit = 1;          // the size of a score
-  int max_iterations = 10000;
+  int max_iterations = kMostIterations;
 };
 
 struct ProximalSummary {

@@ -111,7 +111,7 @@ class QuasiNewton {
                       metric_, age_, fresh_);
     // Along a separating direction the value goes flat while the steps never shrink.
     flat_steps_ = decrement_squared < 1e-14 * here().value ? flat_steps_ + 1 : 0;
-    if (progress_.finishing(options_.tolerance) ||
+    if (progress_.finishing(options_.tolerance) || lost_in_noise(decrement_squared) ||
         flat_steps_ > (progress_.crawling() ? 8 : options_.most_flat_steps)) {
       summary_.point = summary_.evaluated_point + direction;
       summary_.history.push_back(here().value - (decrement_squared / 2));  // exact to rounding
@@ -136,6 +136,14 @@ class QuasiNewton {
     ++age_;
     move_to(point, std::move(step->evaluation));
     return std::nullopt;
+  }
+
+  // Whether many steps on end, and the next, gain less than the objective says its value is good
+  // to.
+  [[nodiscard]] bool lost_in_noise(double decrement_squared) const {
+    const Index earlier = count_of(summary_.history) - 1 - options_.most_flat_steps;
+    return earlier >= 0 &&
+           std::max(summary_.history[earlier] - here().value, decrement_squared) < here().noise;
   }
 
   [[nodiscard]] bool wants_hessian() const {

@@ -1,5 +1,6 @@
 """What the estimators share: scikit-learn's checks of input, without its extra passes."""
 
+import dataclasses
 from typing import Any, ClassVar
 
 import numpy as np
@@ -101,6 +102,11 @@ class Native:
         if not weights.any():
             raise ValueError("sample_weight must contain at least one non-zero weight")
         return rows, y, weights
+
+    def _named(self, fit: Any) -> Any:
+        """The fit with the names of the frame, so that it too matches columns by name."""
+        names = getattr(self, "feature_names_in_", None)
+        return fit if names is None else dataclasses.replace(fit, _names=tuple(names))
 
     def _linear(self: Any, X: Any, link: str) -> Floats:
         """From `coef_` and `intercept_` as they stand, since callers may set or sparsify them."""

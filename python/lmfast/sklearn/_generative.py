@@ -43,7 +43,9 @@ class _Generative(Native):
         if priors is not None and len(priors) == len(classes):
             priors = np.asarray(priors)[totals > 0]
             priors = priors if totals.all() else priors / priors.sum()
-        self.result_: Any = fit_generative(model, self._features(X), y, priors, setting, weights)
+        self.result_: Any = self._named(
+            fit_generative(model, self._features(X), y, priors, setting, weights)
+        )
         self.classes_ = self.result_.classes.astype(y.dtype)
         return self.result_, totals[totals > 0]
 

@@ -12,6 +12,7 @@ from lmfast.sklearn._base import NativeRegressor, total_weight
 class LeastSquares(NativeRegressor):
     def _adopt(self: Any, fits: list[LinearFit], *, squeeze: bool = False) -> None:
         """One fit, or one for each target. With `squeeze`, a lone column of y is a vector."""
+        fits = [self._named(fit) for fit in fits]
         self.result_ = fits[0] if len(fits) == 1 else tuple(fits)
         coef = fits[0].coef if len(fits) == 1 else [fit.coef for fit in fits]
         intercept = fits[0].intercept if len(fits) == 1 else [fit.intercept for fit in fits]

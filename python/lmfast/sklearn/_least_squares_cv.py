@@ -19,13 +19,13 @@ from lmfast.sklearn._base import total_weight
 from lmfast.sklearn._least_squares import LeastSquares, Ridge
 
 
-def _splits(cv: Any, X: Any, y: Any, params: dict[str, Any]) -> Any:
+def _splits(cv: Any, y: Any, params: dict[str, Any]) -> Any:
     """scikit-learn's folds are consecutive, and are quicker to read as labels than as indices."""
     if (cv is None or isinstance(cv, numbers.Integral)) and not params:
         count = check_cv(cv).get_n_splits()
         if count <= len(y):
             return np.repeat(np.arange(count), (len(y) + np.arange(count)[::-1]) // count)
-    return list(check_cv(cv).split(X, y, **params))
+    return list(check_cv(cv).split(np.zeros((len(y), 1)), y, **params))
 
 
 class _ElasticNetCV(LeastSquares):
@@ -39,7 +39,7 @@ class _ElasticNetCV(LeastSquares):
         options = {
             "penalties": self.alphas if counted else total * np.sort(self.alphas)[::-1],
             "min_ratio": self.eps if counted else None,
-            "cv": _splits(self.cv, X, y, params),
+            "cv": _splits(self.cv, y, params),
             "fit_intercept": self.fit_intercept,
             "sample_weight": weights,
         }
@@ -86,7 +86,7 @@ class RidgeCV(LeastSquares, linear_model.RidgeCV):
             for name in ("store_cv_results", "alpha_per_target"):
                 if getattr(self, name):
                     raise ValueError(f"{name}=True needs cv=None")
-            scores = self._score_splits(X, y, weights, alphas, _splits(self.cv, X, y, params))
+            scores = self._score_splits(X, y, weights, alphas, _splits(self.cv, y, params))
         elif params or not (alphas > 0).all():
             raise ValueError("with cv=None, alphas must be positive, and there is no splitter")
         else:

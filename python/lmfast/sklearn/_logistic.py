@@ -13,6 +13,7 @@ from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
 from sklearn.utils import compute_class_weight
 
+import lmfast
 from lmfast._inputs import Floats
 from lmfast._logistic import logistic
 from lmfast._multinomial import multinomial
@@ -60,8 +61,12 @@ class _Logistic(Native):
         model = logistic if len(self.classes_) == 2 else multinomial
         # The default limit is for other solvers' iterations, so only a lower one stops a fit early.
         limit = self.max_iter if self.max_iter < _DEFAULT_ITERATIONS else None
-        with warnings.catch_warnings(action="ignore") if limit is not None else nullcontext():
-            self.result_ = fit = model(
+        with (
+            warnings.catch_warnings(action="ignore", category=lmfast.ConvergenceWarning)
+            if limit is not None
+            else nullcontext()
+        ):
+            fit = model(
                 X,
                 y,
                 fit_intercept=self.fit_intercept,
@@ -74,13 +79,15 @@ class _Logistic(Native):
                 tol=min(self.tol, 1e-8),
                 max_iter=limit,
             )
-        if not fit.converged:
+        # Any other failure has given lmfast's own warning.
+        if not fit.converged and (limit is not None or np.isinf(C)):
             cause = (
                 f"max_iter={limit} stopped it"
                 if limit is not None
                 else "the classes may be separated"
             )
             warnings.warn(f"the fit reached no optimum: {cause}", ConvergenceWarning, stacklevel=3)
+        self.result_ = self._named(fit)
         self.classes_ = fit.classes.astype(y.dtype)
         self.coef_, self.intercept_ = np.array(fit.coef, ndmin=2), np.array(fit.intercept, ndmin=1)
 
@@ -166,7 +173,7 @@ class LogisticRegressionCV(_Logistic, linear_model.LogisticRegressionCV):
             place, ratio = np.unravel_index(best, scores.shape[:0:-1])
             self.C_, self.l1_ratio_ = float(self.Cs_[place].mean()), float(ratios[ratio].mean())
             self.result_ = None  # an average of the folds' fits is no fit of its own
-            self._set_params(self, coefs[np.arange(len(folds)), ratio, place].mean(axis=0))
+            self._assign_coefficients(self, coefs[np.arange(len(folds)), ratio, place].mean(axis=0))
         self.scores_, self.coefs_paths_, self.n_iter_ = scores, coefs, iterations
         self.l1_ratios_ = ratios
         if self._setting("use_legacy_attributes", True):
@@ -188,7 +195,7 @@ class LogisticRegressionCV(_Logistic, linear_model.LogisticRegressionCV):
     def _scorer(self) -> Any:
         return get_scorer(self._setting("scoring", None) or "accuracy")
 
-    def _set_params(self, model: Any, params: Floats) -> None:
+    def _assign_coefficients(self, model: Any, params: Floats) -> None:
         """`params` has a row for each score, and any intercept last."""
         model.coef_ = params[:, : self.n_features_in_]
         model.intercept_ = params[:, -1] if self.fit_intercept else np.zeros(len(params))
@@ -215,7 +222,7 @@ class LogisticRegressionCV(_Logistic, linear_model.LogisticRegressionCV):
         trial.classes_ = self.classes_
         options = {} if given is None else {"sample_weight": given[test]}
         for values in params:
-            self._set_params(trial, values)
+            self._assign_coefficients(trial, values)
             scores.append(self._scorer()(trial, rows, y[test], **options))
         return scores, params, [fit.n_iter for fit in fits]
 
