@@ -1,7 +1,5 @@
 """A table of coefficients, for terminals, notebooks and data frames."""
 
-import html
-import textwrap
 from typing import Any, Self
 
 import numpy as np
@@ -69,6 +67,8 @@ def _fact(label: str, value: Any) -> str:
 def _as_text(
     title: str, facts: list[str], cells: list[list[str]], numeric: list[bool], notes: list[str]
 ) -> str:
+    import textwrap
+
     head = [title, ""]
     for fact in facts:
         if head[-1] and len(head[-1]) + len(fact) + 3 > _WIDTH:
@@ -87,6 +87,8 @@ def _as_text(
 def _as_html(
     title: str, facts: list[str], cells: list[list[str]], numeric: list[bool], notes: list[str]
 ) -> str:
+    import html
+
     def row(tag: str, values: tuple[str, ...]) -> str:
         items = (
             f'<{tag} style="text-align:{"right" if right else "left"}">{html.escape(value)}</{tag}>'

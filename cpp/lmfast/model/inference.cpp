@@ -46,9 +46,10 @@ class RobustErrors {
     const Matrix& root = information.root;
     MeatRecipe recipe = recipe_;
     recipe.root = &root;
-    Matrix sum = information.meat;
-    if (sum.size() == 0)
-      sum = sandwich(design, loss, params, information.whitening, false, &recipe).meat;
+    const auto take = [&] {
+      return sandwich(design, loss, params, information.whitening, false, &recipe).meat;
+    };
+    const Matrix sum = information.meat.size() > 0 ? information.meat : take();
     Matrix triangle = Matrix::Zero(root.cols(), root.cols());
     if (recipe.triangular) {
       absorb_rows(triangle, Matrix(sum * root));
@@ -62,10 +63,7 @@ class RobustErrors {
       triangle(at(factor.kept), at(factor.kept)) = factor.r;
     } else {
       recipe.triangular = true;
-      absorb_rows(
-          triangle,
-          Matrix(sandwich(design, loss, params, information.whitening, false, &recipe).meat *
-                 root));
+      absorb_rows(triangle, Matrix(take() * root));
     }
     return std::sqrt(correction_) * triangle.transpose();
   }

@@ -1,5 +1,4 @@
-// Maximum likelihood and MAP for any loss: choose coordinates, a start and a solver, then make sure
-// that the estimate exists.
+// Maximum likelihood and MAP for any loss: the options, the result, and the choice of a route.
 #pragma once
 
 #include "lmfast/model/blame.hpp"

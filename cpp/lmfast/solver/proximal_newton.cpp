@@ -82,7 +82,9 @@ ProximalSummary ProximalNewton::minimize(const ElasticNet& penalty,
   ProximalSummary summary{.history = {here_.value + penalty.value(point_)}};
   Finish finish;
   Vector last_step = Vector::Zero(point_.size());
-  while (std::ssize(summary.history) <= options.max_iterations) {
+  for (Index tries = 0; count_of(summary.history) <= options.max_iterations &&
+                        tries < (3 * count_of(summary.history)) + 50;
+       ++tries) {
     poll_for_cancellation();
     const bool fresh = !descent_ || waste_ >= function_.hessian_cost();
     if (fresh) {
