@@ -104,7 +104,9 @@ def test_an_outlier_does_not_drown_the_errors_of_other_groups(outlier, cluster):
     assert fit.stderr[0] == pytest.approx(np.sqrt(7) / 3, rel=1e-6)
 
 
-def test_hessian_that_rests_on_a_narrow_band_of_rows(rng):
+@pytest.mark.parametrize("seed", range(10))
+def test_hessian_that_rests_on_a_narrow_band_of_rows(seed):
+    rng = np.random.default_rng(seed)
     x = np.r_[rng.uniform(0, 1e7, 400), 9e6 + rng.uniform(-3, 3, 100)]
     fit = lmfast.logistic(x, coin(rng, x - 9e6))
     hessian = mpmath.zeros(2)

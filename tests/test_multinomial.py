@@ -231,3 +231,13 @@ def test_strong_effects_in_many_classes(seed):
 def test_first_class_far_below_the_others():
     loss, gradient = kernels.softmax_loss_grad([1, 1], [1, 2], [[-1e17], [1], [2]])
     assert_allclose([loss, *gradient[:, 0]], [1.6265, 0, -0.4621, 0.4621], atol=5e-5)
+
+
+def test_ridge_with_a_code_for_missing_values_in_two_columns():
+    rng = np.random.default_rng(2)
+    X = rng.standard_normal((200, 3))
+    y, fits = np.digitize(X[:, 0] - X[:, 1] + rng.logistic(size=200), [-1, 1]), []
+    for code in (99999999, 1e5):
+        X[:20, :2] = code
+        fits.append(lmfast.multinomial(X, y, l2=0.1))
+    assert_allclose(fits[0].coef, fits[1].coef, atol=1e-4)

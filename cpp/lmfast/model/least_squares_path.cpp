@@ -69,7 +69,7 @@ Fits fit_from_rows(const ArrayView& x, const ArrayView& y, const Weights& weight
         const Regressors regressors(x, weights, options);
         const Matrix start = fits.empty() ? Matrix::Zero(regressors.size(), 1) : previous;
         MatrixFreeFit found =
-            fit_matrix_free(regressors, loss, start, 1e-8 * unit, kMostIterations);
+            fit_matrix_free(regressors, loss, start, 1e-10 * unit, kMostIterations);
         previous = found.params;
         const PathReport report(regressors.columns().coordinates, response, weights,
                                 options.intercept);

@@ -2,6 +2,7 @@
 
 #include "lmfast/linalg/cholesky.hpp"
 #include "lmfast/model/class_metric.hpp"
+#include "lmfast/model/information.hpp"
 
 namespace lmfast {
 
@@ -29,6 +30,7 @@ double PenalizedLoss::penalty(const Vector& point) const {
 Evaluation PenalizedLoss::evaluate(const Vector& point, bool with_hessian) {
   Derivatives at = derivatives(design_, loss_, shaped(point),
                                with_hessian ? curvature_ : Curvature::none, precision_);
+  ++evaluations_;
   const Matrix pull = penalty_gradient(point);
   // A ridge guarantees a minimiser, but a far-out row can still make the value look flat too soon,
   // which the same bound reveals. Only a full Hessian could then do better.
@@ -69,6 +71,17 @@ std::optional<Metric> PenalizedLoss::factor(Matrix hessian, const Vector& point,
   // Where probabilities have saturated, curvature vanishes and Newton's step is wild. Damping in
   // proportion to the gradient bounds each coordinate's step, and fades at the optimum.
   const auto reach = 10 * (1 + point.array().abs());
+  // If the curvature rests on a narrow band of rows, the Hessian is singular only in these
+  // coordinates. A fit that has long been slow pays to find better ones.
+  if (singular && evaluations_ > 100) {
+    if (const auto information = measure_information(design_, loss_, ridge_, shaped(point), {})) {
+      const auto solve = [root = information->unwhitened_root(loss_.width())](const Vector& v) {
+        return Vector(root * Vector(root.transpose() * v));
+      };
+      if ((solve(gradient).array().abs() <= reach).all())
+        return Metric{solve, std::move(diagonal), 0};
+    }
+  }
   if (singular || !(factor.solve(gradient).array().abs() <= reach).all()) {
     hessian.diagonal().array() +=
         (gradient.array().abs() / reach) + (10 * kLeastPivot * diagonal.array());

@@ -37,6 +37,7 @@ class PenalizedLoss final : public Objective {
   bool bounded_;
   Curvature curvature_;
   Precision precision_;
+  int evaluations_ = 0;
 };
 
 }  // namespace lmfast
