@@ -43,6 +43,10 @@ Evaluation PenalizedLoss::evaluate(const Vector& point, bool with_hessian) {
       .unbounded = !bounded_ && at.totals.least_margin > 0,
       // See separation.hpp. The factor allows for metrics that are only roughly Hessians.
       .existence_bound = trusted ? kInfinity : 0.04 * at.totals.least_miss};
+  // Large parameters that cancel leave their rounding in each score, which can hold a fit up.
+  if (slow())
+    result.noise =
+        4 * kEpsilon * point.lpNorm<1>() * std::min(result.value, std::sqrt(result.value));
   if (!with_hessian || !result.finite()) return result;
 
   if (!hessian_is_rough()) {
@@ -72,8 +76,8 @@ std::optional<Metric> PenalizedLoss::factor(Matrix hessian, const Vector& point,
   // proportion to the gradient bounds each coordinate's step, and fades at the optimum.
   const auto reach = 10 * (1 + point.array().abs());
   // If the curvature rests on a narrow band of rows, the Hessian is singular only in these
-  // coordinates. A fit that has long been slow pays to find better ones.
-  if (singular && evaluations_ > 100) {
+  // coordinates. A slow fit pays to find better ones.
+  if (singular && slow()) {
     if (const auto information = measure_information(design_, loss_, ridge_, shaped(point), {})) {
       const auto solve = [root = information->unwhitened_root(loss_.width())](const Vector& v) {
         return Vector(root * Vector(root.transpose() * v));

@@ -26,6 +26,7 @@ class PenalizedLoss final : public Objective {
   }
 
  private:
+  [[nodiscard]] bool slow() const { return evaluations_ > 100; }
   [[nodiscard]] Matrix penalty_gradient(const Vector& point) const;
   [[nodiscard]] std::optional<Metric> factor(Matrix hessian, const Vector& point,
                                              const Vector& gradient) const;
