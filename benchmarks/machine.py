@@ -3,6 +3,7 @@
 import ctypes
 import re
 import subprocess
+import sys
 import tempfile
 import time
 from functools import cache
@@ -33,17 +34,17 @@ def least_seconds(values, nbytes, flops_per_value):
     return max(nbytes / bandwidth, values * flops_per_value / flops)
 
 
+def resident_bytes(field):
+    """Of this process: "VmRSS" now, or "VmHWM" at the peak."""
+    return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+
 def peak_bytes(call):
     """How far resident memory rises during the call. Linux only; NaN elsewhere."""
-    status = Path("/proc/self/status")
-    if not status.exists():
+    if sys.platform != "linux":
         return np.nan
-
-    def read(field):
-        return 1024 * int(re.search(rf"{field}:\s*(\d+)", status.read_text())[1])
-
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    before = read("VmRSS")
+    before = resident_bytes("VmRSS")
     call()
-    return max(0, read("VmHWM") - before)
+    return max(0, resident_bytes("VmHWM") - before)

@@ -5,13 +5,14 @@
 #include <pybind11/stl.h>
 
 #include "lmfast/base/thread_pool.hpp"
+#include "lmfast/data/source.hpp"
 #include "lmfast/data/table.hpp"
 
 namespace lmfast::bindings {
 
 namespace py = pybind11;
 
-// A frame or a sparse matrix. It keeps the arrays that it views alive.
+// A frame, a sparse matrix or the rows of a source. It keeps the arrays that it views alive.
 struct HeldTable {
   py::object arrays;
   Vector epsilons;
@@ -19,13 +20,17 @@ struct HeldTable {
   SparseStorage indicators;
   std::unique_ptr<Table> table;
   ArrayView values;
+  std::shared_ptr<Source> source;
 };
 
 // Views a table, or a one- or two-dimensional array of a type that the core reads. None gives an
 // empty view.
 inline ArrayView view(py::handle object) {
   if (object.is_none()) return {};
-  if (!py::isinstance<py::array>(object)) return object.cast<const HeldTable&>().values;
+  if (!py::isinstance<py::array>(object)) {
+    if (py::isinstance<HeldTable>(object)) return object.cast<const HeldTable&>().values;
+    return object.attr("table").cast<const HeldTable&>().values;  // Python's Remote
+  }
   const auto array = py::reinterpret_borrow<py::array>(object);
   const bool matrix = array.ndim() == 2;
   ArrayView result{.data = static_cast<const std::byte*>(array.data()),
@@ -53,6 +58,11 @@ inline Matrix to_matrix(py::handle object) {
 }
 
 using Doubles = py::array_t<double, py::array::c_style>;
+
+template <class T>
+std::span<const T> values_of(const py::array_t<T, py::array::c_style>& array) {
+  return {array.data(), static_cast<std::size_t>(array.size())};
+}
 
 // The transpose, or a vector as one column.
 inline Eigen::Map<const Matrix> by_columns(const Doubles& array) {

@@ -6,7 +6,9 @@
 #include "lmfast/model/building_blocks.hpp"
 #include "lmfast/model/generative.hpp"
 #include "lmfast/model/prediction.hpp"
+#include "many.hpp"
 #include "regression.hpp"
+#include "sources.hpp"
 #include "tables.hpp"
 
 namespace lmfast::bindings {
@@ -17,8 +19,16 @@ constexpr std::array<std::string_view, 4> kLinks{"score", "probability", "log_pr
 
 template <auto Fit, class... Settings>
 py::tuple generative(py::handle x, py::handle y, Index classes, py::handle weights,
-                     py::handle priors, Settings... settings, int threads) {
-  const LabelledData data{view(x), view(y), classes, view(weights), to_matrix(priors).reshaped()};
+                     py::handle priors, const std::optional<Doubles>& summarized,
+                     Settings... settings, int threads) {
+  const auto summary =
+      summarized ? from_message<ClassSummary>(values_of(*summarized)) : ClassSummary{};
+  const LabelledData data{view(x),
+                          view(y),
+                          classes,
+                          view(weights),
+                          to_matrix(priors).reshaped(),
+                          summarized ? &summary : nullptr};
   const GenerativeFit fit = released(threads, [&] { return Fit(data, settings...); });
   const auto vector = [](const Matrix& values) { return frozen(to_rows(values, true)); };
   const auto rows = [](const Matrix& values) { return frozen(to_rows(values, false)); };
@@ -129,6 +139,8 @@ PYBIND11_MODULE(LMFAST_MODULE, module) {
   define_tables(module);
   define_regressions(module);
   define_inference(module);
+  define_sources(module);
+  define_many(module);
   define_kernels(module);
 }
 

@@ -91,13 +91,13 @@ inline py::dict to_fields(const LikelihoodFit& fit, bool one) {
   return fields;
 }
 
-inline py::dict ols(py::handle x, const py::array& y, py::handle weights, const Model& model,
+inline py::dict ols(py::handle x, py::handle y, bool one, py::handle weights, const Model& model,
                     int threads) {
   const auto fit = [x = view(x), y = view(y), weights = view(weights),
                     options = to_options(model)] {
     return fit_least_squares(x, y, weights, options);
   };
-  return to_fields(released(threads, fit), y.ndim() == 1);
+  return to_fields(released(threads, fit), one);
 }
 
 inline py::dict logistic(py::handle x, py::handle y, py::handle weights, py::handle offset,

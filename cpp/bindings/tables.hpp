@@ -67,8 +67,9 @@ inline void define_tables(py::module_& module) {
       .def_property_readonly("shape", [](const HeldTable& held) {
         return std::pair(held.values.rows, held.values.cols);
       });
-  module.def("dense_rows", [](py::handle x, const Indices& rows) {
-    return to_rows(view(x).gather(rows).transpose(), false);
+  module.def("dense_rows", [](py::handle x, const std::optional<Indices>& rows) {
+    const ArrayView values = view(x);
+    return to_rows(values.gather(rows ? *rows : first_indices(values.rows)).transpose(), false);
   });
 }
 

@@ -4,12 +4,15 @@ from importlib import import_module
 from types import ModuleType
 
 from lmfast import kernels
+from lmfast._accumulator import OLSAccumulator
+from lmfast._chunks import Chunks
 from lmfast._errors import ConvergenceWarning, InferenceError, SeparationError
 from lmfast._generative import GenerativeFit, bernoulli_nb, gaussian_nb, lda, qda
 from lmfast._inference import WaldTest
 from lmfast._influence import Influence
 from lmfast._linear import LinearFit, ols
 from lmfast._logistic import LogisticFit, logistic
+from lmfast._many import ManyFits, logistic_by, ols_by, rolling_ols
 from lmfast._multinomial import MultinomialFit, multinomial
 from lmfast._path import PenaltyPath, path
 from lmfast._runtime import build_info, get_num_threads, set_num_threads
@@ -19,13 +22,16 @@ from lmfast._summary import Summary
 __version__ = "0.1.0"
 
 __all__ = [
+    "Chunks",
     "ConvergenceWarning",
     "GenerativeFit",
     "InferenceError",
     "Influence",
     "LinearFit",
     "LogisticFit",
+    "ManyFits",
     "MultinomialFit",
+    "OLSAccumulator",
     "PenaltyPath",
     "SeparationError",
     "Summary",
@@ -39,10 +45,13 @@ __all__ = [
     "kernels",
     "lda",
     "logistic",
+    "logistic_by",
     "multinomial",
     "ols",
+    "ols_by",
     "path",
     "qda",
+    "rolling_ols",
     "set_num_threads",
 ]
 

@@ -20,7 +20,14 @@ from lmfast._labels import encode_many
 from lmfast._logistic import LogisticFit
 from lmfast._multinomial import MultinomialFit
 from lmfast._reading import Missing, read
-from lmfast._results import WITHOUT_INFERENCE, Classifier, Fit, expect, expect_shape
+from lmfast._results import (
+    WITHOUT_INFERENCE,
+    Classifier,
+    Fit,
+    expect,
+    expect_shape,
+    lazy_on_sources,
+)
 from lmfast._runtime import native, threads
 
 Model: TypeAlias = Literal["lda", "qda", "gaussian_nb", "bernoulli_nb"]
@@ -73,6 +80,7 @@ class GenerativeFit(Classifier):
             return np.divide(self._spread_by_class(), np.outer(self._scale, self._scale))
         return np.multiply(self.variances[:, :, None], np.eye(self.n_columns))
 
+    @lazy_on_sources
     def decision_function(self, X: Rows) -> Floats:
         """With two classes, the log-odds of the second: (n,). With more, `predict_log_proba`."""
         logs = self.predict_log_proba(X)
@@ -171,7 +179,7 @@ def _with_spread(noise: Floats, spread: Floats) -> Floats:
 
 def lda(
     X: Rows,
-    y: Any,
+    y: Any = None,
     *,
     priors: ArrayLike | None = None,
     shrinkage: float = 0.0,
@@ -192,14 +200,12 @@ def lda(
     >>> lda([0, 2, 4, 6], ["a", "a", "b", "b"]).to_logistic().params
     array([-12.,   4.])
     """
-    return fit_generative(
-        "lda", X, y, priors, (_share(shrinkage),), sample_weight, missing, n_threads
-    )
+    return _fit("lda", X, y, priors, (_share(shrinkage),), sample_weight, missing, n_threads)
 
 
 def qda(
     X: Rows,
-    y: Any,
+    y: Any = None,
     *,
     priors: ArrayLike | None = None,
     shrinkage: float = 0.0,
@@ -208,14 +214,12 @@ def qda(
     n_threads: int | None = None,
 ) -> GenerativeFit:
     """Quadratic discriminant analysis: `lda` with a covariance for each class."""
-    return fit_generative(
-        "qda", X, y, priors, (_share(shrinkage), 0.0), sample_weight, missing, n_threads
-    )
+    return _fit("qda", X, y, priors, (_share(shrinkage), 0.0), sample_weight, missing, n_threads)
 
 
 def gaussian_nb(
     X: Rows,
-    y: Any,
+    y: Any = None,
     *,
     priors: ArrayLike | None = None,
     shared_variance: bool = False,
@@ -228,14 +232,14 @@ def gaussian_nb(
     With `shared_variance`, each column has one variance for all classes.
     """
     _inputs.require_flag(shared_variance, "shared_variance")
-    return fit_generative(
+    return _fit(
         "gaussian_nb", X, y, priors, (shared_variance, 0.0), sample_weight, missing, n_threads
     )
 
 
 def bernoulli_nb(
     X: Rows,
-    y: Any,
+    y: Any = None,
     *,
     priors: ArrayLike | None = None,
     alpha: float = 1.0,
@@ -247,7 +251,7 @@ def bernoulli_nb(
 
     `alpha` is added to each class's counts of on and of off; 0 gives the limit as it falls to 0.
     """
-    return fit_generative(
+    return _fit(
         "bernoulli_nb",
         X,
         y,
@@ -259,24 +263,43 @@ def bernoulli_nb(
     )
 
 
-def fit_generative(
+def _fit(
     model: Model,
     X: Rows,
     y: Any,
     priors: ArrayLike | None,
     settings: tuple[Any, ...],
     sample_weight: ArrayLike | None,
-    missing: Missing = None,
-    n_threads: int | None = None,
+    missing: Missing,
+    n_threads: int | None,
 ) -> GenerativeFit:
     """`settings` are the model's own arguments in cpp/lmfast/model/generative.hpp."""
     by_row, count = present(sample_weight=sample_weight), threads(n_threads)
-    matrix, y, _, known = read(X, y, missing, True, by_row)
+    matrix, y, _, known = read(X, y, missing, True, by_row, ("generative", (), n_threads))
     weights = optional_vector(by_row.get("sample_weight"), "sample_weight")
     classes, codes = encode_many(y, weights, count)
+    return fit_classes(
+        model, classes, (matrix, codes, weights), priors, None, settings, count, known
+    )
+
+
+def fit_classes(
+    model: Model,
+    classes: NDArray[Any],
+    rows: tuple[Any, Any, Any],
+    priors: ArrayLike | None,
+    summary: Floats | None,
+    settings: tuple[Any, ...],
+    n_threads: int,
+    fields: dict[str, Any],
+) -> GenerativeFit:
+    """`rows` are X, the class indices and the weights. With a summary, they may all be None."""
+    X, y, weights = rows
     given = None if priors is None else _priors(priors, classes.tolist())
-    found = getattr(native, model)(matrix, codes, len(classes), weights, given, *settings, count)
-    return GenerativeFit(known.pop("_names"), model, classes, *found, **known)
+    found = getattr(native, model)(
+        X, y, len(classes), weights, given, summary, *settings, n_threads
+    )
+    return GenerativeFit(fields.pop("_names"), model, classes, *found, **fields)
 
 
 def _priors(priors: Any, classes: list[Any]) -> NDArray[Any]:

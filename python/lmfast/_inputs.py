@@ -5,7 +5,7 @@ Values are checked in the core, inside its passes. Only types and dimensions are
 
 import math
 import numbers
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sized
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,10 +18,23 @@ Rows: TypeAlias = Any  # an array-like, a sparse matrix, a data frame or a dict 
 READ_IN_PLACE = frozenset(map(np.dtype, ["float64", "float32", "int64", "uint8", "bool"]))
 
 
+class Remote:
+    """Stands for an array whose rows lie in a source's chunks, where only the core can reach."""
+
+    dtype = np.dtype(float)
+
+    def __init__(self, table: Any, shape: tuple[int, ...], labels: NDArray[Any]) -> None:
+        self.table, self.shape, self.ndim = table, shape, len(shape)
+        self.labels = labels  # if its values are indices of labels
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+
 def as_array(values: Any, name: str) -> NDArray[Any]:
     """`np.asarray`, refusing what that would silently misread."""
-    if type(values) is np.ndarray:
-        return values
+    if type(values) is np.ndarray or type(values) is Remote:
+        return values  # type: ignore[return-value]
     if np.ma.isMaskedArray(values):
         raise TypeError(f"{name} is a masked array; drop or fill its masked values first")
     if hasattr(type(values), "tocsr"):
@@ -84,7 +97,7 @@ def one_column(array: NDArray[Any], name: str) -> NDArray[Any]:
         return array
     if array.shape[1:] != (1,):
         raise ValueError(f"{name} must have one value for each row, but has shape {array.shape}")
-    return array[:, 0]
+    return array if isinstance(array, Remote) else array[:, 0]
 
 
 def as_vector(values: Any, name: str) -> NDArray[Any]:
@@ -150,7 +163,7 @@ def frozen(array: Floats) -> Floats:
     return array
 
 
-def require_rows(values: NDArray[Any], name: str, rows: int) -> None:
+def require_rows(values: Sized, name: str, rows: int) -> None:
     if len(values) != rows:
         raise ValueError(f"{name} has {len(values)} rows, but there are {rows} rows of data")
 

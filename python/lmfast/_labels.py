@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lmfast._inputs import as_array, as_numbers, one_column
+from lmfast._inputs import Remote, as_array, as_numbers, one_column
 from lmfast._runtime import native, threads
 
 Encoded = tuple[NDArray[Any], NDArray[Any]]
@@ -23,7 +23,7 @@ def encode(y: Any, weights: NDArray[Any] | None, n_threads: int) -> Encoded:
         raise ValueError(f"y has only one class, {classes.tolist()[0]!r}; two are needed")
     if (
         len(classes) > 2
-        and weights is not None
+        and isinstance(weights, np.ndarray)
         and len(weights) == len(codes)
         and not weights.all()
     ):
@@ -47,7 +47,9 @@ def encode_many(y: Any, weights: NDArray[Any] | None, n_threads: int) -> Encoded
 
 def find_classes(y: Any, n_threads: int) -> Encoded:
     """The distinct labels, in order, and the index of each row's."""
-    y, labels = _as_labels(y, "y")
+    if isinstance(y, Remote):
+        return y.labels, y  # type: ignore[return-value]
+    y, labels = as_labels(y, "y")
     kind = labels.dtype.kind
     categories = None if labels is y else categories_of(y)
     if kind == "c":
@@ -57,11 +59,17 @@ def find_classes(y: Any, n_threads: int) -> Encoded:
         if found := native.distinct_labels(numbers, n_threads):
             return np.array(found, labels.dtype), _numeric_codes(numbers, found)
     classes, codes = _factorize(labels, "y")
-    order = _order(classes, categories)
+    classes, order = sort_classes(classes, categories)
+    return classes, np.argsort(order)[codes]
+
+
+def sort_classes(classes: NDArray[Any], categories: Any, name: str = "y") -> Encoded:
+    """Distinct labels in order and in the plainest dtype, and where each came from."""
+    order = _order(classes, categories, name)
     classes = classes[order]
     if classes.dtype.kind == "O" and len(set(map(type, classes))) == 1 and np.isscalar(classes[0]):
         classes = np.array(classes.tolist())
-    return classes, np.argsort(order)[codes]
+    return classes, order
 
 
 def class_indices(y: Any, classes: NDArray[Any]) -> NDArray[np.intp]:
@@ -75,9 +83,11 @@ def class_indices(y: Any, classes: NDArray[Any]) -> NDArray[np.intp]:
 
 def cluster_codes(cluster: Any, name: str = "cluster") -> NDArray[Any]:
     """A small whole number for each row, the same for rows with the same label."""
+    if isinstance(cluster, Remote):
+        return cluster  # type: ignore[return-value]
     if hasattr(cluster, "isna") and categories_of(cluster) is not None and not cluster.isna().any():
         cluster = getattr(cluster, "cat", cluster).codes
-    _, labels = _as_labels(cluster, name)
+    _, labels = as_labels(cluster, name)
     if labels.dtype.kind in "fiu" and len(labels):
         least = labels.min()
         if labels.max().item() - least.item() < 4 * len(labels):
@@ -86,6 +96,11 @@ def cluster_codes(cluster: Any, name: str = "cluster") -> NDArray[Any]:
             if whole is labels or np.array_equal(whole, labels):
                 return whole - int(least) if least else whole
     return _factorize(labels, name)[1]
+
+
+def factorize(values: Any, name: str) -> Encoded:
+    """The distinct labels, in any order, and the index of each row's."""
+    return _factorize(as_labels(values, name)[1], name)
 
 
 def categories_of(values: Any) -> Any:
@@ -97,7 +112,7 @@ def categories_of(values: Any) -> Any:
     return categories if hasattr(categories, "to_list") else None
 
 
-def _as_labels(values: Any, name: str) -> tuple[Any, NDArray[Any]]:
+def as_labels(values: Any, name: str) -> tuple[Any, NDArray[Any]]:
     """`values`, or its only column; and that as an array."""
     if hasattr(values, "iloc") and values.shape[1:] == (1,):
         values = values.iloc[:, 0]
@@ -167,7 +182,7 @@ def is_missing(label: Any) -> bool:
     return label is None or str(label == label) != "True"  # NaT and NA differ from themselves
 
 
-def _order(classes: NDArray[Any], categories: Any) -> NDArray[np.intp]:
+def _order(classes: NDArray[Any], categories: Any, name: str) -> NDArray[np.intp]:
     """Sorted, or in a categorical's own order."""
     if categories is not None:
         rank_of = {category: rank for rank, category in enumerate(categories)}
@@ -176,4 +191,4 @@ def _order(classes: NDArray[Any], categories: Any) -> NDArray[np.intp]:
         return np.argsort(classes, kind="stable")
     except TypeError:
         kinds = sorted({type(label).__name__ for label in classes})
-        raise TypeError(f"y mixes labels of types {' and '.join(kinds)}") from None
+        raise TypeError(f"{name} mixes labels of types {' and '.join(kinds)}") from None

@@ -15,7 +15,7 @@ from lmfast._inputs import Floats, Rows, as_matrix, optional_vector, present
 from lmfast._missing import Mask, blanked, filled, missing_rows
 from lmfast._model import Cov, Factors, specify
 from lmfast._reading import Missing, read
-from lmfast._results import expect_shape
+from lmfast._results import expect_shape, lazy_on_sources
 from lmfast._runtime import native, threads
 
 
@@ -65,16 +65,19 @@ class LinearFit(InferenceFit):
 
         return plain(fdtrc(self.rank - self.fit_intercept, self._df_tests, self.f_statistic))
 
+    @lazy_on_sources
     def predict(self, X: Rows) -> Floats:
         """The fitted values for the rows of X: (n,), or (n, targets)."""
         return self._predict(X, "score")
 
+    @lazy_on_sources
     def residuals(self, X: Rows, y: ArrayLike) -> Floats:
         """y less the fitted values."""
         rows, observed, missing = self._observed(X, y)
         fitted = self._apply(rows, "score")
         return blanked(np.subtract(observed, fitted, out=fitted), missing)
 
+    @lazy_on_sources
     def predict_interval(
         self,
         X: Rows,
@@ -195,7 +198,7 @@ class LinearFit(InferenceFit):
 
 def ols(
     X: Rows,
-    y: Any,
+    y: Any = None,
     *,
     fit_intercept: bool = True,
     sample_weight: ArrayLike | None = None,
@@ -214,7 +217,8 @@ def ols(
 
     Args:
         X: (n, p) numbers, (n,) for one column, a sparse matrix or a data frame. Or a formula such
-            as "y ~ a * b", and then other arguments can name columns of its frame.
+            as "y ~ a * b", and then other arguments can name columns of its frame. Data that do
+            not fit in memory come as `Chunks`, with no y, or as Dask collections.
         y: (n,) numbers, or (n, targets). After a formula, the data frame.
         fit_intercept: Whether to fit an intercept. It is never penalised.
         sample_weight: (n,) weights. For the estimates, a weight of k counts as k copies of the
@@ -236,7 +240,9 @@ def ols(
     array([0.3333, 1.5   ])
     """
     by_row = present(sample_weight=sample_weight, cluster=cluster)
-    matrix, y, fit_intercept, known = read(X, y, missing, fit_intercept, by_row)
+    matrix, y, fit_intercept, known = read(
+        X, y, missing, fit_intercept, by_row, ("ols", ("cluster",), n_threads)
+    )
     response = as_matrix(y, "y")
     weights = optional_vector(by_row.get("sample_weight"), "sample_weight")
     known["_weighted"] = weights is not None
@@ -244,8 +250,13 @@ def ols(
         known["_targets"] = targets
     shape, cluster = (1, _inputs.width(matrix)), by_row.get("cluster")
     model = specify(known, shape, fit_intercept, l2, l1, penalty_factor, standardize, cov, cluster)
-    fields = native.ols(matrix, response, weights, model, threads(n_threads))
+    fields = native.ols(matrix, response, response.ndim == 1, weights, model, threads(n_threads))
+    return as_linear_fit(fields, known)
+
+
+def as_linear_fit(fields: dict[str, Any], known: dict[str, Any]) -> LinearFit:
+    """From the fields that the core found, and the others."""
     if not fields.pop("converged"):
-        warnings.warn("stopped without reaching an optimum", ConvergenceWarning, stacklevel=2)
+        warnings.warn("stopped without reaching an optimum", ConvergenceWarning, stacklevel=3)
     fields |= known
     return LinearFit._of(fields)

@@ -14,7 +14,7 @@ from lmfast._likelihood import LikelihoodFit, OnSeparation, Solver, check_outcom
 from lmfast._missing import Mask, blanked, filled, missing_rows
 from lmfast._model import Cov, Factors, specify
 from lmfast._reading import Missing, read
-from lmfast._results import expect, labelled
+from lmfast._results import expect, labelled, lazy_on_sources
 from lmfast._runtime import native, threads
 
 _GROUPED_CLASSES = np.broadcast_to([0, 1], 2)  # read-only
@@ -31,22 +31,27 @@ class LogisticFit(LikelihoodFit):
 
     _has_offset: bool
 
+    @lazy_on_sources
     def decision_function(self, X: Rows, *, offset: ArrayLike | None = None) -> Floats:
         """The log-odds of the event: (n,)."""
         return self._link(X, "score", offset)
 
+    @lazy_on_sources
     def predict_proba(self, X: Rows, *, offset: ArrayLike | None = None) -> Floats:
         """The probability of each class: (n, 2)."""
         return self._link(X, "probability", offset)
 
+    @lazy_on_sources
     def predict_log_proba(self, X: Rows, *, offset: ArrayLike | None = None) -> Floats:
         """The logarithm of `predict_proba`, exact even where that underflows."""
         return self._link(X, "log_probability", offset)
 
+    @lazy_on_sources
     def predict(self, X: Rows, *, offset: ArrayLike | None = None) -> NDArray[Any]:
         """The more probable class of each row."""
         return labelled(self.classes, self._link(X, "label", offset))
 
+    @lazy_on_sources
     def predict_interval(
         self, X: Rows, level: float = 0.95, *, offset: ArrayLike | None = None
     ) -> Floats:
@@ -88,7 +93,7 @@ class LogisticFit(LikelihoodFit):
 
 def logistic(
     X: Rows,
-    y: Any,
+    y: Any = None,
     *,
     fit_intercept: bool = True,
     sample_weight: ArrayLike | None = None,
@@ -135,7 +140,8 @@ def logistic(
     array([[0.3333, 0.6667]])
     """
     by_row = present(sample_weight=sample_weight, cluster=cluster, offset=offset, trials=trials)
-    matrix, y, fit_intercept, known = read(X, y, missing, fit_intercept, by_row)
+    task = ("classifier", ("cluster", "offset", "trials"), n_threads)
+    matrix, y, fit_intercept, known = read(X, y, missing, fit_intercept, by_row, task)
     sample_weight, cluster, offset, trials = map(
         by_row.get, ("sample_weight", "cluster", "offset", "trials")
     )
@@ -149,7 +155,7 @@ def logistic(
         known, (1, columns), fit_intercept, l2, l1, penalty_factor, standardize, cov, cluster
     )
     if firth is not False:
-        _allow_firth(firth, known, solver)
+        allow_firth(firth, known, solver)
     shape = (fit_intercept + columns,)
     checked = settings(
         shape, known["l1"], on_separation, solver, start, tol, max_iter, learning_rate
@@ -171,7 +177,7 @@ def encode_two(y: Any, weights: NDArray[Any] | None, n_threads: int) -> Encoded:
     return classes, events
 
 
-def _allow_firth(firth: bool, fields: dict[str, Any], solver: Solver) -> None:
+def allow_firth(firth: bool, fields: dict[str, Any], solver: Solver) -> None:
     _inputs.require_flag(firth, "firth")
     if not firth:
         return

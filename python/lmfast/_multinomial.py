@@ -13,7 +13,7 @@ from lmfast._likelihood import LikelihoodFit, OnSeparation, Solver, check_outcom
 from lmfast._missing import blanked
 from lmfast._model import Cov, Factors, specify
 from lmfast._reading import Missing, read
-from lmfast._results import Classifier, expect, expect_shape
+from lmfast._results import Classifier, expect, expect_shape, lazy_on_sources
 from lmfast._runtime import native, threads
 
 
@@ -38,6 +38,7 @@ class MultinomialFit(LikelihoodFit, Classifier):
         with_first += shift
         return with_first
 
+    @lazy_on_sources
     def decision_function(self, X: Rows) -> Floats:
         """The score of each class, X·coefᵀ + intercept: (n, classes)."""
         rows, missing = self._rows(X)
@@ -56,7 +57,7 @@ class MultinomialFit(LikelihoodFit, Classifier):
 
 def multinomial(
     X: Rows,
-    y: Any,
+    y: Any = None,
     *,
     fit_intercept: bool = True,
     sample_weight: ArrayLike | None = None,
@@ -85,7 +86,9 @@ def multinomial(
     array([[0.25, 0.25, 0.5 ]])
     """
     by_row = present(sample_weight=sample_weight, cluster=cluster)
-    matrix, y, fit_intercept, known = read(X, y, missing, fit_intercept, by_row)
+    matrix, y, fit_intercept, known = read(
+        X, y, missing, fit_intercept, by_row, ("classifier", ("cluster",), n_threads)
+    )
     weights = optional_vector(by_row.get("sample_weight"), "sample_weight")
     cluster, count = by_row.get("cluster"), threads(n_threads)
     known["classes"], codes = encode_many(y, weights, count)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lmfast import _inputs
+from lmfast._chunks import is_source
 from lmfast._errors import ConvergenceWarning
 from lmfast._frames import count_rows
 from lmfast._inputs import (
@@ -30,7 +31,7 @@ from lmfast._multinomial import MultinomialFit
 from lmfast._reading import Missing, read
 from lmfast._results import Result, expect, expect_shape
 from lmfast._runtime import native, threads
-from lmfast._splits import as_splits
+from lmfast._splits import as_splits, each_fold, fold_count
 
 Regression = LinearFit | LogisticFit | MultinomialFit
 
@@ -114,7 +115,7 @@ class PenaltyPath(Result):
 
 def path(
     X: Rows,
-    y: Any,
+    y: Any = None,
     *,
     model: Literal["ols", "logistic", "multinomial"] = "ols",
     l1_ratio: float = 1.0,
@@ -153,14 +154,16 @@ def path(
     _inputs.require_choice(model, "model", tuple(_KINDS))
     _inputs.require_flag(progress, "progress")
     _inputs.require_flag(scale_cv, "scale_cv")
+    given, seed = y if isinstance(X, str) else X, as_count(seed, "seed", least=0)
     labelled = (isinstance(cv, str) and isinstance(X, str)) or getattr(cv, "ndim", 0) == 1
+    if remote := is_source(given):
+        cv, labelled = cv if labelled or cv is None else fold_count(cv), True
     by_row = present(sample_weight=sample_weight, cv=cv if labelled else None)
-    given = y if isinstance(X, str) else X
-    matrix, y, fit_intercept, shared = read(X, y, missing, fit_intercept, by_row)
+    task = ("ols" if model == "ols" else "classifier", ("cv",), n_threads, seed)
+    matrix, y, fit_intercept, shared = read(X, y, missing, fit_intercept, by_row, task)
     cv, count = by_row.get("cv", cv), threads(n_threads)
-    if not (labelled or isinstance(cv, numbers.Integral | None)) and len(matrix) != count_rows(
-        given
-    ):
+    by_position = not (labelled or isinstance(cv, numbers.Integral | None))
+    if by_position and len(matrix) != count_rows(given):
         raise ValueError(
             "rows were dropped, so cv must be a number of folds or an array of their labels"
         )
@@ -173,11 +176,13 @@ def path(
     values, grid = _grid(l1_ratio, penalties, min_ratio)
 
     splits: Any = (None, None, None)
-    if cv is not None:
+    if cv is not None and remote:
+        splits = each_fold(cv, len(cv.labels))
+    elif cv is not None:
         _inputs.require_rows(response, "y", len(matrix))
         live = _inputs.row_weights(weights, len(matrix)) > 0
         classes = response if scores else None
-        splits = as_splits(cv, live, classes, y, as_count(seed, "seed", least=0))
+        splits = as_splits(cv, live, classes, y, seed)
     with _bar(progress, grid[2] * (1 + (0 if cv is None else len(splits[1])))) as bar:
         tick = bar.update if progress else None
         found, chosen, losses, shares, converged = native.path(

@@ -1,12 +1,13 @@
 """The one way in for data: arrays, sparse matrices, frames and formulas, to fit and to predict."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from lmfast import _formulas, _frames, _inputs
-from lmfast._frames import Coding, Column, epsilon_of, is_frame, read_columns
+from lmfast._chunks import is_source
+from lmfast._frames import Coding, Column, epsilon_of, is_frame, learn_coding, read_columns
 from lmfast._inputs import Names, as_matrix
 from lmfast._missing import Mask, missing_rows, take_rows, with_empty_rows
 from lmfast._runtime import native
@@ -21,14 +22,53 @@ Missing: TypeAlias = Literal["raise", "drop"] | None
 Data: TypeAlias = tuple[Any, Any, bool, dict[str, Any]]
 
 
-def read(X: Any, y: Any, missing: Missing, intercept: bool, by_row: dict[str, Any]) -> Data:
+# Finds how the columns become terms, given whether there is an intercept.
+Learn: TypeAlias = Callable[[list[Column], bool], Coding]
+
+
+class Task(NamedTuple):
+    """What the first pass over a source has to know of the fit."""
+
+    response: Literal["ols", "classifier", "generative"]
+    arguments: tuple[str, ...]  # with a value for each row, beside sample_weight
+    n_threads: int | None
+    seed: int = 0
+
+
+class NoRowsError(ValueError):
+    """Every row has been dropped."""
+
+
+def read(
+    X: Any, y: Any, missing: Missing, intercept: bool, by_row: dict[str, Any], task: tuple[Any, ...]
+) -> Data:
     """`by_row` holds the other arguments that have a value for each row. It loses dropped rows."""
     if type(X) is np.ndarray and type(y) is np.ndarray and missing is None and not by_row:
         return as_matrix(X, "X"), y, intercept, {"_names": None}
+    if not is_source(y if isinstance(X, str) else X):
+        return read_in_memory(X, y, missing, intercept, by_row)
+    from lmfast._sources import read_source
+
+    _inputs.require_choice(missing, "missing", (None, "raise", "drop"))
+    return read_source(X, y, missing, intercept, by_row, Task(*task))
+
+
+def read_in_memory(
+    X: Any,
+    y: Any,
+    missing: Missing,
+    intercept: bool,
+    by_row: dict[str, Any],
+    learn: Learn = learn_coding,
+) -> Data:
+    """The same, for rows that must be at hand."""
+    _require_in_memory(y if isinstance(X, str) else X)
+    if y is None and not isinstance(X, str):
+        raise TypeError("y is needed")
     _inputs.require_choice(missing, "missing", (None, "raise", "drop"))
     _inputs.require_flag(intercept, "fit_intercept")
     if isinstance(X, str):
-        return _read_formula(X, y, missing != "raise", intercept, by_row)
+        return _read_formula(X, y, missing != "raise", intercept, by_row, learn)
     for name, value in by_row.items():
         if isinstance(value, str):
             raise TypeError(f"{name} can name a column only with a formula; pass the values")
@@ -39,7 +79,7 @@ def read(X: Any, y: Any, missing: Missing, intercept: bool, by_row: dict[str, An
     by_row["y"] = y
     if not is_frame(X):
         matrix = to_core(_drop_from_matrix(_as_stored(X), by_row, fields))
-    elif not drop and (array := _frames.as_one_array(X)) is not None:
+    elif not drop and learn is learn_coding and (array := _frames.as_one_array(X)) is not None:
         fields["_names"] = _frames.labels_of(X)
         matrix = to_core(array, fields["_names"])
     else:
@@ -47,12 +87,12 @@ def read(X: Any, y: Any, missing: Missing, intercept: bool, by_row: dict[str, An
         if drop:
             columns, rows = _drop_from_columns(columns, rows, by_row, fields)
         columns, rows = _drop_weightless_levels(columns, rows, by_row)
-        matrix = _code_columns(columns, rows, intercept, fields)
+        matrix = _code_columns(columns, rows, learn(columns, intercept), fields)
     return matrix, by_row.pop("y"), intercept, fields
 
 
 def _read_formula(
-    text: str, frame: Any, drop: bool, intercept: bool, by_row: dict[str, Any]
+    text: str, frame: Any, drop: bool, intercept: bool, by_row: dict[str, Any], learn: Learn
 ) -> Data:
     if not is_frame(frame):
         raise TypeError(f"a formula needs a data frame after it, not {type(frame).__name__}")
@@ -90,9 +130,9 @@ def _read_formula(
         fields["_targets"] = targets if len(targets) > 1 else None
 
     if _formulas.is_plain(formula.terms) and not responses:
-        matrix = _code_columns(columns, rows, formula.intercept, fields)
+        matrix = _code_columns(columns, rows, learn(columns, formula.intercept), fields)
     else:
-        coding = _frames.learn_coding(columns, formula.intercept)
+        coding = learn(columns, formula.intercept)
         built, spec, names = _formulas.evaluate(formula.terms, columns, coding, rows)
         fields.update(_coding=coding, _spec=spec, _names=names)
         narrow = [str(column.name) for column in columns if column.values.dtype == np.float32]
@@ -108,6 +148,7 @@ def read_new(fit: "Fit", X: Any) -> tuple[Any, Mask | None]:
     """New rows for the core, in the fit's columns; and which are missing, and so read as zeros."""
     if type(X) is np.ndarray and not fit._drops_missing:
         return as_matrix(X, "X"), None
+    _require_in_memory(X)
     X = _frames.as_frame(
         X, tuple(name for name, _, _ in fit._coding) if fit._coding else fit._names
     )
@@ -165,14 +206,22 @@ def to_core(matrix: Any, names: Names | None = None, epsilons: list[float] | Non
     return native.Table(matrix.shape, dense, sparse, [], precisions, list(map(repr, names or ())))
 
 
+def _require_in_memory(X: Any) -> None:
+    if is_source(X):
+        raise TypeError("this call needs its rows in memory, not Chunks or a Dask collection")
+
+
 def _as_stored(X: Any, name: str = "X") -> Any:
     if isinstance(X, native.Table):
         return X
     return as_csr(X) if is_sparse(X) else as_matrix(X, name)
 
 
-def _code_columns(columns: list[Column], rows: int, intercept: bool, fields: dict[str, Any]) -> Any:
-    coding = _frames.learn_coding(columns, intercept)
+def _code_columns(columns: list[Column], rows: int, coding: Coding, fields: dict[str, Any]) -> Any:
+    by_name = {column.name: column for column in columns}
+    if odd := by_name.keys() ^ {name for name, _, _ in coding}:
+        raise ValueError(f"only some chunks have the columns {sorted(odd, key=str)}")
+    columns = [by_name[name] for name, _, _ in coding]
     fields["_names"] = _frames.term_names(coding)
     if any(column.levels is not None for column in columns):
         fields["_coding"] = coding
@@ -229,7 +278,7 @@ def _drop(missing: Mask, by_row: dict[str, Any], fields: dict[str, Any]) -> Mask
     if not missing.any():
         return None
     if missing.all():
-        raise ValueError("every row has a missing value, or gets NaN from a transform")
+        raise NoRowsError("every row has a missing value, or gets NaN from a transform")
     by_row.update({name: take_rows(values, ~missing) for name, values in by_row.items()})
     fields["n_dropped"] = fields.get("n_dropped", 0) + int(missing.sum())
     return ~missing

@@ -1,12 +1,16 @@
 """What the results of all fits share."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, fields
-from typing import Any, ClassVar, Self
+from functools import wraps
+from inspect import signature
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lmfast._chunks import is_source
 from lmfast._frames import Coding, term_names
 from lmfast._inputs import Floats, Names, Rows, width
 from lmfast._missing import Mask, blanked
@@ -14,6 +18,8 @@ from lmfast._reading import read_new
 from lmfast._runtime import native, threads
 
 FORMAT = 2
+
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 # The fields of a regression that has no inference. Format 1 had none of them.
 WITHOUT_INFERENCE: dict[str, Any] = {
@@ -142,6 +148,21 @@ class Fit(Result):
             expect(term_names(self._coding) == self._names, "coding")
 
 
+def lazy_on_sources(method: Method) -> Method:
+    """For a method that gives a result for each row of X."""
+
+    @wraps(method)
+    def dispatch(self: Fit, X: Rows, *positional: Any, **named: Any) -> Any:
+        if type(X) is np.ndarray or not is_source(X):
+            return method(self, X, *positional, **named)
+        from lmfast._sources import predict_lazily
+
+        _, _, *others = signature(method).bind(self, X, *positional, **named).arguments.items()
+        return predict_lazily(self, method.__name__, X, dict(others))
+
+    return cast("Method", dispatch)
+
+
 def labelled(classes: NDArray[Any], indices: Floats) -> NDArray[Any]:
     """The classes at the indices, and None for an index of NaN."""
     if not (missing := np.isnan(indices)).any():
@@ -156,14 +177,17 @@ class Classifier(Fit):
 
     classes: NDArray[Any]
 
+    @lazy_on_sources
     def predict(self, X: Rows) -> NDArray[Any]:
         """The most probable class of each row."""
         return labelled(self.classes, self._predict(X, "label"))
 
+    @lazy_on_sources
     def predict_proba(self, X: Rows) -> Floats:
         """The probability of each class: (n, classes)."""
         return self._predict(X, "probability")
 
+    @lazy_on_sources
     def predict_log_proba(self, X: Rows) -> Floats:
         """The logarithm of `predict_proba`, exact even where that underflows."""
         return self._predict(X, "log_probability")

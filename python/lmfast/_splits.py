@@ -38,8 +38,8 @@ def as_splits(
     cv: Any, live: NDArray[np.bool_], classes: NDArray[Any] | None, y: Any, seed: int
 ) -> Splits:
     if isinstance(cv, numbers.Integral):
-        count = _limited(as_count(cv, "cv", least=2))
-        return _each_fold(assign_folds(count, live, classes, seed), count)
+        count = fold_count(cv)
+        return each_fold(assign_folds(count, live, classes, seed), count)
     if hasattr(cv, "get_n_splits") and not isinstance(cv, type):
         return _from_pairs(cv.split(np.zeros((len(live), 1)), y), len(live))
     if isinstance(cv, str) or not np.iterable(cv):
@@ -50,7 +50,11 @@ def as_splits(
     codes = cluster_codes(items, "cv")
     require_rows(codes, "cv", len(live))
     used = np.bincount(codes, live) > 0
-    return _each_fold(np.maximum(np.cumsum(used) - 1, 0)[codes], _limited(int(used.sum())))
+    return each_fold(np.maximum(np.cumsum(used) - 1, 0)[codes], int(used.sum()))
+
+
+def fold_count(cv: Any) -> int:
+    return _limited(as_count(cv, "cv", least=2))
 
 
 def _limited(count: int) -> int:
@@ -59,8 +63,8 @@ def _limited(count: int) -> int:
     return count
 
 
-def _each_fold(folds: NDArray[Any], count: int) -> Splits:
-    held_out = np.eye(count, dtype=np.uint8)
+def each_fold(folds: NDArray[Any], count: int) -> Splits:
+    held_out = np.eye(_limited(count), dtype=np.uint8)
     return folds, 1 - held_out, held_out
 
 

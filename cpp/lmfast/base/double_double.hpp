@@ -2,6 +2,8 @@
 // evaluating exactly what is written: no -ffast-math, and -ffp-contract=off.
 #pragma once
 
+#include <tuple>
+
 #include "lmfast/base/simd.hpp"
 
 namespace lmfast {
@@ -25,6 +27,8 @@ struct DoubleDouble {
 
   // The same number with `low` below half an ulp of `high`.
   [[nodiscard]] DoubleDouble normalized() const { return DoubleDouble{high} += DoubleDouble{low}; }
+
+  static auto members(auto& self) { return std::tie(self.high, self.low); }
 };
 
 template <class T>

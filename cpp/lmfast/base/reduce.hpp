@@ -25,7 +25,7 @@ class Partition {
     constexpr double kLeastWork = 2e5;  // about what it costs to hand work to another core
     constexpr double kMostWork = 2e9;   // so that cancellation is noticed soon
     constexpr double kPlentyOfTasks = 128;
-    const double work = static_cast<double>(rows) * row_cost;
+    const double work = std::max(1.0, static_cast<double>(rows) * row_cost);
     const double task_work =
         std::max({std::min(work / kPlentyOfTasks, kMostWork), std::sqrt(work * kLeastWork / 2),
                   std::min(20 * task_cost, std::max(work / 2, task_cost))});

@@ -3,6 +3,7 @@
 #include <sstream>
 
 #include "lmfast/base/simd.hpp"
+#include "lmfast/data/source.hpp"
 #include "lmfast/data/table.hpp"
 
 namespace lmfast {
@@ -81,6 +82,11 @@ Index pack_rows(ArrayView x, Row row, Index count, PackTarget to) {
   return rows;
 }
 
+Index check_chunk(const ArrayView& values, std::string_view name) {
+  require_finite(values, name);
+  return values.rows;
+}
+
 }  // namespace
 
 double ArrayView::table_value(Index i, Index j) const { return table->value(i, j); }
@@ -92,6 +98,8 @@ ArrayView ArrayView::transposed() const {
 
 ArrayView ArrayView::column(Index j) const {
   if (table != nullptr) return table->column(j);
+  if (remote != nullptr)
+    return {.rows = rows, .cols = 1, .remote = remote, .first_col = first_col + j};
   return {address(0, j), scalar, rows, 1, row_stride, col_stride};
 }
 
@@ -144,6 +152,10 @@ std::string describe_value(const ArrayView& values, std::string_view name, Index
 }
 
 void require_finite(const ArrayView& values, std::string_view name) {
+  if (Source* source = values.source()) {
+    source->run<check_chunk>(values, name);
+    return;
+  }
   for (Index i = 0; i < values.rows; ++i) {
     const auto check = [&](Index j, double value) {
       if (!std::isfinite(value))

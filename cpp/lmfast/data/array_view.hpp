@@ -13,7 +13,9 @@ namespace lmfast {
 
 enum class Scalar : std::uint8_t { float64, float32, int64, uint8 };
 
+class Source;
 class Table;
+struct Remote;
 
 struct ArrayView {
   const std::byte* data = nullptr;
@@ -27,12 +29,14 @@ struct ArrayView {
 
   const std::string* names = nullptr;  // of the columns, for messages
   const Table* table = nullptr;        // if set, it holds the values, and `data` is null
+  const Remote* remote = nullptr;      // if set, only passes can reach them: see source.hpp
+  Index first_col = 0;                 // of the remote array
 
   // Views an Eigen matrix or vector of doubles, which must outlive the view.
-  template <class Dense>
-  static ArrayView of(const Dense& values) {
+  template <class Values>
+  static ArrayView of(const Values& values) {
     constexpr Index kBytes = sizeof(double);
-    static_assert(std::is_same_v<typename Dense::Scalar, double>);
+    static_assert(std::is_same_v<typename Values::Scalar, double>);
     return {.data = reinterpret_cast<const std::byte*>(values.data()),
             .rows = values.rows(),
             .cols = values.cols(),
@@ -42,6 +46,9 @@ struct ArrayView {
 
   // Optional arguments are left out by passing an empty view.
   [[nodiscard]] bool given() const { return cols > 0; }
+
+  // Null for values in memory.
+  [[nodiscard]] Source* source() const;
 
   [[nodiscard]] const std::byte* address(Index i, Index j) const {
     return data + (i * row_stride) + (j * col_stride);
@@ -82,6 +89,8 @@ struct ArrayView {
 
   // Empty for a sparse column.
   [[nodiscard]] ArrayView column(Index j) const;
+
+  [[nodiscard]] ArrayView no_columns() const { return {.rows = rows, .remote = remote}; }
 
   // Writes (x − shiftⱼ)·scaleⱼ for the given rows into the top of `out`.
   void pack(RowRange range, const double* shift, const double* scale, double* out,

@@ -58,7 +58,9 @@ BlockPlan::BlockPlan(const Design& design, const Workload& workload)
       touched_(sparse_ ? static_cast<Index>(effective_cols(design)) : design.cols()),
       row_work_(touched_ *
                 ((workload.products * workload.width) + (workload.grams * (touched_ + 3) / 2))),
-      block_rows_(choose_block_rows(design, workload, in_place_ == nullptr && !sparse_)) {}
+      block_rows_(choose_block_rows(design, workload, in_place_ == nullptr && !sparse_)) {
+  if (design.source() != nullptr) throw std::logic_error("this pass cannot run on a source");
+}
 
 // In multiply-adds, reading a value costs about 4, and a row's own arithmetic 30.
 Partition BlockPlan::partition() const {

@@ -6,8 +6,18 @@
 
 namespace lmfast {
 
-Clusters::Clusters(const ArrayView& codes, const Weights& weights) : of_rows_(weights.rows()) {
+RowsByGroup::RowsByGroup(std::span<const Index> codes, Index count)
+    : rows(codes.size()), starts(count + 1) {
+  for (const Index code : codes) ++starts[code];
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  for (Index i = count_of(codes) - 1; i >= 0; --i) rows[--starts[codes[i]]] = i;
+}
+
+Clusters::Clusters(const ArrayView& codes, const Weights& weights)
+    : given_(codes), weights_(weights) {
   require_rows(codes, "cluster", weights.rows());
+  if (codes.remote != nullptr) return;
+  of_rows_.resize(codes.rows);
   constexpr Index kUnseen = -1;
   Indices number_of;
   Index current = 0;  // a row without weight adds nothing, so it may join its neighbour
@@ -15,16 +25,28 @@ Clusters::Clusters(const ArrayView& codes, const Weights& weights) : of_rows_(we
     if (weights[i] > 0) {
       const auto code = static_cast<Index>(codes(i));
       if (code >= count_of(number_of)) number_of.resize((2 * code) + 1, kUnseen);
-      if (number_of[code] == kUnseen) number_of[code] = count_++;
+      if (number_of[code] == kUnseen) {
+        number_of[code] = count_of(codes_);
+        codes_.push_back(code);
+      }
       current = number_of[code];
     }
     of_rows_[i] = current;
   }
-  if (count_ < 2) {
-    throw InvalidInput(
-        "cluster puts every row of positive weight in a single cluster; cluster-robust errors need "
-        "at least two, and are reliable with dozens");
+}
+
+void ClusterSums::operator+=(const ClusterSums& other) {
+  ClusterSums both{codes};
+  both.codes.insert(both.codes.end(), other.codes.begin(), other.codes.end());
+  std::ranges::sort(both.codes);
+  both.codes.erase(std::ranges::unique(both.codes).begin(), both.codes.end());
+  both.sums = Matrix::Zero(sums.rows(), count_of(both.codes));
+  for (const ClusterSums* part : {&std::as_const(*this), &other}) {
+    for (Index k = 0; k < part->sums.cols(); ++k)
+      both.sums.col(std::ranges::lower_bound(both.codes, part->codes[k]) - both.codes.begin()) +=
+          part->sums.col(k);
   }
+  *this = std::move(both);
 }
 
 void add_by_cluster(const ConstMatrixRef& z, const ConstMatrixRef& factors,
@@ -38,34 +60,29 @@ void add_by_cluster(const ConstMatrixRef& z, const ConstMatrixRef& factors,
   }
 }
 
-ClusterDesign::ClusterDesign(const Design& source, const Matrix& factors, const Clusters& clusters)
-    : Design(clusters.count(), factors.cols() * source.cols()),
-      source_(source),
+ClusterDesign::ClusterDesign(const Design& base, const Matrix& factors, const Clusters& clusters)
+    : Design(clusters.count(), factors.cols() * base.cols()),
+      base_(base),
       factors_(factors),
       clusters_(clusters),
-      members_(source.rows()),
-      starts_(clusters.count() + 1) {
-  for (const Index cluster : clusters.of_rows()) ++starts_[cluster];
-  std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
-  for (Index i = source.rows() - 1; i >= 0; --i) members_[--starts_[clusters.of_rows()[i]]] = i;
-}
+      members_(clusters.of_rows(), clusters.count()) {}
 
 void ClusterDesign::gather(std::span<const Index> rows, MatrixRef out) const {
   const Index count = count_of(rows);
   if (rows.back() - rows.front() == count - 1 && std::ranges::is_sorted(rows))
-    return source_.pack({rows.front(), count}, out);
-  source_.pack_picked(rows, out);
+    return base_.pack({rows.front(), count}, out);
+  base_.pack_picked(rows, out);
 }
 
 void ClusterDesign::pack(RowRange range, MatrixRef out) const {
   constexpr Index kGathered = 128;
   Matrix sums = Matrix::Zero(cols(), range.count);
-  Panel<> z(kGathered, source_.cols());
+  Panel<> z(kGathered, base_.cols());
   Matrix factors(kGathered, factors_.cols());
   Indices slots;
-  const Index first = starts_[range.first];
-  for_each_block({first, starts_[range.end()] - first}, kGathered, [&](RowRange part) {
-    const auto rows = std::span(members_).subspan(part.first, part.count);
+  const Index first = members_.starts[range.first];
+  for_each_block({first, members_.starts[range.end()] - first}, kGathered, [&](RowRange part) {
+    const auto rows = std::span(members_.rows).subspan(part.first, part.count);
     slots.clear();
     for (const Index row : rows) {
       for (Index k = 0; k < factors.cols(); ++k) factors(count_of(slots), k) = factors_(row, k);

@@ -5,18 +5,41 @@
 
 namespace lmfast {
 
-class Clusters {
+// The rows in the order of their codes, which run from 0 to count − 1.
+struct RowsByGroup {
+  RowsByGroup(std::span<const Index> codes, Index count);
+
+  Indices rows;
+  Indices starts;  // of each group among them, and then their number
+};
+
+class Clusters final : public Portable {
  public:
   // `codes` are whole numbers from 0, with gaps or not. Clusters are renumbered as they appear, so
   // that their labels cannot matter, and one whose rows have no weight is none.
   Clusters(const ArrayView& codes, const Weights& weights);
 
-  [[nodiscard]] Index count() const { return count_; }
+  [[nodiscard]] Index count() const {
+    return given_.remote != nullptr ? given_.source()->group_count : count_of(codes_);
+  }
   [[nodiscard]] const Indices& of_rows() const { return of_rows_; }
+  [[nodiscard]] const Indices& codes() const { return codes_; }
+  void describe(Writer& out) const override { out.construct<Clusters>(given_, weights_); }
 
  private:
+  ArrayView given_;
+  const Weights& weights_;
   Indices of_rows_;
-  Index count_ = 0;
+  Indices codes_;
+};
+
+// A column of sums for each of the clusters that some rows have.
+struct ClusterSums {
+  Indices codes;
+  Matrix sums;
+
+  void operator+=(const ClusterSums& other);
+  static auto members(auto& self) { return std::tie(self.codes, self.sums); }
 };
 
 // Adds factorsᵢ ⊗ zᵢ to column slots[i] of `sums`, for each of the first slots.size() rows.
@@ -27,18 +50,17 @@ void add_by_cluster(const ConstMatrixRef& z, const ConstMatrixRef& factors,
 // sums of very many are never held at once.
 class ClusterDesign final : public Design {
  public:
-  ClusterDesign(const Design& source, const Matrix& factors, const Clusters& clusters);
+  ClusterDesign(const Design& base, const Matrix& factors, const Clusters& clusters);
 
   void pack(RowRange range, MatrixRef out) const override;
 
  private:
   void gather(std::span<const Index> rows, MatrixRef out) const;
 
-  const Design& source_;
+  const Design& base_;
   const Matrix& factors_;
   const Clusters& clusters_;
-  Indices members_;  // the rows, sorted by cluster
-  Indices starts_;   // of each cluster in members_
+  RowsByGroup members_;
 };
 
 }  // namespace lmfast

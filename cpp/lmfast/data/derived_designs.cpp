@@ -71,14 +71,22 @@ Matrix materialize(const Design& design) {
   return all;
 }
 
+void ColumnSubset::describe(Writer& out) const {
+  out.construct<ColumnSubset>(first_x_ > 0, x_, columns_);
+}
+
 void TransformedDesign::pack(RowRange range, MatrixRef out) const {
-  Panel<> source(range.count, source_.cols());
+  Panel<> base(range.count, base_.cols());
   Panel<> product(range.count, cols());
-  source_.pack(range, source.top(range.count));
+  base_.pack(range, base.top(range.count));
   Lookahead nothing;
-  kernel::multiply_triangular(source.zero_padded(range.count), transform_,
+  kernel::multiply_triangular(base.zero_padded(range.count), transform_,
                               product.top(padded(range.count)), nothing);
   out.topRows(range.count) = product.top(range.count);
+}
+
+void TransformedDesign::describe(Writer& out) const {
+  out.construct<TransformedDesign>(base_, transform_);
 }
 
 }  // namespace lmfast

@@ -57,12 +57,13 @@ class IndicatorDesign final : public Design {
 class ColumnSubset final : public Design {
  public:
   ColumnSubset(bool intercept, const Standardized& x, const Indices& columns)
-      : Design(x.values.rows, count_of(columns)),
+      : Design(x.values.rows, count_of(columns), x.values.source()),
         first_x_(Index{intercept}),
         x_(x),
         columns_(columns) {}
 
   void pack(RowRange range, MatrixRef out) const override;
+  void describe(Writer& out) const override;
 
  private:
   Index first_x_;
@@ -76,13 +77,14 @@ Matrix materialize(const Design& design);
 // Z·T, for a small matrix T.
 class TransformedDesign final : public Design {
  public:
-  TransformedDesign(const Design& source, const Matrix& transform)
-      : Design(source.rows(), transform.cols()), source_(source), transform_(transform) {}
+  TransformedDesign(const Design& base, const Matrix& transform)
+      : Design(base.rows(), transform.cols(), base.source()), base_(base), transform_(transform) {}
 
   void pack(RowRange range, MatrixRef out) const override;
+  void describe(Writer& out) const override;
 
  private:
-  const Design& source_;
+  const Design& base_;
   const Matrix& transform_;
 };
 

@@ -8,10 +8,15 @@ void Design::pack_picked(std::span<const Index> picked, MatrixRef out) const {
 
 InputDesign::InputDesign(bool intercept, const Standardized& x, const Standardized* targets)
     : Design(x.values.rows,
-             Index{intercept} + x.values.cols + (targets != nullptr ? targets->values.cols : 0)),
+             Index{intercept} + x.values.cols + (targets != nullptr ? targets->values.cols : 0),
+             x.values.source()),
       first_x_(Index{intercept}),
       x_(x),
       targets_(targets) {}
+
+void InputDesign::describe(Writer& out) const {
+  out.construct<InputDesign>(first_x_ > 0, x_, targets_);
+}
 
 template <class Rows>
 void InputDesign::pack_rows(Rows rows, Index count, MatrixRef out) const {

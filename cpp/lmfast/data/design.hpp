@@ -20,6 +20,8 @@ struct Standardized {
   void pack(std::span<const Index> picked, double* out, Index stride) const {
     values.pack(picked, coordinates.shift.data(), coordinates.scale.data(), out, stride);
   }
+
+  static auto members(auto& self) { return std::tie(self.values, self.coordinates); }
 };
 
 // A design that is just [1, X, Y], or its indicators. The ones and the targets Y are optional.
@@ -32,15 +34,18 @@ struct DesignParts {
   [[nodiscard]] bool sparse() const { return x != nullptr && is_sparse(x->values); }
 };
 
-class Design {
+class Design : public Portable {
  public:
-  Design(Index rows, Index cols) : rows_(rows), cols_(cols) {}
+  Design(Index rows, Index cols, Source* source = nullptr)
+      : rows_(rows), cols_(cols), source_(source) {}
   Design(const Design&) = delete;
   Design& operator=(const Design&) = delete;
-  virtual ~Design() = default;
 
   [[nodiscard]] Index rows() const { return rows_; }
   [[nodiscard]] Index cols() const { return cols_; }
+
+  // If this is not null, passes must go through it.
+  [[nodiscard]] Source* source() const { return source_; }
 
   // Writes the rows into the top of `out`.
   virtual void pack(RowRange range, MatrixRef out) const = 0;
@@ -56,6 +61,7 @@ class Design {
  private:
   Index rows_;
   Index cols_;
+  Source* source_;
 };
 
 // Z = [1, X, Y]. The ones and the targets Y are optional. It keeps references to X and Y.
@@ -68,6 +74,7 @@ class InputDesign final : public Design {
   void pack_picked(std::span<const Index> picked, MatrixRef out) const override;
   [[nodiscard]] Lookahead lookahead(RowRange range) const override;
   [[nodiscard]] DesignParts parts() const override { return {first_x_ > 0, &x_, targets_}; }
+  void describe(Writer& out) const override;
 
  private:
   template <class Rows>

@@ -56,6 +56,7 @@ std::optional<std::vector<double>> distinct_labels(const ArrayView& y) {
 }
 
 Vector class_totals(const ArrayView& y, const Weights& weights, Index classes) {
+  if (Source* source = y.source()) return source->run<class_totals>(y, weights, classes);
   return reduce(Partition(y.rows, kBlock, 16), [&](RowRange task) {
     Vector totals = Vector::Zero(classes);
     Buffer labels;
@@ -72,6 +73,13 @@ Vector class_totals(const ArrayView& y, const Weights& weights, Index classes) {
     });
     return totals;
   });
+}
+
+Matrix weights_by_class(const ArrayView& y, const Weights& weights, const Vector& factors) {
+  Matrix products(y.rows, 1);
+  for (Index i = 0; i < y.rows; ++i)
+    products(i) = weights[i] / weights.scale() * factors[static_cast<Index>(y(i))];
+  return products;
 }
 
 }  // namespace lmfast

@@ -13,4 +13,7 @@ std::optional<std::vector<double>> distinct_labels(const ArrayView& y);
 // The total weight of each class, for class indices y. With two classes, y may be a share.
 Vector class_totals(const ArrayView& y, const Weights& weights, Index classes);
 
+// Each row's weight, in the given units, times the factor of its class.
+Matrix weights_by_class(const ArrayView& y, const Weights& weights, const Vector& factors);
+
 }  // namespace lmfast

@@ -2,7 +2,7 @@
 // so a summary of each part is enough to assemble any split's.
 #pragma once
 
-#include "lmfast/data/weights.hpp"
+#include "lmfast/data/labels.hpp"
 
 namespace lmfast {
 
@@ -16,9 +16,15 @@ struct Splits {
   [[nodiscard]] Index part_count() const { return training.cols; }
 
   [[nodiscard]] Vector part_weights(const Weights& weights) const {
-    Vector totals = Vector::Zero(part_count());
-    for (Index i = 0; i < parts.rows; ++i) totals[static_cast<Index>(parts(i))] += weights[i];
-    return totals;
+    return parts.given() ? class_totals(parts, weights, part_count()) : Vector();
+  }
+
+  // The weights of `training` or `held_out` in one split.
+  [[nodiscard]] DerivedWeights weights_of(const ArrayView& side, Index split,
+                                          const Weights& whole) const {
+    const Vector counts = side.gather({split}).transpose();
+    return {whole,
+            RowValues::of<weights_by_class>(parts.source(), parts.rows, 1, parts, whole, counts)};
   }
 
   [[nodiscard]] double penalty_scale(Index split, const Vector& part_weights) const {
@@ -31,26 +37,6 @@ struct Splits {
     for (Index part = 0; part < side.cols; ++part) sum += side(split, part) * part_weights[part];
     return sum;
   }
-};
-
-// The weights of one side of a split, in the units of the whole.
-class SplitWeights {
- public:
-  SplitWeights(const Weights& whole, const ArrayView& parts, const ArrayView& side, Index split)
-      : values_(Vector::NullaryExpr(whole.rows(),
-                                    [&](Index i) {
-                                      return whole[i] / whole.scale() *
-                                             side(split, static_cast<Index>(parts(i)));
-                                    })),
-        weights_(whole.part(whole.rows(), ArrayView::of(values_))) {}
-  SplitWeights(const SplitWeights&) = delete;
-  SplitWeights& operator=(const SplitWeights&) = delete;
-
-  [[nodiscard]] const Weights& operator*() const { return weights_; }
-
- private:
-  Vector values_;
-  Weights weights_;
 };
 
 }  // namespace lmfast

@@ -9,7 +9,7 @@
 namespace lmfast {
 namespace {
 
-constexpr int kGuessRows = 9;
+constexpr int kGuessRows = Sketch::kValues;
 
 // One row of positive weight from each ninth of the data.
 std::array<Index, kGuessRows> rows_to_guess_from(const Weights& weights) {
@@ -27,24 +27,31 @@ double median(double a, double b, double c) {
   return std::max(std::min(a, b), std::min(std::max(a, b), c));
 }
 
-// What nine rows show of a column: its middle, and the median and largest distances from that.
+// What nine values show of a column: its middle, and the median and largest distances from that.
 struct Glimpse {
+  template <class Value>
+  Glimpse(const Value& value, bool center) {
+    std::array<double, kGuessRows> v{};
+    const auto middle = [&] {
+      return median(median(v[0], v[3], v[6]), median(v[1], v[4], v[7]), median(v[2], v[5], v[8]));
+    };
+    for (int k = 0; k < kGuessRows; ++k) v[k] = value(k);
+    shift = center ? middle() : 0;
+    for (double& distance : v) distance = std::abs(distance - shift);
+    typical = middle();
+    largest = std::ranges::max(v);
+  }
+
+  void write_to(Standardizer& coordinates, Index j) const {
+    const double spread = typical > 0 ? std::min(largest, 16 * typical) : largest;
+    coordinates.shift[j] = shift;
+    coordinates.scale[j] = unit_scale(spread > 0 ? spread : std::abs(shift));
+  }
+
   double shift;
   double typical;
   double largest;
 };
-
-Glimpse glimpse(const ArrayView& x, Index j, const std::array<Index, kGuessRows>& rows,
-                bool center) {
-  std::array<double, kGuessRows> v{};
-  const auto middle = [&] {
-    return median(median(v[0], v[3], v[6]), median(v[1], v[4], v[7]), median(v[2], v[5], v[8]));
-  };
-  for (int k = 0; k < kGuessRows; ++k) v[k] = x(rows[k], j);
-  const double shift = center ? middle() : 0;
-  for (double& value : v) value = std::abs(value - shift);
-  return {shift, middle(), std::ranges::max(v)};
-}
 
 // Calls visit(index, row) for each row of positive weight, with the row in `coordinates`.
 template <class Visit>
@@ -59,17 +66,100 @@ void for_each_weighted_row(const ArrayView& x, const Weights& weights,
   }
 }
 
+// The largest √w·|x − shift| in each column.
+Vector spread_about(const ArrayView& x, const Weights& weights, const Vector& shift) {
+  if (Source* source = x.source())
+    return source->run<spread_about, keep_larger<Vector>>(x, weights, shift);
+  Vector spread = Vector::Zero(x.cols);
+  for_each_weighted_row(x, weights, {shift, Vector::Ones(x.cols)}, [&](Index i, const Vector& row) {
+    spread = spread.cwiseMax(std::sqrt(weights[i]) * row.cwiseAbs());
+  });
+  return spread;
+}
+
+// Taken about the heaviest row, a mean is exact for a constant column.
+struct Mean {
+  Vector values;
+  double weight = 0;
+
+  static Mean of(const ArrayView& x, const Weights& weights) {
+    if (Source* source = x.source()) return source->run<of>(x, weights);
+    Mean mean{Vector::Zero(x.cols), weights.total()};
+    if (mean.weight == 0) return mean;
+    Index heaviest = 0;
+    for (Index i = 0; i < x.rows; ++i) heaviest = weights[i] > weights[heaviest] ? i : heaviest;
+    const Standardizer origin{x.gather({heaviest}).transpose(), Vector::Ones(x.cols)};
+    for_each_weighted_row(x, weights, origin, [&](Index i, const Vector& row) {
+      mean.values += (weights[i] / mean.weight) * row;
+    });
+    mean.values += origin.shift;
+    return mean;
+  }
+
+  void operator+=(Mean other) {
+    if (other.weight > weight) std::swap(*this, other);
+    weight += other.weight;
+    if (other.weight > 0) values += other.weight / weight * (other.values - values);
+  }
+  static auto members(auto& self) { return std::tie(self.values, self.weight); }
+};
+
+Matrix discounted_weights(const ArrayView& x, const Weights& weights, const Standardizer& typical) {
+  Matrix discounted = Matrix::Zero(x.rows, 1);
+  for_each_weighted_row(x, weights, typical, [&](Index i, const Vector& row) {
+    const double excess = std::max(1.0, row.lpNorm<Eigen::Infinity>() / kFarOut);
+    discounted(i) = weights[i] / weights.scale() / square(std::min(excess, 1e150));
+  });
+  return discounted;
+}
+
+Index count_lowered(const ArrayView& lowered, const Weights& weights) {
+  if (Source* source = lowered.source()) return source->run<count_lowered>(lowered, weights);
+  Index count = 0;
+  for (Index i = 0; i < lowered.rows; ++i)
+    count += Index{lowered(i) < weights[i] / weights.scale()};
+  return count;
+}
+
 }  // namespace
 
-Standardizer Standardizer::guess(const ArrayView& x, const Weights& weights, bool center) {
+Sketch Sketch::of(const ArrayView& x, const Weights& weights) {
+  if (Source* source = x.source()) return source->run<of>(x, weights);
+  if (weights.positive_rows() == 0) return {Matrix::Zero(kValues, x.cols)};
   const auto rows = rows_to_guess_from(weights);
+  Matrix values = x.gather({rows.begin(), rows.end()});
+  values = values.array().isFinite().select(values, 0);  // a pass will find and name the others
+  for (auto column : values.colwise()) std::sort(column.data(), column.data() + kValues);
+  return {std::move(values), weights.positive_rows()};
+}
+
+void Sketch::operator+=(const Sketch& other) {
+  for (Index j = 0; j < values.cols(); ++j) {
+    const Eigen::Vector<double, kValues> own = values.col(j);
+    Index passed = 0;
+    for (Index a = 0, b = 0, k = 0; k < kValues;) {
+      const bool ours = b == kValues || (a < kValues && own[a] <= other.values(b, j));
+      const double value = ours ? own[a++] : other.values(b++, j);
+      passed += ours ? rows : other.rows;
+      while (k < kValues && (2 * k + 1) * (rows + other.rows) <= 2 * passed) values(k++, j) = value;
+    }
+  }
+  rows += other.rows;
+}
+
+Standardizer Standardizer::guess(const Sketch& x, bool center) {
+  Standardizer result = identity(x.values.cols());
+  for (Index j = 0; j < x.values.cols(); ++j) Glimpse(x.values.col(j), center).write_to(result, j);
+  return result;
+}
+
+Standardizer Standardizer::guess(const ArrayView& x, const Weights& weights, bool center) {
+  if (x.cols > 0 && x.remote != nullptr) return guess(Sketch::of(x, weights), center);
   Standardizer result = identity(x.cols);
+  if (x.cols == 0) return result;
+  const auto rows = rows_to_guess_from(weights);
   const auto guess_column = [&](Index j) {
-    const Glimpse column = glimpse(x, j, rows, center);
-    const double spread =
-        column.typical > 0 ? std::min(column.largest, 16 * column.typical) : column.largest;
-    result.shift[j] = column.shift;
-    result.scale[j] = unit_scale(spread > 0 ? spread : std::abs(column.shift));
+    Glimpse([&](int k) { return x(rows[k], j); }, center).write_to(result, j);
   };
   if (!is_sparse(x)) {
     for (Index j = 0; j < x.cols; ++j) guess_column(j);
@@ -85,28 +175,13 @@ Standardizer Standardizer::guess(const ArrayView& x, const Weights& weights, boo
 
 Standardizer Standardizer::measure(const ArrayView& x, const Weights& weights, bool center) {
   Standardizer result{guess(x, weights, center).shift, Vector::Ones(x.cols)};
-  const auto spread_about = [&](const Vector& shift) {
-    Vector spread = Vector::Zero(x.cols);
-    for_each_weighted_row(x, weights, {shift, result.scale}, [&](Index i, const Vector& row) {
-      spread = spread.cwiseMax(std::sqrt(weights[i]) * row.cwiseAbs());
-    });
-    return spread;
-  };
   if (center) {
-    // Taken about the heaviest row, the mean is exact for a constant column.
-    Index heaviest = 0;
-    for (Index i = 0; i < x.rows; ++i) heaviest = weights[i] > weights[heaviest] ? i : heaviest;
-    const Vector origin = x.gather({heaviest}).transpose();
-    Vector mean = Vector::Zero(x.cols);
-    for_each_weighted_row(x, weights, {origin, result.scale}, [&](Index i, const Vector& row) {
-      mean += (weights[i] / weights.total()) * row;
-    });
-    mean += origin;
+    const Vector mean = Mean::of(x, weights).values;
     const Eigen::ArrayX<bool> far =
-        (mean - result.shift).array().abs() > 2 * spread_about(mean).array();
+        (mean - result.shift).array().abs() > 2 * spread_about(x, weights, mean).array();
     result.shift = far.select(mean, result.shift).eval();
   }
-  const Vector spread = spread_about(result.shift);
+  const Vector spread = spread_about(x, weights, result.shift);
   result.scale =
       (spread.array() > 0).select(spread, result.shift.cwiseAbs()).unaryExpr(&unit_scale);
   return result;
@@ -130,24 +205,36 @@ Matrix Standardizer::to_working(Matrix params) const {
   return params;
 }
 
-Vector discount_far_rows(const ArrayView& x, const Weights& weights, bool center) {
-  const auto rows = rows_to_guess_from(weights);
+void Standardizer::convert(MatrixRef rows, const Standardizer& from) const {
+  const Index first = rows.cols() - scale.size();
+  for (Index j = 0; j < scale.size(); ++j) {
+    rows.col(first + j) *= scale[j] / from.scale[j];
+    if (first > 0) rows.col(first + j) += ((from.shift[j] - shift[j]) * scale[j]) * rows.col(0);
+  }
+}
+
+Standardizer Standardizer::followed_by(const Standardizer& others) const {
+  Standardizer both = identity(shift.size() + others.shift.size());
+  both.shift << shift, others.shift;
+  both.scale << scale, others.scale;
+  return both;
+}
+
+std::optional<DerivedWeights> discount_far_rows(const ArrayView& x, const Weights& weights,
+                                                bool center) {
+  const Sketch sketch = Sketch::of(x, weights);
   Standardizer typical = Standardizer::identity(x.cols);
   for (Index j = 0; j < x.cols; ++j) {
-    const Glimpse column = glimpse(x, j, rows, center);
+    const Glimpse column(sketch.values.col(j), center);
     typical.shift[j] = column.shift;
     typical.scale[j] = column.typical > 0 ? unit_scale(column.typical) : 0;
   }
-  Vector discounted = Vector::Zero(x.rows);
-  Index far_rows = 0;
-  for_each_weighted_row(x, weights, typical, [&](Index i, const Vector& row) {
-    const double excess = std::max(1.0, row.lpNorm<Eigen::Infinity>() / kFarOut);
-    discounted[i] = weights[i] / weights.scale() / square(std::min(excess, 1e150));
-    far_rows += Index{excess > 1};
-  });
-  const bool exceptions =
-      far_rows > 0 && weights.positive_rows() - far_rows >= std::max(far_rows, 2 * x.cols);
-  return exceptions ? discounted : Vector();
+  RowValues discounted =
+      RowValues::of<discounted_weights>(x.source(), x.rows, 1, x, weights, typical);
+  const Index far_rows = count_lowered(discounted.view(), weights);
+  if (far_rows == 0 || weights.positive_rows() - far_rows < std::max(far_rows, 2 * x.cols))
+    return std::nullopt;
+  return DerivedWeights(weights, std::move(discounted));
 }
 
 }  // namespace lmfast

@@ -3,12 +3,27 @@
 // so they add no rounding, and they keep squares of huge and tiny values in range.
 #pragma once
 
+#include <optional>
+
 #include "lmfast/data/weights.hpp"
 
 namespace lmfast {
 
 // A value this many typical deviations from the middle of its column makes its row far-out.
 inline constexpr double kFarOut = 100;
+
+// Nine values of each column, from all over its rows of positive weight.
+struct Sketch {
+  static constexpr int kValues = 9;
+  Matrix values;  // each column in rising order
+  Index rows = 0;
+
+  static Sketch of(const ArrayView& x, const Weights& weights);
+
+  // Keeps nine of the eighteen values, evenly spaced by the rows that they stand for.
+  void operator+=(const Sketch& other);
+  static auto members(auto& self) { return std::tie(self.values, self.rows); }
+};
 
 struct Standardizer {
   Vector shift;
@@ -19,6 +34,7 @@ struct Standardizer {
   // From nine rows. The shift is a median, which outliers do not move and which leaves a constant
   // column exactly zero. Without `center` it is 0.
   static Standardizer guess(const ArrayView& x, const Weights& weights, bool center);
+  static Standardizer guess(const Sketch& x, bool center);
 
   // From every row, for the rare data that defeats the guess. The shift moves to the mean only if
   // the median is far from it: one huge value would drag the mean past all the others.
@@ -29,12 +45,25 @@ struct Standardizer {
   [[nodiscard]] Matrix to_given(Matrix params) const;
   [[nodiscard]] Matrix to_working(Matrix params) const;
 
+  // Takes rows of [1, Z], or any combinations of them, from other coordinates to these. Without
+  // the ones, neither may have a shift.
+  void convert(MatrixRef rows, const Standardizer& from) const;
+
   [[nodiscard]] Standardizer unshifted() const { return {Vector::Zero(shift.size()), scale}; }
+
+  // These columns, and then the others.
+  [[nodiscard]] Standardizer followed_by(const Standardizer& others) const;
+  [[nodiscard]] Standardizer segment(Index first, Index count) const {
+    return {shift.segment(first, count), scale.segment(first, count)};
+  }
+
+  static auto members(auto& self) { return std::tie(self.shift, self.scale); }
 };
 
 // Weights that shrink each far-out row (a sentinel value, say) to a size at which it cannot hide
 // the others. Rescaling rows changes no rank. Empty if there is no such row, or too few of the
 // others.
-Vector discount_far_rows(const ArrayView& x, const Weights& weights, bool center);
+std::optional<DerivedWeights> discount_far_rows(const ArrayView& x, const Weights& weights,
+                                                bool center);
 
 }  // namespace lmfast

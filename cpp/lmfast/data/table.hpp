@@ -101,8 +101,14 @@ inline bool is_sparse(const ArrayView& x) {
 inline bool is_huge(const ArrayView& x) { return is_sparse(x) && x.cols > 2000; }
 
 // Sparse data can be far wider than a size × size matrix would allow.
-inline void require_room_for_gram(const ArrayView& x, Index size) {
-  if (!is_sparse(x) || size <= 10000) return;
+inline void require_room_for_gram(const ArrayView& x, Index size, bool in_chunks = false) {
+  if (size <= 10000) return;
+  if (in_chunks) {
+    throw InvalidInput("X has " + std::to_string(x.cols) +
+                       " columns, counting the levels of any categories, and a fit in chunks is "
+                       "limited to 10,000");
+  }
+  if (!is_sparse(x)) return;
   throw InvalidInput(
       "X has " + std::to_string(x.cols) +
       " columns, counting the levels of any categories, and only penalised regressions and naive "

@@ -6,60 +6,66 @@
 #include "lmfast/kernel/panel.hpp"
 
 namespace lmfast {
-namespace {
 
-struct WeightTally {
-  double least = 0;
-  double most = 0;
-  double total = 0;
-  Index positive = 0;
-
-  void operator+=(const WeightTally& other) {
-    least = std::min(least, other.least);
-    most = std::max(most, other.most);
-    total += other.total;
-    positive += other.positive;
-  }
-};
-
-WeightTally tally_weights(const ArrayView& values, double scale) {
+WeightTally tally_weights(const ArrayView& values, std::string_view name, double scale) {
+  if (Source* source = values.source()) return source->run<tally_weights>(values, name, scale);
   constexpr Index kBlock = 1024;
-  return reduce(Partition(values.rows, kBlock, 8), [&](RowRange task) {
+  WeightTally total = reduce(Partition(values.rows, kBlock, 8), [&](RowRange task) {
     WeightTally tally;
     Eigen::Array<double, kBlock, 1> buffer;
     for_each_block(task, kBlock, [&](RowRange rows) {
       values.read(rows, buffer.data(), scale);
       const auto w = buffer.head(rows.count);
       const double least = w.minCoeff();
-      tally += {least, w.maxCoeff(), w.sum(), least > 0 ? rows.count : (w > 0).count()};
+      tally += {w.maxCoeff(), least < 0 ? kNaN : w.sum(), least > 0 ? rows.count : (w > 0).count()};
     });
     return tally;
   });
+  if (std::isfinite(total.total)) return total;
+  require_finite(values, name);
+  for (Index i = 0; i < values.rows; ++i) {
+    if (values(i) < 0)
+      throw InvalidInput(describe_value(values, name, i) + "; it cannot be negative");
+  }
+  return total;
 }
-
-}  // namespace
 
 Weights::Weights(Index rows, const ArrayView& values, std::string_view name)
     : values_(values), rows_(rows), positive_rows_(rows), total_(static_cast<double>(rows)) {
   if (uniform()) return;
   require_rows(values, name, rows);
-  const WeightTally tally = tally_weights(values, 1);
-  if (!std::isfinite(tally.total)) require_finite(values, name);
-  for (Index i = 0; tally.least < 0; ++i) {
-    if (values(i) < 0)
-      throw InvalidInput(describe_value(values, name, i) + "; it cannot be negative");
-  }
+  const WeightTally tally = tally_weights(values, name, 1);
   positive_rows_ = tally.positive;
+  most_ = tally.most;
   scale_ = unit_scale(tally.most);
-  total_ = std::isfinite(tally.total) ? tally.total * scale_ : tally_weights(values, scale_).total;
+  total_ =
+      std::isfinite(tally.total) ? tally.total * scale_ : tally_weights(values, name, scale_).total;
+}
+
+Weights::Weights(const WeightTally& tally, double log_product)
+    : rows_(tally.positive),
+      positive_rows_(tally.positive),
+      scale_(unit_scale(tally.most)),
+      total_(tally.total * scale_),
+      most_(tally.most),
+      log_product_(log_product) {}
+
+Weights Weights::rescaled(double scale) const {
+  Weights same = *this;
+  same.total_ *= scale / scale_;
+  same.scale_ = scale;
+  return same;
 }
 
 Weights Weights::part(Index rows, const ArrayView& values) const {
-  Weights some(rows, values);
-  some.total_ *= scale_ / some.scale_;
-  some.scale_ = scale_;
-  return some;
+  return Weights(rows, values).rescaled(scale_);
 }
+
+Weights Weights::on_chunk(const Chunk& chunk, const ArrayView& values, double scale) {
+  return Weights(values.given() ? values.rows : chunk[0].rows, values).rescaled(scale);
+}
+
+void Weights::describe(Writer& out) const { out.call<on_chunk>(Chunk{}, values_, scale_); }
 
 void Weights::require_positive() const {
   if (rows_ == 0) throw InvalidInput("X has no rows");
@@ -67,22 +73,24 @@ void Weights::require_positive() const {
 }
 
 // Exponents are added and mantissas multiplied, which leaves one logarithm for a block.
-double Weights::log_product() const {
-  if (uniform()) return 0;
+double sum_log_weights(const ArrayView& values, double scale) {
+  if (Source* source = values.source()) return source->run<sum_log_weights>(values, scale);
   constexpr Index kBlock = 512;
-  const double working = reduce(Partition(rows_, kBlock, 8), [&](RowRange task) {
+  return reduce(Partition(values.rows, kBlock, 8), [&](RowRange task) {
     using Bits = simd::Lanes<std::uint64_t>;
     double sum = 0;
     std::array<double, kBlock> weights{};
     for_each_block(task, kBlock, [&](RowRange rows) {
-      read(rows, weights.data());
+      values.read(rows, weights.data(), scale);
+      std::fill(weights.begin() + rows.count, weights.end(), 0.0);
+      const auto lift = static_cast<std::uint64_t>(1023 + std::ilogb(scale));
       const simd::Packet one = simd::broadcast(1.0);
       simd::Packet product = one;
       Bits exponents{};
       for (Index i = 0; i < rows.count; i += simd::kLanes) {
         const simd::Packet w = simd::load(&weights[i]);
         const auto bits = __builtin_bit_cast(Bits, w > 0 ? w : one);
-        exponents += (bits >> 52U) - 1023;
+        exponents += w > 0 ? (bits >> 52U) - lift : Bits{};
         product *=
             __builtin_bit_cast(simd::Packet, (bits << 12U >> 12U) | __builtin_bit_cast(Bits, one));
       }
@@ -93,7 +101,6 @@ double Weights::log_product() const {
     });
     return sum;
   });
-  return working - (static_cast<double>(positive_rows_) * std::log(scale_));
 }
 
 void Weights::read(RowRange range, double* out) const {

@@ -1,7 +1,7 @@
 // Row weights, checked once and rescaled so that their overall size cannot matter.
 #pragma once
 
-#include "lmfast/data/array_view.hpp"
+#include "lmfast/data/source.hpp"
 
 namespace lmfast {
 
@@ -11,13 +11,37 @@ inline double unit_scale(double size) {
   return std::ldexp(1.0, -std::max(std::ilogb(size), -1022));
 }
 
-class Weights {
+struct WeightTally {
+  double most = 0;
+  double total = 0;
+  Index positive = 0;
+
+  void operator+=(const WeightTally& other) {
+    most = std::max(most, other.most);
+    total += other.total;
+    positive += other.positive;
+  }
+  static auto members(auto& self) { return std::tie(self.most, self.total, self.positive); }
+};
+
+// Of the weights times `scale`. Refuses negative and non-finite ones.
+WeightTally tally_weights(const ArrayView& values, std::string_view name, double scale);
+
+// Σ log w over the rows of positive weight.
+double sum_log_weights(const ArrayView& values, double scale);
+
+class Weights final : public Portable {
  public:
   // A weight of 1 for each row if `values` is empty. Refuses negative and non-finite weights.
   Weights(Index rows, const ArrayView& values = {}, std::string_view name = "sample_weight");
 
+  // Of rows that are gone, so they read as ones.
+  Weights(const WeightTally& tally, double log_product);
+
   // Some of these weights, with the same scale().
   [[nodiscard]] Weights part(Index rows, const ArrayView& values) const;
+
+  void describe(Writer& out) const override;
 
   // Refuses data with nothing to fit.
   void require_positive() const;
@@ -27,8 +51,11 @@ class Weights {
   [[nodiscard]] Index rows() const { return rows_; }
   [[nodiscard]] Index positive_rows() const { return positive_rows_; }
 
-  // Σ log w over the rows of positive weight.
-  [[nodiscard]] double log_product() const;
+  // In the given units.
+  [[nodiscard]] WeightTally tally() const { return {most_, total_ / scale_, positive_rows_}; }
+  [[nodiscard]] double log_product() const {
+    return uniform() ? log_product_ : sum_log_weights(values_, scale_);
+  }
 
   // What follows is in working units: the given weights times scale().
   [[nodiscard]] double scale() const { return scale_; }
@@ -41,11 +68,30 @@ class Weights {
   void read_roots(RowRange range, double* out) const;
 
  private:
+  static Weights on_chunk(const Chunk& chunk, const ArrayView& values, double scale);
+  [[nodiscard]] Weights rescaled(double scale) const;
+
   ArrayView values_;
   Index rows_;
   Index positive_rows_;
   double scale_ = 1;
   double total_;
+  double most_ = 1;
+  double log_product_ = 0;  // if there are no values
+};
+
+// Weights that are worked out from the data, in the units of `whole`.
+class DerivedWeights {
+ public:
+  DerivedWeights(const Weights& whole, RowValues values)
+      : values_(std::move(values)), weights_(whole.part(values_.view().rows, values_.view())) {}
+
+  [[nodiscard]] const Weights& operator*() const { return weights_; }
+  [[nodiscard]] const Weights* operator->() const { return &weights_; }
+
+ private:
+  RowValues values_;
+  Weights weights_;
 };
 
 }  // namespace lmfast

@@ -48,21 +48,8 @@ void invert_band(const Matrix& r, RowRange band, Matrix& x) {
   });
 }
 
-}  // namespace
-
-// Eigen's solver costs more to call than these loops take on a small factor.
-void substitute_forward(const Matrix& r, Vector& x) {
-  for (Index j = 0; j < x.size(); ++j) x[j] = (x[j] - r.col(j).head(j).dot(x.head(j))) / r(j, j);
-}
-
-void substitute_backward(const Matrix& r, Vector& x) {
-  for (Index j = x.size() - 1; j >= 0; --j) {
-    x[j] /= r(j, j);
-    x.head(j) -= x[j] * r.col(j).head(j);
-  }
-}
-
-Factor cholesky(Matrix a, const Vector& floors) {
+// Overwrites `a` with R, and returns the columns that were not skipped.
+Indices factor_in_place(Matrix& a, const Vector& floors) {
   const Index size = a.cols();
   Indices kept;
   kept.reserve(size);
@@ -82,13 +69,37 @@ Factor cholesky(Matrix a, const Vector& floors) {
     a.block(band.first, band.first, band.count, rows.cols()) = rows;
   });
   a.triangularView<Eigen::StrictlyLower>().setZero();
-  if (count_of(kept) < size) a = a(at(kept), at(kept)).eval();
+  return kept;
+}
+
+}  // namespace
+
+// Eigen's solver costs more to call than these loops take on a small factor.
+void substitute_forward(const Matrix& r, Vector& x) {
+  for (Index j = 0; j < x.size(); ++j) x[j] = (x[j] - r.col(j).head(j).dot(x.head(j))) / r(j, j);
+}
+
+void substitute_backward(const Matrix& r, Vector& x) {
+  for (Index j = x.size() - 1; j >= 0; --j) {
+    x[j] /= r(j, j);
+    x.head(j) -= x[j] * r.col(j).head(j);
+  }
+}
+
+Factor cholesky(Matrix a, const Vector& floors) {
+  Indices kept = factor_in_place(a, floors);
+  if (count_of(kept) < a.cols()) a = a(at(kept), at(kept)).eval();
   return {std::move(kept), std::move(a)};
 }
 
 Factor cholesky(Matrix a) {
   const Vector floors = kLeastPivot * a.diagonal();
   return cholesky(std::move(a), floors);
+}
+
+Matrix square_root(Matrix a) {
+  factor_in_place(a, Vector(kLeastPivot * a.diagonal()));
+  return a;
 }
 
 Indices Factor::dropped(Index size) const {

@@ -46,4 +46,7 @@ Factor cholesky(Matrix a, const Vector& floors);
 // With floors of kLeastPivot times the diagonal.
 Factor cholesky(Matrix a);
 
+// The same as a square triangle R with RᵀR = A, which has a row of zeros for each skipped column.
+Matrix square_root(Matrix a);
+
 }  // namespace lmfast

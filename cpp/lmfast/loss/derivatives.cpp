@@ -6,6 +6,8 @@ namespace lmfast {
 
 Derivatives derivatives(const Design& design, const SmoothLoss& loss, const ConstMatrixRef& params,
                         Curvature curvature, Precision precision) {
+  if (Source* source = design.source())
+    return source->run<derivatives>(design, loss, params, curvature, precision);
   const Index cols = design.cols();
   const Index grams = loss.grams(curvature);
   const BlockPlan plan(design, {.products = 2,
@@ -32,14 +34,15 @@ Derivatives derivatives(const Design& design, const SmoothLoss& loss, const Cons
   return total;
 }
 
-// A plain pass is bound by memory, and every pass has a fixed cost.
+// A plain pass is bound by memory, or by the far slower reading of a source, and has a fixed cost.
 double curvature_cost(const Design& design, const SmoothLoss& loss, Curvature curvature,
                       Precision precision, double factoring) {
   const auto rows = static_cast<double>(design.rows());
   const double cols = effective_cols(design);
   const auto width = static_cast<double>(loss.width());
   const double gram = (precision == Precision::float32 ? 0.28 : 0.55) * cols * (cols + 30);
-  const double plain = (cols * std::max(8.0, 4 + (2 * width))) + (100 * width);
+  const double reading = design.source() != nullptr ? 200 : 8;
+  const double plain = (cols * std::max(reading, 4 + (2 * width))) + (100 * width);
   return ((rows * gram * static_cast<double>(loss.grams(curvature))) + factoring) /
          ((rows * plain) + 3e4);
 }
@@ -67,6 +70,7 @@ RowDerivatives row_derivatives(const Design& design, const SmoothLoss& loss, con
 }
 
 Vector losses_at(const Design& design, const SmoothLoss& loss, const Matrix& params) {
+  if (Source* source = design.source()) return source->run<losses_at>(design, loss, params);
   const Index width = loss.width();
   const BlockPlan plan(design, {.products = 1, .width = params.cols()});
   return reduce(plan.partition(), [&](RowRange task) {

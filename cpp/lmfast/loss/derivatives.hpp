@@ -15,6 +15,7 @@ struct Derivatives {
     gradient += other.gradient;
     hessian += other.hessian;
   }
+  static auto members(auto& self) { return std::tie(self.totals, self.gradient, self.hessian); }
 };
 
 // The loss and the gradient are always in double precision.

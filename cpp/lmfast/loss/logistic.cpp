@@ -83,6 +83,10 @@ std::unique_ptr<Loss> LogisticLoss::make(const ArrayView& y, const Weights& weig
   return std::make_unique<LogisticLoss>(y, weights, offset);
 }
 
+void LogisticLoss::describe(Writer& out) const {
+  out.construct<LogisticLoss>(labels(), weights(), offset());
+}
+
 Matrix LogisticLoss::misses(const Design& design, const Matrix& params) const {
   Matrix all(design.rows(), 2);
   for_each_score_block(design, params, [&](RowRange range, PanelView<double> scores) {

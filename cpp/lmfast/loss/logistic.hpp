@@ -15,6 +15,7 @@ class LogisticLoss : public Loss {
   LossTotals differentiate(RowRange range, MatrixRef scores, Curvature wanted,
                            MatrixRef roots) const override;
   [[nodiscard]] Matrix misses(const Design& design, const Matrix& params) const override;
+  void describe(Writer& out) const override;
 
  protected:
   [[nodiscard]] std::unique_ptr<Loss> make(const ArrayView& y, const Weights& weights,

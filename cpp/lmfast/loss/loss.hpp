@@ -14,6 +14,7 @@ class Loss : public SmoothLoss {
   // A row's class index. With two classes it may be a share, for a row that holds both.
   [[nodiscard]] const ArrayView& labels() const { return y_; }
   [[nodiscard]] const Weights& weights() const { return weights_; }
+  [[nodiscard]] const ArrayView& offset() const { return offset_; }
   [[nodiscard]] const Vector& class_weights() const { return class_weights_; }
   [[nodiscard]] Index classes() const { return class_weights_.size(); }
 
@@ -23,7 +24,7 @@ class Loss : public SmoothLoss {
   // How many columns of coefficients an L1 penalty falls on.
   [[nodiscard]] virtual Index penalized_scores() const { return width(); }
 
-  // The loss of the sampled rows, in the same units.
+  // The loss of the sampled rows, which must be in memory, in the same units.
   [[nodiscard]] std::unique_ptr<Loss> sampled(const SampledDesign& sample) const {
     std::vector<Matrix> copies{sample.gather(y_), sample.gather(weights_.values()),
                                sample.gather(offset_)};

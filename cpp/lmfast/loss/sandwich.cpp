@@ -30,6 +30,29 @@ Vector inflated(const Matrix& hat, double power, Vector derivative, Index row) {
   return derivative;
 }
 
+struct Sums {
+  LossTotals totals;
+  Matrix grams;
+  Matrix meat;
+  bool triangular;
+  ClusterSums clusters;  // without codes, those of all
+
+  void operator+=(const Sums& next) {
+    totals += next.totals;
+    grams += next.grams;
+    if (clusters.codes == next.clusters.codes) {
+      clusters.sums += next.clusters.sums;
+    } else {
+      clusters += next.clusters;
+    }
+    if (triangular) return absorb_rows(meat, next.meat);
+    meat += next.meat;
+  }
+  static auto members(auto& self) {
+    return std::tie(self.totals, self.grams, self.meat, self.triangular, self.clusters);
+  }
+};
+
 class SandwichPass {
  public:
   SandwichPass(const Design& design, const SmoothLoss& loss, const Matrix& params,
@@ -46,14 +69,15 @@ class SandwichPass {
         meat_cols_(meat != nullptr && clusters_ == nullptr ? width_ * cols_ : 0),
         triangular_(meat != nullptr && meat->triangular) {
     if (clusters_ == nullptr) return;
-    if (clusters_->count() * params.size() <= kMostClusterSums) {
+    if (design.source() != nullptr || clusters_->count() * params.size() <= kMostClusterSums) {
       held_clusters_ = clusters_->count();
     } else {
       derivatives_.resize(design.rows(), width_);
     }
   }
 
-  SandwichSums run() {
+  // Of the rows at hand.
+  Sums collect() {
     const Index triangles = Index{whitening_.size() > 0} + Index{leverage_ != nullptr};
     const BlockPlan plan(design_,
                          {.products = 1 + Index{held_clusters_ > 0} + (triangles * cols_ / 2),
@@ -61,13 +85,30 @@ class SandwichPass {
                           .grams = grams_ + (meat_cols_ > 0 ? width_ * width_ : 0),
                           .needs_panel = !by_block(),
                           .other_sums = held_clusters_ * params_.size()});
-    Sums sums = reduce(
-        plan.partition(), [&](RowRange task) { return summarize(plan, task); },
-        [&](Sums& total, const Sums& next) { merge(total, next); });
+    return reduce(plan.partition(), [&](RowRange task) { return summarize(plan, task); });
+  }
+
+  // Clusters can span chunks, so a chunk has to give the sums of each.
+  static Sums of_chunks(const Design& design, const SmoothLoss& loss, const Matrix& params,
+                        const Matrix& whitening, bool with_hessian, const MeatRecipe* meat) {
+    if (Source* source = design.source())
+      return source->run<of_chunks>(design, loss, params, whitening, with_hessian, meat);
+    SandwichPass pass(design, loss, params, whitening, with_hessian, meat);
+    Sums sums = pass.collect();
+    if (pass.clusters_ == nullptr) return sums;
+    sums.clusters.codes = pass.clusters_->codes();
+    if (pass.derivatives_.size() > 0)
+      sums.clusters.sums =
+          materialize(ClusterDesign(design, pass.derivatives_, *pass.clusters_)).transpose();
+    return sums;
+  }
+
+  [[nodiscard]] SandwichSums finish(Sums sums) const {
     for (Index k = 0; k < grams_; ++k) symmetrize(sums.grams.middleCols(k * cols_, cols_));
     if (!triangular_) symmetrize(sums.meat);
     if (held_clusters_ > 0) {
-      const Standardized rows = Standardized::as_given(ArrayView::of(sums.clusters).transposed());
+      const Standardized rows =
+          Standardized::as_given(ArrayView::of(sums.clusters.sums).transposed());
       sums.meat = meat_of(InputDesign(false, rows));
     } else if (clusters_ != nullptr) {
       sums.meat = meat_of(ClusterDesign(design_, derivatives_, *clusters_));
@@ -83,26 +124,12 @@ class SandwichPass {
            meat_cols_ <= cols_;
   }
 
-  struct Sums {
-    LossTotals totals;
-    Matrix grams;
-    Matrix meat;
-    Matrix clusters;
-  };
-
-  void merge(Sums& total, const Sums& next) const {
-    total.totals += next.totals;
-    total.grams += next.grams;
-    total.clusters += next.clusters;
-    if (triangular_) return absorb_rows(total.meat, next.meat);
-    total.meat += next.meat;
-  }
-
   Sums summarize(const BlockPlan& plan, RowRange task) {
     Sums sums{{},
               Matrix::Zero(cols_, grams_ * cols_),
               Matrix::Zero(meat_cols_, meat_cols_),
-              Matrix::Zero(params_.size(), held_clusters_)};
+              triangular_,
+              {{}, Matrix::Zero(params_.size(), held_clusters_)}};
     const Curvature curvature =
         grams_ > 0 || leverage_ != nullptr ? Curvature::full : Curvature::none;
     const Index block_rows = plan.block_rows();
@@ -120,7 +147,7 @@ class SandwichPass {
       if (held_clusters_ > 0) {
         add_by_cluster(block.panel(), derivative,
                        std::span(clusters_->of_rows()).subspan(rows.first, rows.count),
-                       sums.clusters);
+                       sums.clusters.sums);
       } else if (clusters_ != nullptr) {
         derivatives_.middleRows(rows.first, rows.count) = derivative.topRows(rows.count);
       }
@@ -210,7 +237,9 @@ class SandwichPass {
 
 SandwichSums sandwich(const Design& design, const SmoothLoss& loss, const Matrix& params,
                       const Matrix& whitening, bool with_hessian, const MeatRecipe* meat) {
-  return SandwichPass(design, loss, params, whitening, with_hessian, meat).run();
+  SandwichPass pass(design, loss, params, whitening, with_hessian, meat);
+  if (design.source() == nullptr) return pass.finish(pass.collect());
+  return pass.finish(SandwichPass::of_chunks(design, loss, params, whitening, with_hessian, meat));
 }
 
 Matrix block_diagonal(const Matrix& block, Index count) {

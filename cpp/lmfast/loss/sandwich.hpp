@@ -14,6 +14,10 @@ struct MeatRecipe {
   double leverage_power = 0;
   const Matrix* root = nullptr;
   bool triangular = false;  // give R from a QR of the contributions, where RᵀR is the meat
+
+  static auto members(auto& self) {
+    return std::tie(self.clusters, self.leverage_power, self.root, self.triangular);
+  }
 };
 
 struct SandwichSums {

@@ -19,6 +19,9 @@ struct LossTotals {
     least_margin = std::min(least_margin, other.least_margin);
     least_miss = std::min(least_miss, other.least_miss);
   }
+  static auto members(auto& self) {
+    return std::tie(self.loss, self.curvature, self.least_margin, self.least_miss);
+  }
 };
 
 // Second derivatives are weighted Gram matrices: those that make up the whole Hessian, or just the
@@ -26,12 +29,11 @@ struct LossTotals {
 enum class Curvature : std::uint8_t { none, full, by_class };
 
 // The defaults are for one score.
-class SmoothLoss {
+class SmoothLoss : public Portable {
  public:
   SmoothLoss() = default;
   SmoothLoss(const SmoothLoss&) = delete;
   SmoothLoss& operator=(const SmoothLoss&) = delete;
-  virtual ~SmoothLoss() = default;
 
   // The parameters are a matrix with a column for each of a row's scores.
   [[nodiscard]] virtual Index width() const { return 1; }

@@ -119,6 +119,10 @@ std::unique_ptr<Loss> SoftmaxLoss::make(const ArrayView& y, const Weights& weigh
   return std::make_unique<SoftmaxLoss>(y, weights, classes());
 }
 
+void SoftmaxLoss::describe(Writer& out) const {
+  out.construct<SoftmaxLoss>(labels(), weights(), classes());
+}
+
 Matrix SoftmaxLoss::misses(const Design& design, const Matrix& params) const {
   Matrix all(design.rows(), classes());
   for_each_score_block(design, params, [&](RowRange range, const PanelView<double>& scores) {

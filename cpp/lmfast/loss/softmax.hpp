@@ -18,6 +18,7 @@ class SoftmaxLoss : public Loss {
   [[nodiscard]] Matrix hessian(Matrix grams) const override;
   [[nodiscard]] Matrix ridge_coupling() const override;
   [[nodiscard]] Matrix misses(const Design& design, const Matrix& params) const override;
+  void describe(Writer& out) const override;
 
  protected:
   [[nodiscard]] std::unique_ptr<Loss> make(const ArrayView& y, const Weights& weights,

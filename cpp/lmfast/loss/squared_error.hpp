@@ -8,10 +8,14 @@ namespace lmfast {
 class SquaredError final : public SmoothLoss {
  public:
   SquaredError(const Standardized& y, Index target, const Weights& weights)
-      : y_(y.values.column(target)),
-        shift_(y.coordinates.shift[target]),
-        scale_(y.coordinates.scale[target]),
-        weights_(weights) {}
+      : SquaredError(y.values.column(target), y.coordinates.shift[target],
+                     y.coordinates.scale[target], weights) {}
+  SquaredError(const ArrayView& y, double shift, double scale, const Weights& weights)
+      : y_(y), shift_(shift), scale_(scale), weights_(weights) {}
+
+  void describe(Writer& out) const override {
+    out.construct<SquaredError>(y_, shift_, scale_, weights_);
+  }
 
   LossTotals differentiate(RowRange rows, MatrixRef scores, Curvature curvature,
                            MatrixRef roots) const override {

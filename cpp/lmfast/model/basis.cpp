@@ -17,7 +17,7 @@ Basis::Basis(Regressors& x, bool thorough)
       ridge_{x.ridge(), {}},
       pins_(Vector::Zero(x.size())),
       rank_(x.size()) {
-  sampled_ = !thorough && accept_sample(x);
+  sampled_ = !thorough && standardized_.source() == nullptr && accept_sample(x);
   if (!sampled_) analyze_all(x);
 }
 

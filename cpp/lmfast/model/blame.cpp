@@ -4,32 +4,41 @@
 
 namespace lmfast {
 
-ClassRanges::ClassRanges(const ArrayView& x, const Loss& loss, bool intercept)
-    : intercept_(intercept) {
+namespace {
+
+// Columns by classes: the greatest values, and then the greatest negated values.
+Matrix extremes(const ArrayView& x, const Loss& loss) {
+  if (Source* source = x.source()) return source->run<extremes, keep_larger<Matrix>>(x, loss);
   const Index classes = loss.classes();
   const Standardized given = Standardized::as_given(x);
   const InputDesign design(false, given);
   const BlockPlan plan(design, {.products = 4, .needs_panel = true});
-  const auto scan = [&](RowRange task) {  // the least values, and then the least negated values
-    Eigen::ArrayXXd least = Eigen::ArrayXXd::Constant(x.cols, 2 * classes, kInfinity);
+  const auto scan = [&](RowRange task) {
+    Matrix most = Matrix::Constant(x.cols, 2 * classes, -kInfinity);
     Block block(plan);
     block.for_each(task, [&](RowRange rows) {
       for (Index i = 0; i < rows.count; ++i) {
         if (loss.weights()[rows.first + i] == 0) continue;
         const double label = loss.labels()(rows.first + i);
-        const Eigen::ArrayXd row = block.panel().row(i);
+        const Vector row = block.panel().row(i);
         for (auto k = static_cast<Index>(label); static_cast<double>(k) <= std::ceil(label); ++k) {
-          least.col(k) = least.col(k).min(row);
-          least.col(classes + k) = least.col(classes + k).min(-row);
+          most.col(k) = most.col(k).cwiseMax(row);
+          most.col(classes + k) = most.col(classes + k).cwiseMax(-row);
         }
       }
     });
-    return least;
+    return most;
   };
-  const Eigen::ArrayXXd least = reduce(
-      plan.partition(), scan, [](auto& total, const auto& next) { total = total.min(next); });
-  low_ = least.leftCols(classes);
-  high_ = -least.rightCols(classes);
+  return reduce(plan.partition(), scan, keep_larger<Matrix>);
+}
+
+}  // namespace
+
+ClassRanges::ClassRanges(const ArrayView& x, const Loss& loss, bool intercept)
+    : intercept_(intercept) {
+  const Matrix most = extremes(x, loss);
+  high_ = most.leftCols(loss.classes());
+  low_ = -most.rightCols(loss.classes());
 }
 
 // If no class straddles the threshold and they are not all on one side: the smallest group among

@@ -18,12 +18,14 @@ class PooledInverse {
   PooledInverse(const ClassGaussians& classes, const Matrix& covariance, const Vector& ridge,
                 double kept_share)
       : scale_(classes.scale), size_(classes.totals.sum() / std::max(kept_share, kEpsilon)) {
-    const Vector epsilons = classes.data.x.epsilons();
+    const Vector& epsilons = classes.epsilons;
     const Matrix stored = (classes.variances.array() > 0).select(classes.rounding.cwiseAbs2(), 0);
     const Vector noise = (stored * classes.totals / classes.totals.sum()).cwiseSqrt();
-    ColumnSpace space =
-        analyze_columns(classes, classes.weights, size_ * covariance, size_ * ridge,
-                        {epsilons, noise.cwiseQuotient(epsilons)}, kCovarianceLimit);
+    ColumnSpace space;
+    classes.with_residuals(-1, [&](const Design& rows, const Weights& weights) {
+      space = analyze_columns(rows, weights, size_ * covariance, size_ * ridge,
+                              {epsilons, noise.cwiseQuotient(epsilons)}, kCovarianceLimit);
+    });
     factor_ = std::move(space.factor);
     if (space.dropped.empty()) return;
     null_ = {scale_.asDiagonal() * space.null, scale_.asDiagonal() * space.null_errors};
@@ -85,9 +87,8 @@ struct ClassTriangle {
                 const Vector& ridge, double kept_share)
       : r(Matrix::Zero(classes.cols(), classes.cols())) {
     const Vector deviations = covariance.diagonal().cwiseSqrt();
-    const Vector budgets =
-        (4 * classes.rounding.col(k)) +
-        (deviations.array() * ((4 * classes.data.x.epsilons().array()) + 1e-11)).matrix();
+    const Vector budgets = (4 * classes.rounding.col(k)) +
+                           (deviations.array() * ((4 * classes.epsilons.array()) + 1e-11)).matrix();
     const Factor factor =
         cholesky(covariance, (kLeastPivot * covariance.diagonal()).cwiseMax(budgets.cwiseAbs2()));
     if (factor.rank() == (deviations.array() > 0).count() &&
@@ -95,11 +96,9 @@ struct ClassTriangle {
       r(at(factor.kept), at(factor.kept)) = factor.r;
       return;
     }
-    const Vector members = Vector::NullaryExpr(classes.rows(), [&](Index i) {
-      return classes.data.y(i) == static_cast<double>(k) ? classes.weights[i] : 0;
+    classes.with_residuals(k, [&](const Design& rows, const Weights& weights) {
+      r = triangular_factor(rows, weights) * std::sqrt(kept_share / weights.total());
     });
-    const Weights weights(members.size(), ArrayView::of(members));
-    r = triangular_factor(classes, weights) * std::sqrt(kept_share / weights.total());
     absorb_rows(r, Matrix(ridge.cwiseSqrt().asDiagonal()));
     for (Index j = 0; j < r.cols(); ++j) {
       if (deviations[j] > 0 && std::abs(r(j, j)) <= budgets[j]) explained.push_back(j);

@@ -1,66 +1,66 @@
 #include "lmfast/model/class_gaussians.hpp"
 
 #include "lmfast/data/labels.hpp"
+#include "lmfast/linalg/cholesky.hpp"
 #include "lmfast/pass/gram.hpp"
 
 namespace lmfast {
 namespace {
 
-// One row of each class. A column that is constant within a class is exactly zero about it.
-Matrix first_row_of_each_class(const LabelledData& data, const Weights& weights) {
-  Indices rows(data.classes, -1);
-  for (Index i = 0, found = 0; found < data.classes; ++i) {
-    Index& row = rows[static_cast<Index>(data.y(i))];
-    if (row >= 0 || weights[i] == 0) continue;
-    row = i;
-    ++found;
-  }
-  return data.x.gather(rows).transpose();
-}
+class WithinClasses final : public Design {
+ public:
+  // `x` is read about `shifts`, and what is left of each mean is in `offsets`.
+  WithinClasses(const Standardized& x, const ArrayView& y, const Weights& weights,
+                const Matrix& shifts, const Matrix& offsets, const Matrix& variances)
+      : Design(y.rows, x.values.cols, y.source()),
+        x_(x),
+        y_(y),
+        weights_(weights),
+        shifts_(shifts),
+        offsets_(offsets),
+        variances_(variances) {}
 
-bool in_range(const ClassSums& sums) {
-  const auto squares = sums.squares.array();
-  return (squares < 1e100 && (squares > 1e-100 || (squares == 0 && sums.sums.array() == 0))).all();
-}
+  void pack(RowRange range, MatrixRef out) const override {
+    for (Index i = 0; i < range.count; ++i) {
+      const auto k = static_cast<Index>(y_(range.first + i));
+      x_.values.pack({range.first + i, 1}, shifts_.col(k).data(), x_.coordinates.scale.data(),
+                     &out(i, 0), out.outerStride());
+      const auto live = weights_[range.first + i] * variances_.col(k).array() > 0;
+      out.row(i) = live.select(out.row(i).transpose() - offsets_.col(k), 0).transpose();
+    }
+  }
+
+  void describe(Writer& out) const override {
+    out.construct<WithinClasses>(x_, y_, weights_, shifts_, offsets_, variances_);
+  }
+
+ private:
+  const Standardized& x_;
+  const ArrayView& y_;
+  const Weights& weights_;
+  const Matrix& shifts_;
+  const Matrix& offsets_;
+  const Matrix& variances_;
+};
 
 }  // namespace
 
-ClassTotals::ClassTotals(const LabelledData& data) : weights(data.x.rows, data.sample_weight) {
-  if (data.x.cols == 0) throw InvalidInput("X has no columns");
-  require_rows(data.y, "y", data.x.rows);
-  weights.require_positive();
-  totals = class_totals(data.y, weights, data.classes);
-  if (!(totals.minCoeff() > 0)) throw InvalidInput("sample_weight leaves a class with no weight");
+ClassTotals::ClassTotals(const LabelledData& data, Scatter wanted)
+    : ClassSummary(data.summary != nullptr
+                       ? *data.summary
+                       : of(data.x, data.y, data.sample_weight, data.classes, wanted)) {
+  drop_empty_classes();
+  if (totals.size() < data.classes)
+    throw InvalidInput("sample_weight leaves a class with no weight");
   priors = data.priors.size() > 0 ? data.priors : totals;
   priors /= priors.sum();
 }
 
-ClassGaussians::ClassGaussians(const LabelledData& data, Scatter scatter)
-    : ClassTotals(data),
-      Design(data.x.rows, data.x.cols),
-      data(data),
-      scale(Standardizer::guess(data.x, weights, true).scale),
-      shifts(first_row_of_each_class(data, weights)) {
-  const Index cols = data.x.cols;
-  const auto take = [&] { return class_sums(data.x, data.y, weights, shifts, scale, scatter); };
-  ClassSums sums = take();
-  if (!in_range(sums)) {
-    if (!sums.squares.allFinite()) require_finite(data.x, "X");
-    scale = Standardizer::measure(data.x, weights, true).scale;
-    sums = take();
-    if (!sums.squares.allFinite())
-      throw InvalidInput("the values in a column of X span more than float64 can hold");
-  }
-  // A shift from an outlying row would cancel in the variance: go again, from the mean.
-  offsets = sums.sums * totals.cwiseInverse().asDiagonal();
-  if ((offsets.cwiseProduct(sums.sums).array() > 0.999 * sums.squares.array()).any()) {
-    shifts += scale.cwiseInverse().asDiagonal() * offsets;
-    sums = take();
-    offsets = sums.sums * totals.cwiseInverse().asDiagonal();
-  }
-
+ClassGaussians::ClassGaussians(const LabelledData& data, Scatter wanted)
+    : ClassTotals(data, wanted), data(data), offsets(shifted_means()) {
+  const Index cols = scale.size();
   means = shifts + (scale.cwiseInverse().asDiagonal() * offsets);
-  rounding = data.x.epsilons().cwiseProduct(scale).asDiagonal() * means.cwiseAbs();
+  rounding = epsilons.cwiseProduct(scale).asDiagonal() * means.cwiseAbs();
   variances = (sums.squares * totals.cwiseInverse().asDiagonal()) - offsets.cwiseAbs2();
   variances = (variances.array() > rounding.array().square()).select(variances, 0);
   pooled_variances = variances * (totals / totals.sum());
@@ -89,14 +89,23 @@ ClassGaussians::ClassGaussians(const LabelledData& data, Scatter scatter)
   }
 }
 
-void ClassGaussians::pack(RowRange range, MatrixRef out) const {
-  for (Index i = 0; i < range.count; ++i) {
-    const auto k = static_cast<Index>(data.y(range.first + i));
-    data.x.pack({range.first + i, 1}, shifts.col(k).data(), scale.data(), &out(i, 0),
-                out.outerStride());
-    const auto live = weights[range.first + i] * variances.col(k).array() > 0;
-    out.row(i) = live.select(out.row(i).transpose() - offsets.col(k), 0).transpose();
+void ClassGaussians::with_residuals(
+    Index k, const std::function<void(const Design&, const Weights&)>& use) const {
+  if (!data.x.given()) {
+    const double total = k < 0 ? totals.sum() : totals[k];
+    const Matrix root =
+        square_root(covariances.middleCols(std::max<Index>(k, 0) * cols(), cols())) *
+        std::sqrt(total);
+    const Standardized rows = Standardized::as_given(ArrayView::of(root));
+    return use(InputDesign(false, rows), Weights({1, total, weights.positive}, 0));
   }
+  const Weights all(data.x.rows, data.sample_weight);
+  const Standardized x{data.x, {{}, scale}};
+  const WithinClasses design(x, data.y, all, shifts, offsets, variances);
+  if (k < 0) return use(design, all);
+  const Vector only = Vector::Unit(data.classes, k);
+  use(design, *DerivedWeights(all, RowValues::of<weights_by_class>(design.source(), design.rows(),
+                                                                   1, data.y, all, only)));
 }
 
 Matrix ClassGaussians::differences(Index from) const {
@@ -111,7 +120,7 @@ Matrix ClassGaussians::differences(Index from) const {
 GenerativeFit ClassGaussians::describe(Matrix spread) const {
   return {.priors = priors,
           .means = means,
-          .n_obs = weights.positive_rows(),
+          .n_obs = weights.positive,
           .scale = scale,
           .spread = std::move(spread)};
 }

@@ -1,26 +1,28 @@
 // The mean and the covariance of each class, with divisor n, in scaled units x·scale.
 #pragma once
 
+#include <functional>
+
 #include "lmfast/data/design.hpp"
 #include "lmfast/model/generative.hpp"
-#include "lmfast/pass/class_moments.hpp"
 
 namespace lmfast {
 
-// The checks and the class totals that every generative fit starts with.
-struct ClassTotals {
-  explicit ClassTotals(const LabelledData& data);
+// What every generative fit starts with.
+struct ClassTotals : ClassSummary {
+  ClassTotals(const LabelledData& data, Scatter wanted);
 
-  Weights weights;
-  Vector totals;
   Vector priors;
 };
 
-// As a design, it is each row less its class's mean.
-struct ClassGaussians final : ClassTotals, Design {
-  ClassGaussians(const LabelledData& data, Scatter scatter);
+struct ClassGaussians final : ClassTotals {
+  ClassGaussians(const LabelledData& data, Scatter wanted);
 
-  void pack(RowRange range, MatrixRef out) const override;
+  [[nodiscard]] Index cols() const { return scale.size(); }
+
+  // Calls use(design, weights) with rows less their classes' means, for one class or, with k < 0,
+  // for all. If the rows are gone, a root of their moments stands in for them.
+  void with_residuals(Index k, const std::function<void(const Design&, const Weights&)>& use) const;
 
   // Each mean less that of class `from`, formed without cancelling; 0 where it is only rounding.
   [[nodiscard]] Matrix differences(Index from) const;
@@ -29,9 +31,7 @@ struct ClassGaussians final : ClassTotals, Design {
   [[nodiscard]] GenerativeFit describe(Matrix spread) const;
 
   const LabelledData& data;
-  Vector scale;
-  Matrix shifts;     // in the given units; columns by classes, like the next four
-  Matrix offsets;    // the means, from the shifts
+  Matrix offsets;    // the means, from the shifts; columns by classes, like the next three
   Matrix means;      // in the given units
   Matrix rounding;   // of the stored values, as a deviation
   Matrix variances;  // 0 where rounding explains them

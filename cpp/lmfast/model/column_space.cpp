@@ -62,16 +62,23 @@ ColumnSpace analyze_columns(const Design& design, const Weights& weights, const 
   if (space && space->condition > cholesky_limit) space.reset();
   if (space && space->full_rank()) return std::move(*space);
 
-  const Vector norms = column_norms(gram, rounding);
-  const Vector budgets = budgets_of(norms, rounding, weights.total());
-  if (!space || !confirm_null_vectors(*space, design, weights, ridge, budgets)) {
-    Matrix triangle = triangular_factor(design, weights);
-    if (!ridge.isZero(0)) absorb_rows(triangle, Matrix(ridge.cwiseSqrt().asDiagonal()));
-    space = ColumnSpace{reveal_rank(triangle, budgets, rounding.exact_columns), {}, 1, true};
-    space->condition = std::max(1.0, space->factor.inverse_norm(norms));
-  }
+  const Vector budgets = budgets_of(column_norms(gram, rounding), rounding, weights.total());
+  if (!space || !confirm_null_vectors(*space, design, weights, ridge, budgets))
+    return analyze_triangle(triangular_factor(design, weights), gram, ridge, rounding,
+                            weights.total());
   space->null_errors = clean_null_vectors(*space, gram.diagonal().cwiseSqrt(), budgets);
   return std::move(*space);
+}
+
+ColumnSpace analyze_triangle(Matrix triangle, const Matrix& gram, const Vector& ridge,
+                             const Rounding& rounding, double total_weight) {
+  const Vector norms = column_norms(gram, rounding);
+  const Vector budgets = budgets_of(norms, rounding, total_weight);
+  if (!ridge.isZero(0)) absorb_rows(triangle, Matrix(ridge.cwiseSqrt().asDiagonal()));
+  ColumnSpace space{reveal_rank(triangle, budgets, rounding.exact_columns), {}, 1, true};
+  space.condition = std::max(1.0, space.factor.inverse_norm(norms));
+  space.null_errors = clean_null_vectors(space, gram.diagonal().cwiseSqrt(), budgets);
+  return space;
 }
 
 NullSpace null_space_as_given(const ColumnSpace& space, const Regressors& x) {

@@ -35,6 +35,10 @@ inline ColumnSpace analyze_columns(const Regressors& x, const Matrix& gram,
                          rounding);
 }
 
+// From the data's triangular factor, which does not include the ridge.
+ColumnSpace analyze_triangle(Matrix triangle, const Matrix& gram, const Vector& ridge,
+                             const Rounding& rounding, double total_weight);
+
 // The null vectors as changes to the intercept and the coefficients in the given units.
 NullSpace null_space_as_given(const ColumnSpace& space, const Regressors& x);
 

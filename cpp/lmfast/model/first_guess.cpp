@@ -1,9 +1,12 @@
 #include "lmfast/model/first_guess.hpp"
 
+#include "lmfast/pass/gram.hpp"
 #include "lmfast/solver/quasi_newton.hpp"
 
 namespace lmfast {
 namespace {
+
+constexpr double kMostNoise = 0.35;
 
 Metric scaled(Metric metric, double factor) {
   metric.diagonal *= factor;
@@ -24,7 +27,6 @@ double sampling_noise(const Design& design, const Loss& loss, double rows) {
 Index rows_to_sample(const Design& design, const Loss& loss, double hessian_cost,
                      double tolerance) {
   constexpr double kLeastRows = 1000;
-  constexpr double kMostNoise = 0.35;
   const auto rows = static_cast<double>(design.rows());
   double best_rows = 0;
   double best_cost = kInfinity;
@@ -79,22 +81,44 @@ struct SampleFit {
   }
 };
 
+// A source has no sample at hand, but one of its chunks is as good. Empty if that is too unlike
+// the whole, or too small.
+Vector fit_one_chunk(const Design& design, const Loss& loss, const Ridge& ridge,
+                     const Vector& start, const Vector& class_weights) {
+  const double part = loss.weights().total() / class_weights.sum();
+  if (!(loss.class_weights().array() > 0.5 * part * class_weights.array()).all() ||
+      !(sampling_noise(design, loss, static_cast<double>(design.rows())) < kMostNoise))
+    return {};
+  const Ridge own = steadying_ridge(ridge, column_moments(design, loss.weights()).col(1) / part,
+                                    loss.weights(), part);
+  PenalizedLoss objective(design, loss, own, true);
+  QuasiNewtonOptions options;
+  options.tolerance = 1e-3;
+  options.max_iterations = 25;
+  return minimize(objective, start, options).point;
+}
+
 }  // namespace
 
-Ridge steadying_ridge(const Basis& basis, const Weights& weights, double part) {
-  return {
-      (part * basis.ridge().diagonal) + (0.25 * (part * basis.squares()).cwiseMin(weights.mean())),
-      part * basis.ridge().dense};
+Ridge steadying_ridge(const Ridge& ridge, const Vector& squares, const Weights& weights,
+                      double part) {
+  return {(part * ridge.diagonal) + (0.25 * (part * squares).cwiseMin(weights.mean())),
+          part * ridge.dense};
 }
 
 std::optional<Guess> fit_sample(const Basis& basis, const Loss& loss, const Vector& start,
                                 const std::optional<Metric>& metric, double tolerance) {
+  if (Source* source = basis.design().source()) {
+    Vector point = source->run_on_one<fit_one_chunk>(basis.design(), loss, basis.ridge(), start,
+                                                     loss.class_weights());
+    return point.size() > 0 ? std::optional(Guess{std::move(point), metric}) : std::nullopt;
+  }
   // A sample is packed densely, which would cost more than all the rows of a sparse design.
   if (2 * effective_cols(basis.design()) < static_cast<double>(basis.design().cols()))
     return std::nullopt;
   const double total = loss.weights().total();
   const auto ridge_for = [&](double weight) {
-    return steadying_ridge(basis, loss.weights(), weight / total);
+    return steadying_ridge(basis.ridge(), basis.squares(), loss.weights(), weight / total);
   };
   return SampleFit{ridge_for, start, metric, total}.guess_for(basis.design(), loss, tolerance);
 }

@@ -7,7 +7,7 @@ namespace lmfast {
 
 struct Guess {
   Vector point;
-  Metric metric;
+  std::optional<Metric> metric;
 };
 
 // Fits a sample of the rows, if there are rows to spare. Its Hessian comes along, unless `metric`
@@ -15,8 +15,10 @@ struct Guess {
 std::optional<Guess> fit_sample(const Basis& basis, const Loss& loss, const Vector& start,
                                 const std::optional<Metric>& metric, double tolerance);
 
-// The basis's ridge for this part of the rows, and a prior worth one row. That holds a level that
-// is separated or singular there, though never more firmly than the column's own rows could.
-Ridge steadying_ridge(const Basis& basis, const Weights& weights, double part = 1);
+// The ridge for this part of rows whose columns have these sums of `squares`, and a prior worth one
+// row. That holds a level that is separated or singular there, though never more firmly than the
+// column's own rows could.
+Ridge steadying_ridge(const Ridge& ridge, const Vector& squares, const Weights& weights,
+                      double part = 1);
 
 }  // namespace lmfast

@@ -12,10 +12,11 @@ namespace {
 // none. This is the loss with those data added, at the point where the leverages were taken.
 class AugmentedLoss final : public SmoothLoss {
  public:
-  // It writes the `leverages` as it goes.
-  AugmentedLoss(const Loss& loss, Vector unit_leverages, Vector& leverages)
-      : loss_(loss), unit_leverages_(std::move(unit_leverages)), leverages_(leverages) {
-    leverages.setZero(unit_leverages_.size());
+  AugmentedLoss(const Loss& loss, const ArrayView& unit_leverages)
+      : loss_(loss), unit_leverages_(unit_leverages) {}
+
+  void describe(Writer& out) const override {
+    out.construct<AugmentedLoss>(loss_, unit_leverages_);
   }
 
   LossTotals differentiate(RowRange rows, MatrixRef scores, Curvature curvature,
@@ -27,8 +28,8 @@ class AugmentedLoss final : public SmoothLoss {
       const Index row = rows.first + i;
       if (own_roots[i] == 0) continue;
       // The derivative is w·(p − y), and the extra data add h·(p − ½).
-      leverages_[row] = square(own_roots[i]) * unit_leverages_[row];
-      const double share = weights.scale() * leverages_[row] / weights[row];
+      const double leverage = square(own_roots[i]) * unit_leverages_(row);
+      const double share = weights.scale() * leverage / weights[row];
       scores(i, 0) += share * (scores(i, 0) + (weights[row] * (loss_.labels()(row) - 0.5)));
       if (curvature != Curvature::none) own_roots[i] *= std::sqrt(1 + share);
     }
@@ -38,9 +39,26 @@ class AugmentedLoss final : public SmoothLoss {
 
  private:
   const Loss& loss_;
-  Vector unit_leverages_;
-  Vector& leverages_;
+  ArrayView unit_leverages_;
 };
+
+Matrix unit_leverages_of(const Design& design, const Matrix& root) {
+  return quadratic_forms(design, root);
+}
+
+Matrix leverages_of(const Design& design, const Loss& loss, const Vector& point,
+                    const ArrayView& unit_leverages) {
+  return row_derivatives(design, loss, point, Curvature::full)
+      .roots.cwiseAbs2()
+      .cwiseProduct(matrix_of(unit_leverages));
+}
+
+// The weights, with 0 for the rows of at least this leverage.
+Matrix weights_below(const Weights& weights, const ArrayView& leverages, double high) {
+  return Matrix::NullaryExpr(leverages.rows, 1, [&](Index i, Index) {
+    return leverages(i) < high ? weights[i] / weights.scale() : 0;
+  });
+}
 
 class FirthObjective final : public Objective {
  public:
@@ -51,13 +69,18 @@ class FirthObjective final : public Objective {
   [[nodiscard]] bool hessian_is_rough() const override { return true; }
 
   // Of each row, at the last point.
-  [[nodiscard]] const Vector& leverages() const { return leverages_; }
+  [[nodiscard]] RowValues leverages() const {
+    const Design& design = basis_.design();
+    return RowValues::of<leverages_of>(design.source(), design.rows(), 1, design, loss_, point_,
+                                       unit_leverages_.view());
+  }
 
  private:
   const Basis& basis_;
   const Loss& loss_;
-  Matrix whitening_;  // that the last point needed
-  Vector leverages_;
+  Vector point_;      // the last
+  Matrix whitening_;  // that it needed
+  RowValues unit_leverages_;
 };
 
 Evaluation FirthObjective::evaluate(const Vector& point, bool with_hessian) {
@@ -68,7 +91,10 @@ Evaluation FirthObjective::evaluate(const Vector& point, bool with_hessian) {
   if (!information) return {.value = kInfinity};
   whitening_ = information->whitening;
   const Matrix root = information->unwhitened_root();
-  const AugmentedLoss augmented(loss_, quadratic_forms(design, root), leverages_);
+  point_ = point;
+  unit_leverages_ =
+      RowValues::of<unit_leverages_of>(design.source(), design.rows(), 1, design, root);
+  const AugmentedLoss augmented(loss_, unit_leverages_.view());
 
   // The root is triangular, and its diagonal multiplies to 1 / √(det H).
   double penalty = 0;
@@ -94,7 +120,7 @@ Evaluation FirthObjective::evaluate(const Vector& point, bool with_hessian) {
 
 // Passes with a ridge cost a fraction of Firth's, and end near the same point.
 Vector ridge_start(const Basis& basis, const Loss& loss, Vector start, double strength) {
-  Ridge ridge = steadying_ridge(basis, loss.weights());
+  Ridge ridge = steadying_ridge(basis.ridge(), basis.squares(), loss.weights());
   ridge.diagonal *= strength;
   PenalizedLoss objective(basis.design(), loss, ridge, true);
   QuasiNewtonOptions options;
@@ -113,28 +139,29 @@ SolverSummary minimize_firth(const Basis& basis, const Loss& loss, Vector start,
                              const QuasiNewtonOptions& options) {
   constexpr double kHighLeverage = 0.2;
   constexpr double kWeak = 1e-3;
-  const auto descend_from = [&](Vector point, Vector* leverages = nullptr) {
+  const auto descend_from = [&](Vector point) {
     FirthObjective objective(basis, loss);
-    SolverSummary summary = minimize(objective, std::move(point), options);
-    if (leverages != nullptr) *leverages = objective.leverages();
-    return summary;
+    return minimize(objective, std::move(point), options);
   };
   if (start.size() > 0) return descend_from(std::move(start));
-  Vector leverages;
-  SolverSummary best = descend_from(ridge_start(basis, loss, options.refuge, 1), &leverages);
-  if (best.stop != Stop::converged || leverages.maxCoeff() < kHighLeverage) return best;
+  FirthObjective first(basis, loss);
+  SolverSummary best = minimize(first, ridge_start(basis, loss, options.refuge, 1), options);
+  if (best.stop != Stop::converged) return best;
+  const RowValues held = first.leverages();
+  const ArrayView& leverages = held.view();
+  const double highest = tally_weights(leverages, "the leverage", 1).most;
+  if (highest < kHighLeverage) return best;
 
-  const Weights& weights = loss.weights();
-  const double high = std::max(kHighLeverage, 0.8 * leverages.maxCoeff());
-  const Vector others = Vector::NullaryExpr(leverages.size(), [&](Index i) {
-    return leverages[i] < high ? weights[i] / weights.scale() : 0;
-  });
+  const DerivedWeights others(
+      loss.weights(),
+      RowValues::of<weights_below>(leverages.source(), leverages.rows, 1, loss.weights(), leverages,
+                                   std::max(kHighLeverage, 0.8 * highest)));
   std::vector<Vector> starts{options.refuge, ridge_start(basis, loss, options.refuge, kWeak)};
-  if (leverages.size() * best.point.size() <= kFewValues) {
+  if (leverages.rows * best.point.size() <= kFewValues) {
     for (const double stretch : {1e-4, 2.0, 4.0}) starts.emplace_back(stretch * best.point);
   }
-  if (!others.isZero(0)) {
-    const auto rest = loss.reweighted(weights.part(others.size(), ArrayView::of(others)));
+  if (others->positive_rows() > 0) {
+    const auto rest = loss.reweighted(*others);
     starts.push_back(ridge_start(basis, *rest, options.refuge, kWeak));
   }
   for (Vector& point : starts) {

@@ -60,7 +60,7 @@ GenerativeFit fit_lda(const LabelledData& data, double shrinkage) {
 
 GenerativeFit fit_qda(const LabelledData& data, double shrinkage, double to_identity) {
   const ClassGaussians classes(data, Scatter::by_class);
-  const Index cols = data.x.cols;
+  const Index cols = classes.cols();
   GenerativeFit fit = classes.describe(classes.covariances);
   std::vector<ClassTriangle> triangles;
   bool shared = true;  // every class has the same dependencies, and rows to spare
@@ -78,7 +78,7 @@ GenerativeFit fit_qda(const LabelledData& data, double shrinkage, double to_iden
             .explained;
     const Index rank = cols - count_of(explained);
     shared = shared && explained == triangles.front().explained &&
-             classes.weights.positive_rows() > data.classes * (rank + 1);
+             classes.weights.positive > data.classes * (rank + 1);
   }
 
   // A dependency that all classes share says nothing, and a floor on one of its columns cancels
@@ -132,17 +132,14 @@ GenerativeFit fit_gaussian_nb(const LabelledData& data, bool shared_variance, do
 }
 
 GenerativeFit fit_bernoulli_nb(const LabelledData& data, double alpha, bool count_constants) {
-  const ClassTotals classes(data);
-  const Index cols = data.x.cols;
-  const ClassSums counts =
-      class_sums(data.x, data.y, classes.weights, Matrix::Zero(cols, data.classes),
-                 Vector::Ones(cols), Scatter::indicators);
-  if (!counts.sums.allFinite()) require_finite(data.x, "X");
+  const ClassTotals classes(data, Scatter::indicators);
+  const Index cols = classes.scale.size();
+  const ClassSums& counts = classes.sums;
 
   // Without smoothing this is the limit as alpha falls to 0: a count of 0 stands for e^−10000, so
   // an impossible class gets probability 0, and a row that no class allows still gets an answer.
   constexpr double kLogOfNothing = -1e4;
-  const double smoothing = std::min(alpha * classes.weights.scale(), 1e300);
+  const double smoothing = std::min(alpha * unit_scale(classes.weights.most), 1e300);
   const Eigen::ArrayXXd on = counts.sums.array() + smoothing;
   const Eigen::ArrayXXd off = counts.squares.array() + smoothing;
   const Eigen::ArrayXXd log_total = (on + off).log();
@@ -161,7 +158,7 @@ GenerativeFit fit_bernoulli_nb(const LabelledData& data, double alpha, bool coun
   scores.bottomRows(cols) = varies.asDiagonal() * (log_on - log_off).matrix();
   return {.priors = classes.priors,
           .means = on / (on + off),
-          .n_obs = classes.weights.positive_rows(),
+          .n_obs = classes.weights.positive,
           .params = scores.rightCols(data.classes - 1).colwise() - scores.col(0),
           .rank = 1 + static_cast<Index>(varies.sum())};
 }

@@ -1,7 +1,7 @@
 // Classifiers that model each class's rows, and find the posterior by Bayes' rule.
 #pragma once
 
-#include "lmfast/data/array_view.hpp"
+#include "lmfast/model/class_summary.hpp"
 
 namespace lmfast {
 
@@ -11,6 +11,10 @@ struct LabelledData {
   Index classes = 0;
   ArrayView sample_weight;
   Vector priors;  // or empty, for the classes' shares of the weight
+
+  // If set, the rows are not summarised again, and need not be given at all. Without them, a nearly
+  // singular covariance has only the digits of its moments.
+  const ClassSummary* summary = nullptr;
 };
 
 struct GenerativeFit {

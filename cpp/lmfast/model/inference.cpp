@@ -21,6 +21,12 @@ class RobustErrors {
     }
     if (options.cluster.given()) {
       recipe_.clusters = &clusters_.emplace(options.cluster, weights);
+      if (clusters() < 2) {
+        throw InvalidInput(
+            "cluster puts every row of positive weight in a single cluster; cluster-robust errors "
+            "need "
+            "at least two, and are reliable with dozens");
+      }
       correction_ = 1 + (1 / static_cast<double>(clusters() - 1));
       recipe_.triangular = clusters() <= 4 * rank;
     }
@@ -76,7 +82,7 @@ class RobustErrors {
 
 // All but the spreads and meats. `root` is for the working weights.
 Covariance outline(const Regressors& x, const ColumnSpace& space, Matrix root) {
-  if (!x.weights().uniform()) root *= std::sqrt(x.weights().scale());
+  if (x.weights().scale() != 1) root *= std::sqrt(x.weights().scale());
   Covariance covariance{0, x.intercept(), x.columns().coordinates, std::move(root)};
   if (space.full_rank()) return covariance;
   // A row may miss a dependency by the error of the null vector, and by its own rounding.

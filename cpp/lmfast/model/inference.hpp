@@ -12,7 +12,7 @@ struct LinearSolution {
   const Standardized& y;
   const Matrix& moments;  // the Gram matrix of [1, X, Y], with the ridge
   const ColumnSpace& space;
-  const Matrix& coef;  // whose intercepts are not used
+  const Matrix& coef;
   const Vector& sse;
 };
 

@@ -11,8 +11,6 @@
 namespace lmfast {
 namespace {
 
-constexpr double kPromisedError = 1e-9;
-constexpr double kGramError = 8 * kEpsilon;  // relative error of an entry, with a margin
 constexpr int kMostRefinements = 30;
 
 // The rounding of one far-out row can exceed all the variation in the others without explaining it.
@@ -61,25 +59,10 @@ class NormalEquations {
   }
 
   LeastSquaresFit solve(const CovarianceOptions& covariance) {
-    LeastSquaresFit fit;
-    fit.refinements = needs_refinement_ ? refine() : 0;
-    fit.rank = space_.factor.rank();
-    if (space_.from_qr || !space_.full_rank()) fit.method = LinearMethod::orthogonal;
+    const int refinements = needs_refinement_ ? refine() : 0;
     sse_ = sse_.cwiseMax(0);
-    const ResidualReport report(x_.weights(), x_.intercept());
-    for (Index t = 0; t < targets(); ++t)
-      report.add(fit, sse_[t], total_squares(t), y_.coordinates.scale[t]);
-    if (covariance.wanted()) {
-      fit.covariance =
-          linear_covariance({x_, y_, moments_, space_, coef_, sse_}, covariance, fit.targets);
-    }
-    fit.params = std::move(coef_);
-    fit.params.bottomRows(x_.columns().values.cols).array().colwise() *=
-        x_.columns().coordinates.scale.array();
-    for (Index t = 0; t < targets(); ++t) fit.params.col(t) /= y_.coordinates.scale[t];
-    const NullSpace null = null_space_as_given(space_, x_);
-    null.shorten(fit.params, x_.first_slope());
-    fit.aliased = null.involved(x_.first_slope());
+    LeastSquaresFit fit = report_solution({x_, y_, moments_, space_, coef_, sse_}, covariance);
+    fit.refinements = refinements;
     return fit;
   }
 
@@ -90,22 +73,16 @@ class NormalEquations {
     return x_.ridge().dot(coef.cwiseAbs2());
   }
 
-  [[nodiscard]] double total_squares(Index target) const {
-    const Index j = x_.size() + target;
-    return moments_(j, j) - (x_.intercept() ? square(moments_(0, j)) / moments_(0, 0) : 0);
-  }
-
-  // Rounding in the Gram matrix A acts like an error of norm `noise` in the equilibrated right-hand
-  // side. That moves any combination c·θ by up to noise·‖A⁻¹c‖, which is at most
-  // noise·√condition / σ of its standard error, and at most noise·condition·‖c‖.
+  // Rounding moves any combination c·θ by at most noise·condition·‖c‖, which can be little beside
+  // the coefficients though it is much beside their standard errors.
   [[nodiscard]] bool accurate(Index target, double size) const {
     const double noise = kGramError * size;
-    if (noise * size > 0.1 * kPromisedError * sse_[target]) return false;  // the SSE has cancelled
-    const double sigma =
-        std::sqrt(sse_[target] / static_cast<double>(x_.weights().positive_rows()));
+    if (!keeps_sse(size, sse_[target])) return false;
     // A ridge shrinks standard errors most in just the directions that it lets rounding move.
-    const double growth = x_.penalized() ? space_.condition : std::sqrt(space_.condition);
-    if (noise * growth <= kPromisedError * sigma) return true;
+    const double condition = x_.penalized() ? square(space_.condition) : space_.condition;
+    if (keeps_coefficients(size, condition,
+                           sse_[target] / static_cast<double>(x_.weights().positive_rows())))
+      return true;
 
     const auto kept = at(space_.factor.kept);
     Vector errors = noise * space_.condition * norms_(kept).cwiseInverse();
@@ -206,6 +183,28 @@ LeastSquaresFit fit_each_target(const ArrayView& x, const ArrayView& y, const We
 }
 
 }  // namespace
+
+LeastSquaresFit report_solution(const LinearSolution& solution,
+                                const CovarianceOptions& covariance) {
+  const auto& [x, y, moments, space, coef, sse] = solution;
+  LeastSquaresFit fit{.params = coef, .rank = space.factor.rank()};
+  if (space.from_qr || !space.full_rank()) fit.method = LinearMethod::orthogonal;
+  fit.params.bottomRows(x.columns().values.cols).array().colwise() *=
+      x.columns().coordinates.scale.array();
+  const ResidualReport report(x.weights(), x.intercept());
+  for (Index t = 0; t < sse.size(); ++t) {
+    const Index j = x.size() + t;
+    const double total =
+        moments(j, j) - (x.intercept() ? square(moments(0, j)) / moments(0, 0) : 0);
+    report.add(fit, sse[t], total, y.coordinates.scale[t]);
+    fit.params.col(t) /= y.coordinates.scale[t];
+  }
+  if (covariance.wanted()) fit.covariance = linear_covariance(solution, covariance, fit.targets);
+  const NullSpace null = null_space_as_given(space, x);
+  null.shorten(fit.params, x.first_slope());
+  fit.aliased = null.involved(x.first_slope());
+  return fit;
+}
 
 LeastSquaresFit fit_least_squares(const ArrayView& x, const ArrayView& y,
                                   const ArrayView& sample_weight,

@@ -101,15 +101,15 @@ Fits fit_from_rows(const ArrayView& x, const ArrayView& y, const Weights& weight
 bool validate_from_rows(const ArrayView& x, const ArrayView& y, const Weights& weights,
                         const RegressionOptions& options, PenaltyGrid grid, const Splits& splits,
                         Index split, Eigen::Ref<Vector> losses) {
-  const SplitWeights training(weights, splits.parts, splits.training, split);
-  const SplitWeights held_out(weights, splits.parts, splits.held_out, split);
+  const DerivedWeights training = splits.weights_of(splits.training, split, weights);
+  const DerivedWeights held_out = splits.weights_of(splits.held_out, split, weights);
   const Fits fits =
-      least_squares_path(x, y, Weights(x.rows, (*training).values()), options, grid).fits;
+      least_squares_path(x, y, Weights(x.rows, training->values()), options, grid).fits;
   const Standardized columns = Standardized::as_given(x);
   const Standardized response = Standardized::as_given(y);
   losses = losses_at(InputDesign(options.intercept, columns), SquaredError(response, 0, *held_out),
                      side_by_side(fits)) *
-           (2 / (*held_out).total());
+           (2 / held_out->total());
   return std::ranges::all_of(fits, &LeastSquaresFit::converged);
 }
 
@@ -166,7 +166,7 @@ class MomentRoute {
         merged(training), Splits::total(splits_.training, split, part_weights), grid, kLimit));
     Vector sse = squares_from(merged(held_out), directions, 1e-9);
     if (sse.size() < directions.cols()) {
-      const SplitWeights weights(x_.weights(), splits_.parts, splits_.held_out, split);
+      const DerivedWeights weights = splits_.weights_of(splits_.held_out, split, x_.weights());
       sse = images(design(), *weights, directions).squares;
     }
     const double scale = y_.coordinates.scale[0];
@@ -226,7 +226,7 @@ class MomentRoute {
 // rows makes a few passes for each penalty.
 bool suits_moments(const ArrayView& x, const RegressionOptions& options, const PenaltyGrid& grid,
                    Index splits) {
-  if (is_huge(x)) return false;
+  if (is_huge(x) || x.remote != nullptr) return !is_huge(x);
   const Index passes = (splits + 1) * (10 + grid.size());
   return grid.ridge() ? !is_wide(x, options)
                       : !is_wide(x) && x.cols <= std::min<Index>(20 * passes, 4000);
@@ -251,7 +251,7 @@ Path<LeastSquaresFit> least_squares_path(const ArrayView& x, const ArrayView& y,
   for (const LeastSquaresFit& fit : path.fits) require_finite_params(fit);
   std::atomic<bool> converged = true;
   const bool merging = moments && by_parts;
-  for_each_split(splits.count(), x.cols * (merging ? x.cols / 16 : x.rows), [&](Index split) {
+  for_each_split(splits, x.cols * (merging ? x.cols / 16 : x.rows), [&](Index split) {
     auto losses = path.held_out_losses.col(split);
     const PenaltyGrid own = grid.times(splits.penalty_scale(split, part_weights));
     const Index done = merging ? moments->validate(own, split, part_weights, losses) : 0;

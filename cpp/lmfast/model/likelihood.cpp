@@ -49,6 +49,13 @@ LikelihoodFit fit_huge(const ArrayView& x, const Loss& loss, const NullModel& nu
           .rank = regressors.size()};
 }
 
+Matrix copy_columns(const ArrayView& x, const Indices& columns) {
+  const Standardized given = Standardized::as_given(x);
+  Matrix copy = materialize(ColumnSubset(false, given, columns));
+  if (!copy.allFinite()) require_finite(x, "X");
+  return copy;
+}
+
 }  // namespace
 
 NullModel null_model(const Loss& loss, bool intercept) {
@@ -76,11 +83,9 @@ std::optional<Blame> unpenalized_separation(const ArrayView& x, const Loss& loss
   std::erase_if(free, [&](Index j) { return options.factors[j] > 0; });
   if (free.empty()) return std::nullopt;
   require_room_for_gram(x, count_of(free));
-  const Standardized given = Standardized::as_given(x);
-  const Matrix copy = materialize(ColumnSubset(false, given, free));
-  if (!copy.allFinite()) require_finite(x, "X");
+  const auto copy = RowValues::of<copy_columns>(x.source(), x.rows, count_of(free), x, free);
   const Vector epsilons = x.epsilons()(at(free));
-  ArrayView columns = ArrayView::of(copy);
+  ArrayView columns = copy.view();
   columns.column_epsilons = epsilons.data();
   LikelihoodFit fit = fit_classifier(columns, loss, null, {{options.intercept}});
   if (!fit.separated) return std::nullopt;

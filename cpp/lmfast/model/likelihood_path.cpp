@@ -102,9 +102,9 @@ Path<LikelihoodFit> likelihood_path(const ArrayView& x, const Loss& loss,
   for (LikelihoodFit& fit : path.fits) describe_likelihood(fit, loss, null);
 
   std::atomic<bool> converged = true;
-  for_each_split(splits.count(), x.rows * x.cols, [&](Index split) {
-    const SplitWeights training(weights, splits.parts, splits.training, split);
-    const SplitWeights held_out(weights, splits.parts, splits.held_out, split);
+  for_each_split(splits, x.rows * x.cols, [&](Index split) {
+    const DerivedWeights training = splits.weights_of(splits.training, split, weights);
+    const DerivedWeights held_out = splits.weights_of(splits.held_out, split, weights);
     const std::unique_ptr<Loss> seen = loss.reweighted(*training);
     PenaltyGrid same = grid.times(splits.penalty_scale(split, part_weights));
     const NullModel start = null_model(*seen, options.intercept);
@@ -115,7 +115,7 @@ Path<LikelihoodFit> likelihood_path(const ArrayView& x, const Loss& loss,
     const Standardized columns = Standardized::as_given(x);
     path.held_out_losses.col(split) = losses_at(InputDesign(options.intercept, columns),
                                                 *loss.reweighted(*held_out), side_by_side(fits)) /
-                                      (*held_out).total();
+                                      held_out->total();
   });
   path.splits_converged = converged;
   return path;

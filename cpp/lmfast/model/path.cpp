@@ -51,7 +51,7 @@ void PenaltyGrid::adopt(std::vector<double> strengths) {
     penalties_.push_back({strength * l1_ratio_, strength * (1 - l1_ratio_)});
 }
 
-void for_each_split(Index splits, Index values, const std::function<void(Index)>& run) {
+void for_each_split(const Splits& splits, Index values, const std::function<void(Index)>& run) {
   const auto named = [&](Index split) {
     try {
       run(split);
@@ -60,8 +60,9 @@ void for_each_split(Index splits, Index values, const std::function<void(Index)>
                          " of cv: " + error.what());
     }
   };
-  if (values < 1 << 18) return parallel_for(splits, named);
-  for (Index split = 0; split < splits; ++split) named(split);
+  if (values < 1 << 18 && splits.parts.remote == nullptr)
+    return parallel_for(splits.count(), named);
+  for (Index split = 0; split < splits.count(); ++split) named(split);
 }
 
 }  // namespace lmfast

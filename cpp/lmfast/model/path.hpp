@@ -65,6 +65,6 @@ struct Path {
 };
 
 // Calls run(split) for each, side by side if one is too small to keep the threads busy.
-void for_each_split(Index splits, Index values, const std::function<void(Index)>& run);
+void for_each_split(const Splits& splits, Index values, const std::function<void(Index)>& run);
 
 }  // namespace lmfast

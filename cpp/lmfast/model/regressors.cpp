@@ -17,8 +17,11 @@ Weights check_regression(const ArrayView& x, const ArrayView& y, const ArrayView
 }
 
 Regressors::Regressors(const ArrayView& x, const Weights& weights, const RegressionOptions& options)
-    : x_{x, {}}, weights_(weights), options_(options) {
-  adopt(Standardizer::guess(x, weights, options.intercept));
+    : Regressors({x, Standardizer::guess(x, weights, options.intercept)}, weights, options) {}
+
+Regressors::Regressors(Standardized x, const Weights& weights, const RegressionOptions& options)
+    : x_{x.values, {}}, weights_(weights), options_(options) {
+  adopt(std::move(x.coordinates));
 }
 
 void Regressors::adopt(Standardizer coordinates) {
@@ -89,10 +92,9 @@ Matrix Regressors::settle_gram(Standardized* targets) {
 bool Regressors::discount_far_rows(const Matrix& gram) {
   const double largest = (gram.diagonal().head(size()) - ridge_).lpNorm<Eigen::Infinity>();
   if (discounted_ || (!measured_ && largest < square(kFarOut) * weights_.total())) return false;
-  Vector discounted = lmfast::discount_far_rows(x_.values, weights_, intercept());
-  if (discounted.size() == 0) return false;
-  discounted_ = std::make_shared<const Vector>(std::move(discounted));
-  weights_ = weights_.part(discounted_->size(), ArrayView::of(*discounted_));
+  discounted_ = lmfast::discount_far_rows(x_.values, weights_, intercept());
+  if (!discounted_) return false;
+  weights_ = **discounted_;
   adopt(Standardizer::guess(x_.values, weights_, intercept()));
   return true;
 }

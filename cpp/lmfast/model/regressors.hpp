@@ -2,7 +2,6 @@
 // with the working coordinates that a fit runs in. Parameters list the intercept first.
 #pragma once
 
-#include <memory>
 #include <optional>
 
 #include "lmfast/data/design.hpp"
@@ -54,11 +53,16 @@ struct Rounding {
   Vector epsilons;
   Vector origin;            // working value + origin = stored value · scale
   Index exact_columns = 0;  // leading columns that carry none
+
+  static auto members(auto& self) {
+    return std::tie(self.epsilons, self.origin, self.exact_columns);
+  }
 };
 
 class Regressors {
  public:
   Regressors(const ArrayView& x, const Weights& weights, const RegressionOptions& options);
+  Regressors(Standardized x, const Weights& weights, const RegressionOptions& options);
 
   [[nodiscard]] const Standardized& columns() const { return x_; }
   [[nodiscard]] const Weights& weights() const { return weights_; }
@@ -102,7 +106,7 @@ class Regressors {
   void adopt(Standardizer coordinates);
 
   Standardized x_;
-  std::shared_ptr<const Vector> discounted_;  // what weights_ views, after discount_far_rows()
+  std::optional<DerivedWeights> discounted_;  // what weights_ views, after discount_far_rows()
   Weights weights_;
   bool measured_ = false;
   RegressionOptions options_;

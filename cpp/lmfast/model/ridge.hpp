@@ -1,6 +1,8 @@
 // The penalty ½·θᵀAθ on one score's parameters, for A = diag(diagonal) + dense.
 #pragma once
 
+#include <tuple>
+
 #include "lmfast/base/types.hpp"
 
 namespace lmfast {
@@ -28,6 +30,8 @@ struct Ridge {
         add_to(hessian.block(k * cols, l * cols, cols, cols), coupling(k, l));
     }
   }
+
+  static auto members(auto& self) { return std::tie(self.diagonal, self.dense); }
 
   // The same penalty on γ, where θ = transform·γ.
   [[nodiscard]] Ridge transformed(const Matrix& transform) const {

@@ -10,7 +10,9 @@
 namespace lmfast {
 
 // A small p × p matrix costs nothing, and the column route is the more exact.
-inline bool is_wide(const ArrayView& x) { return x.cols > x.rows && x.cols > 128; }
+inline bool is_wide(const ArrayView& x) {
+  return x.cols > x.rows && x.cols > 128 && x.remote == nullptr;
+}
 
 // A ridge's unpenalised columns stay outside the span, so they do not count.
 inline bool is_wide(ArrayView x, const RegressionOptions& options) {

@@ -24,6 +24,15 @@ LikelihoodFit report(SolverSummary summary, const PenalizedLoss& objective,
   return fit;
 }
 
+// The weights of the rows that are not yet classified beyond doubt, and 0 for the others.
+Matrix unsettled_weights(const Design& design, const Loss& loss, const Matrix& params) {
+  const Matrix misses = loss.misses(design, params);
+  const Weights& weights = loss.weights();
+  return Matrix::NullaryExpr(misses.rows(), 1, [&](Index i, Index) {
+    return misses.row(i).sum() > 1e-5 * weights[i] ? weights[i] / weights.scale() : 0;
+  });
+}
+
 class TallFit {
  public:
   TallFit(Regressors& x, const Loss& loss, const LikelihoodOptions& options, bool thorough)
@@ -88,7 +97,7 @@ class TallFit {
     if (automatic && !options_.max_iterations) {
       if (std::optional<Guess> guess =
               fit_sample(basis_, loss_, start, settings.metric, settings.tolerance)) {
-        sampled_hessian_ = !settings.metric;
+        sampled_hessian_ = !settings.metric && guess->metric;
         start = std::move(guess->point);
         settings.metric = std::move(guess->metric);
       }
@@ -150,14 +159,12 @@ class TallFit {
   // A far-out row can hold back every step by its curvature long after its loss is negligible.
   // Returns the optimum of the other rows if that is better for all of them, or else `point`.
   Vector past_settled_rows(const Vector& point, double value) {
-    const Matrix misses = loss_.misses(basis_.design(), objective_.shaped(point));
-    const Weights& weights = loss_.weights();
-    const Vector unsettled = Vector::NullaryExpr(misses.rows(), [&](Index i) {
-      return misses.row(i).sum() > 1e-5 * weights[i] ? weights[i] / weights.scale() : 0;
-    });
-    const std::unique_ptr<Loss> rest =
-        loss_.reweighted(weights.part(unsettled.size(), ArrayView::of(unsettled)));
-    PenalizedLoss objective(basis_.design(), *rest, basis_.ridge(), true);
+    const Design& design = basis_.design();
+    const DerivedWeights unsettled(
+        loss_.weights(), RowValues::of<unsettled_weights>(design.source(), design.rows(), 1, design,
+                                                          loss_, objective_.shaped(point)));
+    const std::unique_ptr<Loss> rest = loss_.reweighted(*unsettled);
+    PenalizedLoss objective(design, *rest, basis_.ridge(), true);
     QuasiNewtonOptions settings;
     settings.max_iterations = 20;
     const Vector candidate = minimize(objective, point, settings).point;
@@ -203,9 +210,8 @@ LikelihoodFit fit_by_descent(const ArrayView& x, const Loss& loss,
                              const LikelihoodOptions& options) {
   const Weights& weights = loss.weights();
   require_room_for_gram(x, std::min(x.rows, x.cols));
-  const Vector nothing = Vector::Zero(x.rows);
   const LeastSquaresFit columns = solve_least_squares(
-      x, ArrayView::of(nothing), weights,
+      x, loss.labels(), weights,
       {.intercept = options.intercept, .l2 = options.l2, .ridge_units = options.ridge_units});
 
   Regressors regressors(x, weights, options);

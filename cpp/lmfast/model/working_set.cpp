@@ -97,6 +97,19 @@ Matrix lift_hessian(const Matrix& hessian, const Matrix& contrasts, const Indice
   return lifted;
 }
 
+Matrix gram_weights(const Design& design, const SmoothLoss& loss, const Matrix& params) {
+  return row_derivatives(design, loss, params, Curvature::full).roots.cwiseAbs2();
+}
+
+// The derivatives by all the columns of `whole`, at the scores of some.
+Derivatives derivatives_by_all(const Design& whole, const Design& some, const SmoothLoss& loss,
+                               const Matrix& params) {
+  if (Source* source = whole.source())
+    return source->run<derivatives_by_all>(whole, some, loss, params);
+  const RowDerivatives rows = row_derivatives(some, loss, params, Curvature::none);
+  return {rows.totals, cross(whole, rows.by_score)};
+}
+
 }  // namespace
 
 WorkingSet::WorkingSet(const Standardized& x, bool intercept, const SmoothLoss& loss,
@@ -123,6 +136,7 @@ WorkingSet::WorkingSet(const Standardized& x, bool intercept, const SmoothLoss& 
     return;
   }
   design_ = std::make_unique<ColumnSubset>(intercept, x, columns_);
+  if (whole_.source() != nullptr) return;
   if (size > whole_.rows() || design_->rows() * design_->cols() <= kMostCopied) {
     copy_ = materialize(*design_);
     copied_ = Standardized::as_given(ArrayView::of(copy_));
@@ -134,7 +148,7 @@ WorkingSet::WorkingSet(const Standardized& x, bool intercept, const SmoothLoss& 
 // Of dense fits, only an elastic net has so many more variables than the data have dimensions.
 bool WorkingSet::too_wide_for_hessian() const {
   if (is_huge(whole_.parts().x->values)) return true;
-  return whole_.cols() > whole_.rows() &&
+  return whole_.cols() > whole_.rows() && whole_.source() == nullptr &&
          count_of(variables_) > std::max<Index>(3 * whole_.rows() * loss_.width(), 1000);
 }
 
@@ -153,10 +167,10 @@ Evaluation WorkingSet::evaluate(const Vector& point) const {
 }
 
 Evaluation WorkingSet::evaluate_all(const Vector& point) const {
-  const RowDerivatives rows = row_derivatives(*design_, loss_, loss_params(point), Curvature::none);
-  const Matrix gradient = cross(whole_, rows.by_score) * contrasts_.transpose();
+  const Derivatives found = derivatives_by_all(whole_, *design_, loss_, loss_params(point));
+  const Matrix gradient = found.gradient * contrasts_.transpose();
   return {
-      .value = rows.totals.loss, .gradient = flat(gradient), .curvature = rows.totals.curvature};
+      .value = found.totals.loss, .gradient = flat(gradient), .curvature = found.totals.curvature};
 }
 
 std::unique_ptr<Quadratic> WorkingSet::expand(const Vector& point, bool precise) const {
@@ -187,12 +201,13 @@ Matrix WorkingSet::gram_share(Index gram) const {
 
 // Each share is a·aᵀ, so the root stacks aᵀ ⊗ R for the triangular factor R of each Gram matrix.
 std::unique_ptr<Quadratic> WorkingSet::expand_as_root(const Vector& point) const {
-  const Matrix bends =
-      row_derivatives(*design_, loss_, loss_params(point), Curvature::full).roots.cwiseAbs2();
+  const auto bends =
+      RowValues::of<gram_weights>(design_->source(), design_->rows(), loss_.grams(Curvature::full),
+                                  *design_, loss_, loss_params(point));
   const Index cols = design_->cols();
   Matrix root = 1e-20 * Matrix::Identity(point.size(), point.size());  // for saturated scores
-  for (Index g = 0; g < bends.cols(); ++g) {
-    const Weights weights(bends.rows(), ArrayView::of(bends).column(g));
+  for (Index g = 0; g < bends.view().cols; ++g) {
+    const Weights weights(design_->rows(), bends.view().column(g));
     const Matrix triangle = triangular_factor(*design_, weights) / std::sqrt(weights.scale());
     const Matrix share = gram_share(g);
     Index score = 0;
@@ -213,8 +228,7 @@ std::unique_ptr<Quadratic> WorkingSet::expand_by_columns(const Vector& point) co
     const Matrix share = gram_share(g);
     shares.row(g) = flat(share);
   }
-  const Matrix weights =
-      row_derivatives(*design_, loss_, loss_params(point), Curvature::full).roots.cwiseAbs2();
+  const Matrix weights = gram_weights(*design_, loss_, loss_params(point));
   return std::make_unique<ColumnQuadratic>(*store_, places_, weights * shares, scores);
 }
 

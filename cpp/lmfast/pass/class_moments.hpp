@@ -23,6 +23,7 @@ struct ClassSums {
     squares += other.squares;
     grams += other.grams;
   }
+  static auto members(auto& self) { return std::tie(self.sums, self.squares, self.grams); }
 };
 
 // `y` holds class indices. `shifts` is columns by classes.

@@ -6,6 +6,7 @@
 namespace lmfast {
 
 Matrix gram(const Design& design, const Weights& weights, Precision precision) {
+  if (Source* source = design.source()) return source->run<gram>(design, weights, precision);
   const BlockPlan plan(design, {.grams = 1, .precision = precision});
   const bool scaled = !weights.uniform() || precision == Precision::float32;
   Matrix total = reduce(plan.partition(), [&](RowRange task) {
@@ -25,6 +26,8 @@ Matrix gram(const Design& design, const Weights& weights, Precision precision) {
 // Each group's rows wait until they fill a block, so the data are still read in order.
 Matrix grams_by_group(const Design& design, const Weights& weights, const ArrayView& groups,
                       Index count) {
+  if (Source* source = design.source())
+    return source->run<grams_by_group>(design, weights, groups, count);
   const Index cols = design.cols();
   const BlockPlan plan(design, {.grams = 1, .other_sums = (count - 1) * cols * cols});
   Matrix total = reduce(plan.partition(), [&](RowRange task) {
@@ -59,6 +62,7 @@ Matrix grams_by_group(const Design& design, const Weights& weights, const ArrayV
 }
 
 Matrix column_moments(const Design& design, const Weights& weights) {
+  if (Source* source = design.source()) return source->run<column_moments>(design, weights);
   const BlockPlan plan(design, {.products = 2, .squares = true});
   return reduce(plan.partition(), [&](RowRange task) {
     Matrix sum = Matrix::Zero(design.cols(), 2);
@@ -77,6 +81,8 @@ Matrix column_moments(const Design& design, const Weights& weights) {
 
 // Blocks merge into tasks and tasks into the total, so rounding grows as the fourth root of n.
 Matrix triangular_factor(const Design& design, const Weights& weights) {
+  if (Source* source = design.source())
+    return source->run<triangular_factor, absorb_rows>(design, weights);
   const BlockPlan plan(design, {.grams = 1});
   const auto summarize = [&](RowRange task) {
     Matrix triangle = Matrix::Zero(design.cols(), design.cols());
@@ -95,6 +101,7 @@ Matrix triangular_factor(const Design& design, const Weights& weights) {
 }
 
 Images images(const Design& design, const Weights& weights, const Matrix& directions) {
+  if (Source* source = design.source()) return source->run<images>(design, weights, directions);
   const Index width = directions.cols();
   const BlockPlan plan(design, {.products = 2, .width = width});
   return reduce(plan.partition(), [&](RowRange task) {

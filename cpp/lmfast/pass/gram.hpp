@@ -31,6 +31,7 @@ struct Images {
     cross += other.cross;
     squares += other.squares;
   }
+  static auto members(auto& self) { return std::tie(self.cross, self.squares); }
 };
 
 Images images(const Design& design, const Weights& weights, const Matrix& directions);

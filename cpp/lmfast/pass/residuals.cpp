@@ -18,6 +18,7 @@ struct ExactSums {
     for (std::size_t i = 0; i < cross.size(); ++i) cross[i] += other.cross[i];
     squares += other.squares;
   }
+  static auto members(auto& self) { return std::tie(self.cross, self.squares); }
 };
 
 // Writes w·(y − z·coef) as high and low parts, and returns Σ w·(y − z·coef)².
@@ -58,15 +59,15 @@ DoubleDouble<double> exact_dot(const double* z, const double* high, const double
   return total;
 }
 
-}  // namespace
-
-ResidualMoments residual_moments(const Design& design, const Weights& weights, const Matrix& coef,
-                                 const Matrix& coef_low, const Vector& origin) {
+ExactSums exact_sums(const Design& design, const Weights& weights, const Matrix& coef,
+                     const Matrix& coef_low) {
+  if (Source* source = design.source())
+    return source->run<exact_sums>(design, weights, coef, coef_low);
   const Index size = coef.rows();
   const Index targets = coef.cols();
   // An exact product and sum costs about as much as eight plain ones.
   const BlockPlan plan(design, {.products = 16, .width = targets, .needs_panel = true});
-  ExactSums sums = reduce(plan.partition(), [&](RowRange task) {
+  return reduce(plan.partition(), [&](RowRange task) {
     ExactSums sum{std::vector<DoubleDouble<double>>(size * targets), Vector::Zero(targets)};
     Panel<> scratch(plan.block_rows(), 3);
     double* weight = scratch.col(0);
@@ -88,8 +89,15 @@ ResidualMoments residual_moments(const Design& design, const Weights& weights, c
     });
     return sum;
   });
+}
 
-  Matrix cross = Matrix::NullaryExpr(size, targets, [&](Index j, Index t) {
+}  // namespace
+
+ResidualMoments residual_moments(const Design& design, const Weights& weights, const Matrix& coef,
+                                 const Matrix& coef_low, const Vector& origin) {
+  ExactSums sums = exact_sums(design, weights, coef, coef_low);
+  const Index size = coef.rows();
+  Matrix cross = Matrix::NullaryExpr(size, coef.cols(), [&](Index j, Index t) {
     DoubleDouble<double> moment = sums.cross[j + (t * size)];
     moment += sums.cross[t * size].normalized() * -origin[j];
     return moment.rounded();

@@ -75,7 +75,7 @@ class Native:
         )
 
     def _begin(
-        self, X: Any, y: Any, sample_weight: Any, *, by_index: bool = False
+        self, X: Any, y: Any, sample_weight: Any, *, by_index: bool = False, reset: bool = True
     ) -> tuple[Any, NDArray[Any], Floats | None]:
         self._check_parameters()
         if y is None:
@@ -83,7 +83,7 @@ class Native:
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
         _inputs.require_same_index(X, y=y, sample_weight=sample_weight)
-        rows, tags = self._rows(X, reset=True, by_index=by_index), get_tags(self)
+        rows, tags = self._rows(X, reset=reset, by_index=by_index), get_tags(self)
         classifier = tags.estimator_type == "classifier"
         y = check_array(
             y,
@@ -99,7 +99,7 @@ class Native:
         if np.ndim(np.asarray(sample_weight)) > 1:
             raise ValueError("sample_weight must be one-dimensional, or one number")
         weights = _inputs.row_weights(sample_weight, len(y))
-        if not weights.any():
+        if reset and not weights.any():
             raise ValueError("sample_weight must contain at least one non-zero weight")
         return rows, y, weights
 

@@ -1,12 +1,18 @@
 """Least squares with a fixed penalty."""
 
-from typing import Any, Self
+from copy import copy
+from typing import Any, TypeAlias
 
 import numpy as np
 from sklearn import linear_model
+from sklearn.utils.metaestimators import available_if
 
+from lmfast._accumulator import OLSAccumulator
 from lmfast._linear import LinearFit, ols
 from lmfast.sklearn._base import NativeRegressor, total_weight
+
+# Targets that are fitted together, and the penalty on them.
+Parts: TypeAlias = list[tuple[Any, dict[str, float]]]
 
 
 class LeastSquares(NativeRegressor):
@@ -22,54 +28,100 @@ class LeastSquares(NativeRegressor):
             self.coef_ = self.coef_[0]
 
     def _ridge(self: Any, X: Any, y: Any, weights: Any, alpha: Any) -> None:
-        alphas, targets = np.ravel(alpha), y.reshape(len(y), -1).T
-        if len(alphas) not in (1, len(targets)):
-            raise ValueError(f"alpha has {len(alphas)} penalties, but y has {len(targets)} targets")
         options = {"fit_intercept": self.fit_intercept, "sample_weight": weights}
-        pairs = [(y, alphas[0])] if len(alphas) == 1 else zip(targets, alphas, strict=True)
-        self._adopt([ols(X, target, l2=l2, **options) for target, l2 in pairs], squeeze=True)
+        fits = [ols(X, part, l2=l2, **options) for part, l2 in _by_target(y, alpha)]
+        self._adopt(fits, squeeze=True)
 
 
-class LinearRegression(LeastSquares, linear_model.LinearRegression):
+def _by_target(y: Any, alpha: Any) -> list[tuple[Any, float]]:
+    """All of y with one penalty, or each target with its own."""
+    alphas, targets = np.ravel(alpha), y.reshape(len(y), -1).T
+    if len(alphas) not in (1, len(targets)):
+        raise ValueError(f"alpha has {len(alphas)} penalties, but y has {len(targets)} targets")
+    return [(y, alphas[0])] if len(alphas) == 1 else list(zip(targets, alphas, strict=True))
+
+
+def _can_go_on(estimator: Any) -> bool:
+    if hasattr(estimator, "result_") and not estimator._accumulators:
+        raise AttributeError("fit keeps no summary of its rows; use partial_fit from the start")
+    return True
+
+
+class _FixedPenalty(LeastSquares):
+    _accumulators: tuple[OLSAccumulator, ...] = ()
+    _total_weight = 0.0
+
+    def fit(self: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
+        """Fit the model."""
+        X, y, weights = self._begin(X, y, sample_weight)
+        options = {"fit_intercept": self.fit_intercept, "sample_weight": weights}
+        parts = self._parts(y, total_weight(weights, len(y)))
+        self._report([ols(X, part, **options, **penalty) for part, penalty in parts])
+        self._accumulators = ()
+        return self
+
+    @available_if(_can_go_on)
+    def partial_fit(self: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
+        """Add rows. The model is then the one that `fit` would give on all the rows so far."""
+        first = not self._accumulators
+        X, y, weights = self._begin(X, y, sample_weight, reset=first, by_index=True)
+        total = (0 if first else self._total_weight) + total_weight(weights, len(y))
+        parts = self._parts(y, total)
+        earlier = self._accumulators or [OLSAccumulator(self.fit_intercept)] * len(parts)
+        if len(earlier) != len(parts) or earlier[0].fit_intercept != self.fit_intercept:
+            raise ValueError(
+                "fit_intercept or the number of alphas has changed since partial_fit began"
+            )
+        later = tuple(
+            copy(own).update(X, part, weights)
+            for own, (part, _) in zip(earlier, parts, strict=True)
+        )
+        self._report([own.fit(**penalty) for own, (_, penalty) in zip(later, parts, strict=True)])
+        self._accumulators, self._total_weight = later, total
+        return self
+
+
+class LinearRegression(_FixedPenalty, linear_model.LinearRegression):
     """`sklearn.linear_model.LinearRegression`, by `lmfast.ols`."""
 
     _honoured = frozenset({"fit_intercept"})
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the model."""
-        X, y, weights = self._begin(X, y, sample_weight)
-        fit = ols(X, y, fit_intercept=self.fit_intercept, sample_weight=weights)
-        self._adopt([fit])
-        self.rank_ = fit.rank - fit.fit_intercept
-        return self
+    def _parts(self, y: Any, total: float) -> Parts:
+        return [(y, {})]
+
+    def _report(self, fits: list[LinearFit]) -> None:
+        self._adopt(fits)
+        self.rank_ = fits[0].rank - fits[0].fit_intercept
 
 
-class Ridge(LeastSquares, linear_model.Ridge):
+class Ridge(_FixedPenalty, linear_model.Ridge):
     """`sklearn.linear_model.Ridge`, by `lmfast.ols`."""
 
     _honoured = frozenset({"alpha", "fit_intercept"})
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the model."""
-        self._ridge(*self._begin(X, y, sample_weight), self.alpha)
-        fits = self.result_ if isinstance(self.result_, tuple) else (self.result_,)
+    def _parts(self, y: Any, total: float) -> Parts:
+        return [(part, {"l2": l2}) for part, l2 in _by_target(y, self.alpha)]
+
+    def _report(self, fits: list[LinearFit]) -> None:
+        self._adopt(fits, squeeze=True)
         self.solver_ = fits[0].solver
         self.n_iter_ = np.array([1 + fit.n_refinements for fit in fits])
-        return self
 
 
-class _ElasticNet(LeastSquares):
+class _ElasticNet(_FixedPenalty):
     _honoured = frozenset({"alpha", "l1_ratio", "fit_intercept"})
 
-    def fit(self: Any, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Any:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Any:
         """Fit the model. Input is always checked, since that costs nothing."""
-        X, y, weights = self._begin(X, y, sample_weight)
-        strength = self.alpha * total_weight(weights, len(y))
-        l1, l2 = strength * self.l1_ratio, strength * (1 - self.l1_ratio)
-        fit = ols(X, y, fit_intercept=self.fit_intercept, sample_weight=weights, l1=l1, l2=l2)
-        self._adopt([fit], squeeze=True)
-        self.n_iter_ = 1 + fit.n_refinements
-        return self
+        return super().fit(X, y, sample_weight)
+
+    def _parts(self: Any, y: Any, total: float) -> Parts:
+        strength = self.alpha * total
+        return [(y, {"l1": strength * self.l1_ratio, "l2": strength * (1 - self.l1_ratio)})]
+
+    def _report(self, fits: list[LinearFit]) -> None:
+        self._adopt(fits, squeeze=True)
+        self.n_iter_ = 1 + fits[0].n_refinements
 
 
 class ElasticNet(_ElasticNet, linear_model.ElasticNet):

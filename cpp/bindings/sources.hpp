@@ -1,0 +1,130 @@
+// Summaries that travel between processes, and a source whose chunks Python runs the passes on.
+#pragma once
+
+#include "lmfast/model/class_summary.hpp"
+#include "lmfast/model/survey.hpp"
+#include "lmfast/model/triangle.hpp"
+#include "regression.hpp"
+
+namespace lmfast::bindings {
+
+using Arrays = std::array<py::handle, std::tuple_size_v<Chunk>>;
+
+inline Chunk to_chunk(const Arrays& arrays) {
+  Chunk chunk;
+  std::ranges::transform(arrays, chunk.begin(), view);
+  return chunk;
+}
+
+// Runs work(), and gives the message that it returns.
+template <class Work>
+py::array message_from(int threads, const Work& work) {
+  const Message message = released(threads, work);
+  return to_array(message.data(), count_of(message));
+}
+
+template <class Summary>
+py::array merged(const Doubles& first, const Doubles& second) {
+  return message_from(1, [a = values_of(first), b = values_of(second)] {
+    auto total = from_message<Summary>(a);
+    total += from_message<Summary>(b);
+    return to_message(total);
+  });
+}
+
+class PythonSource final : public Source {
+ public:
+  explicit PythonSource(py::function ask) : ask_(std::move(ask)) {}
+
+  // A table that stands for each array of these widths, or None for a width below 0.
+  static py::list tables(py::function ask, const Doubles& surveyed,
+                         const std::array<Index, std::tuple_size_v<Chunk>>& widths,
+                         const std::array<Doubles, 2>& class_and_group_weights) {
+    const auto source = std::make_shared<PythonSource>(std::move(ask));
+    const auto survey = from_message<Survey>(values_of(surveyed));
+    py::list all;
+    Chunk data;
+    for (std::size_t role = 0; role < data.size(); ++role) {
+      source->remotes_[role] = {source.get(), static_cast<Role>(role)};
+      if (widths[role] < 0) {
+        all.append(py::none());
+        continue;
+      }
+      auto held =
+          std::make_unique<HeldTable>(HeldTable{.epsilons = survey.epsilons, .source = source});
+      data[role] = held->values = {.rows = survey.rows,
+                                   .cols = widths[role],
+                                   .column_epsilons = role == 0 ? held->epsilons.data() : nullptr,
+                                   .remote = &source->remotes_[role]};
+      all.append(std::move(held));
+    }
+    survey.teach(data, by_columns(class_and_group_weights[0]),
+                 by_columns(class_and_group_weights[1]));
+    return all;
+  }
+
+ private:
+  Message ask(const Message& request, bool one_chunk) override {
+    const Execution own = execution();
+    const py::gil_scoped_acquire gil;
+    const Doubles answer = ask_(to_array(request.data(), count_of(request)), one_chunk);
+    execution() = own;
+    return {answer.data(), answer.data() + answer.size()};
+  }
+
+  py::function ask_;
+  std::array<Remote, std::tuple_size_v<Chunk>> remotes_{};
+};
+
+inline void define_sources(py::module_& module) {
+  module.def("remote_tables", PythonSource::tables);
+  module.def("survey", [](const Arrays& arrays, bool intercept, bool with_targets, bool with_gram,
+                          int threads) {
+    return message_from(threads, [&, chunk = to_chunk(arrays)] {
+      return to_message(Survey::of(chunk, intercept, with_targets, with_gram));
+    });
+  });
+  module.def("merge_surveys", merged<Survey>);
+  module.def("fingerprint", [](const Arrays& arrays, int threads) {
+    return released(threads, [chunk = to_chunk(arrays)] { return fingerprint(chunk); });
+  });
+  module.def("answer", [](const Doubles& request, const Arrays& arrays, int threads) {
+    return message_from(threads, [asked = values_of(request), chunk = to_chunk(arrays)] {
+      return answer(asked, chunk);
+    });
+  });
+  module.def(
+      "merge_answers", [](const Doubles& request, const Doubles& first, const Doubles& second) {
+        return message_from(1, [asked = values_of(request), a = values_of(first),
+                                b = values_of(second)] { return merge_answers(asked, a, b); });
+      });
+
+  module.def("triangle", [](py::handle x, py::handle y, py::handle weights, bool intercept,
+                            int threads) {
+    return message_from(threads, [intercept, x = view(x), y = view(y), weights = view(weights)] {
+      return to_message(Triangle::of(x, y, weights, intercept));
+    });
+  });
+  module.def("merge_triangles", merged<Triangle>);
+  module.def(
+      "fit_triangle", [](const Doubles& triangle, bool one, const Model& model, int threads) {
+        return to_fields(released(threads,
+                                  [message = values_of(triangle), options = to_options(model)] {
+                                    return from_message<Triangle>(message).fit(options);
+                                  }),
+                         one);
+      });
+
+  module.def("class_summary", [](py::handle x, py::handle y, py::handle weights, Index classes,
+                                 std::string_view model, int threads) {
+    constexpr std::array<std::string_view, 4> kByScatter{"bernoulli_nb", "gaussian_nb", "lda",
+                                                         "qda"};
+    return message_from(threads, [classes, x = view(x), y = view(y), weights = view(weights),
+                                  scatter = parse<Scatter>(kByScatter, model)] {
+      return to_message(ClassSummary::of(x, y, weights, classes, scatter));
+    });
+  });
+  module.def("merge_class_summaries", merged<ClassSummary>);
+}
+
+}  // namespace lmfast::bindings

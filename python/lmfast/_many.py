@@ -1,0 +1,296 @@
+"""Thousands of small fits at once: one for each group, or for each trailing window."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lmfast import _inputs
+from lmfast._frames import count_rows, is_frame, labels_of
+from lmfast._inputs import Floats, Names, Rows, as_count, as_vector, optional_vector, present
+from lmfast._labels import as_labels, categories_of, cluster_codes, factorize, sort_classes
+from lmfast._logistic import allow_firth, encode_two
+from lmfast._missing import with_empty_rows
+from lmfast._model import Cov, specify
+from lmfast._reading import Data, Missing, read_in_memory
+from lmfast._results import Result, expect, expect_shape
+from lmfast._runtime import native, threads
+
+_STATUSES = (
+    "ok",
+    "too_few_rows",
+    "saturated",
+    "collinear",
+    "separated",
+    "one_class",
+    "not_converged",
+    "out_of_range",
+)
+MOST_PARAMETERS = 2_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ManyFits(Result):
+    """The result of `ols_by`, `logistic_by` or `rolling_ols`. Each array has a row for each fit.
+
+    Attributes:
+        params: The intercept, if one was fitted, and then the coefficients; NaN if there is no fit.
+        stderr: Their standard errors; NaN where there is none.
+        n_obs: The number of rows of positive weight in each fit.
+        names: The columns' names.
+        classes: For `logistic_by`, the labels of y; the second is the event.
+        n_dropped: The number of rows left out for missing values.
+    """
+
+    _shown: ClassVar = ("params", "n_obs")
+
+    params: Floats
+    stderr: Floats
+    n_obs: NDArray[np.int64]
+    _status: NDArray[np.uint8]
+    _groups: NDArray[Any] | None
+    names: Names
+    fit_intercept: bool
+    classes: NDArray[Any] | None
+    n_dropped: int
+
+    @property
+    def groups(self) -> NDArray[Any]:
+        """The key of each group, in order; or the position of the row that ends each window."""
+        return np.arange(len(self.params)) if self._groups is None else self._groups
+
+    @cached_property
+    def status(self) -> NDArray[np.str_]:
+        """For each fit, "ok", or why something is missing.
+
+        "saturated" and "collinear" fits have `params` but lack some errors. "too_few_rows",
+        "separated", "one_class", "not_converged" and "out_of_range" have neither.
+        """
+        words = np.array(_STATUSES[: self._status.max(initial=0) + 1])[self._status]
+        words.flags.writeable = False
+        return words
+
+    @property
+    def coef(self) -> Floats:
+        """(fits, p)"""
+        return self.params[:, int(self.fit_intercept) :]
+
+    @property
+    def intercept(self) -> Floats:
+        """(fits,); 0 if none was fitted."""
+        return self.params[:, 0] if self.fit_intercept else np.zeros(len(self.params))
+
+    @property
+    def terms(self) -> Names:
+        """The names of the columns of `params`."""
+        return ("intercept",) * self.fit_intercept + self.names
+
+    def _check_shapes(self) -> None:
+        for name in ("params", "stderr"):
+            expect_shape(name, getattr(self, name), (len(self._status), len(self.terms)))
+        expect(self.n_obs.shape == self.groups.shape == self._status.shape, "groups")
+
+
+def ols_by(
+    X: Rows,
+    y: Any,
+    groups: ArrayLike,
+    *,
+    fit_intercept: bool = True,
+    sample_weight: ArrayLike | None = None,
+    l2: float = 0.0,
+    cov: Cov = "auto",
+    missing: Missing = None,
+    n_threads: int | None = None,
+) -> ManyFits:
+    """`ols` for each group of rows. A group that has no fit gets a `status`, and spoils no other.
+
+    Args:
+        groups: (n,) keys of any type, in any order. After a formula, a column's name.
+        X, y, fit_intercept, sample_weight, l2, cov, missing, n_threads: As in `ols`. y is a vector.
+
+    >>> fits = ols_by([1, 2, 3, 1, 2, 3, 9], [2, 3, 5, 6, 4, 1, 0], list("aaabbbc"))
+    >>> fits.coef.round(4).tolist(), fits.status.tolist()
+    ([[1.5], [-2.5], [nan]], ['ok', 'ok', 'too_few_rows'])
+    """
+    by_row = present(sample_weight=sample_weight) | {"groups": groups}
+    return _fit_groups(
+        read_in_memory(X, y, missing, fit_intercept, by_row),
+        by_row,
+        l2,
+        cov,
+        None,
+        threads(n_threads),
+    )
+
+
+def logistic_by(
+    X: Rows,
+    y: Any,
+    groups: ArrayLike,
+    *,
+    fit_intercept: bool = True,
+    sample_weight: ArrayLike | None = None,
+    l2: float = 0.0,
+    cov: Cov = "auto",
+    firth: bool = False,
+    missing: Missing = None,
+    n_threads: int | None = None,
+) -> ManyFits:
+    """`logistic` for each group, as `ols_by`. `l2` or `firth` gives separated groups a fit."""
+    _inputs.require_flag(firth, "firth")
+    by_row = present(sample_weight=sample_weight) | {"groups": groups}
+    return _fit_groups(
+        read_in_memory(X, y, missing, fit_intercept, by_row),
+        by_row,
+        l2,
+        cov,
+        bool(firth),
+        threads(n_threads),
+    )
+
+
+def rolling_ols(
+    X: Rows,
+    y: Any,
+    window: int | None,
+    *,
+    min_obs: int | None = None,
+    fit_intercept: bool = True,
+    sample_weight: ArrayLike | None = None,
+    missing: Missing = None,
+    n_threads: int | None = None,
+) -> ManyFits:
+    """`ols` on the `window` rows that end at each row, at a cost that does not grow with `window`.
+
+    Args:
+        window: The number of rows, or None for all of them so far.
+        min_obs: A window with fewer rows of positive weight gets no fit. By default it is `window`,
+            and it is never less than the number of parameters.
+        missing: With "drop", a row with a missing value keeps its place but has no weight.
+        X, y, fit_intercept, sample_weight, n_threads: As in `ols`, for one target.
+
+    >>> rolling_ols([1, 2, 3, 4], [2, 3, 5, 9], 3).coef.round(4).tolist()
+    [[nan], [nan], [1.5], [3.0]]
+    """
+    length = None if window is None else as_count(window, "window", least=1)
+    least = length or 1 if min_obs is None else as_count(min_obs, "min_obs", least=1)
+    if length is not None and least > length:
+        raise ValueError(f"min_obs is {min_obs}, which a window of {window} rows cannot have")
+    by_row = present(sample_weight=sample_weight)
+    if isinstance(X, str) or missing == "drop" or by_row:  # rows may go, and y has them all
+        by_row["y's rows"] = np.arange(rows := count_rows(y))
+    matrix, y, intercept, fields = read_in_memory(X, y, missing, fit_intercept, by_row)
+    size = _size(matrix, intercept)
+    if length is not None and length < size:
+        raise ValueError(f"a window of {length} rows cannot fit {size} parameters")
+    arrays = [
+        matrix,
+        as_vector(y, "y"),
+        optional_vector(by_row.get("sample_weight"), "sample_weight"),
+    ]
+    if len(kept := by_row.get("y's rows", ())) and len(kept) < rows:
+        mask = np.zeros(rows, bool)
+        mask[kept] = True
+        arrays[::2] = native.dense_rows(matrix, None), _inputs.row_weights(arrays[2], len(kept))
+        arrays = [with_empty_rows(values, mask) for values in arrays]
+    found = native.rolling(arrays, length or 2**62, least, intercept, threads(n_threads))
+    return _result(found, None, matrix, intercept, fields)
+
+
+def _fit_groups(
+    data: Data, by_row: dict[str, Any], l2: float, cov: Cov, firth: bool | None, n_threads: int
+) -> ManyFits:
+    """`firth` is None for least squares."""
+    matrix, y, intercept, fields = data
+    weights = optional_vector(by_row.get("sample_weight"), "sample_weight")
+    if firth is None:
+        response = as_vector(y, "y")
+    else:
+        fields["classes"], response = encode_two(y, weights, n_threads)
+    shape = (1, _size(matrix, intercept) - intercept)
+    model = specify(fields, shape, intercept, l2, 0.0, None, False, cov)
+    allow_firth(bool(firth), fields, "auto")
+    keys, rows, starts = _group(by_row["groups"], len(matrix))
+    found = native.fit_groups([matrix, response, weights], rows, starts, model, firth, n_threads)
+    return _result(found, keys, matrix, intercept, fields)
+
+
+def _size(matrix: Any, intercept: bool) -> int:
+    if (size := intercept + _inputs.width(matrix)) > MOST_PARAMETERS:
+        raise ValueError(f"each fit is limited to {MOST_PARAMETERS:,} parameters, not {size:,}")
+    return size
+
+
+def _group(groups: Any, rows: int) -> tuple[NDArray[Any], NDArray[np.intp], NDArray[np.intp]]:
+    """The keys in order; the rows in that order, unless they are so already; each group's start."""
+    keys, codes = _keys_and_codes(groups)
+    _inputs.require_rows(codes, "groups", rows)
+    if rows == 0:
+        raise ValueError("X has no rows")
+    changes = codes[1:] != codes[:-1]
+    order, starts = np.empty(0, np.intp), np.flatnonzero(changes) + 1
+    if (codes[starts] > codes[starts - 1]).all():
+        starts = np.concatenate([[0], starts, [rows]])
+        firsts = codes[starts[:-1]]
+    else:
+        places = cluster_codes(codes, "groups")
+        order, starts = native.rows_by_group(places, int(places.max()) + 1)
+        starts = np.unique(starts)
+        firsts = codes[order[starts[:-1]]]
+    keys = firsts if keys is None else keys[firsts]
+    keys.flags.writeable = False
+    return keys, order, starts
+
+
+def _keys_and_codes(groups: Any) -> tuple[NDArray[Any] | None, NDArray[Any]]:
+    """Whole numbers stand for themselves, and other keys are numbered in their order."""
+    if hasattr(groups, "isna") and categories_of(groups) is not None and not groups.isna().any():
+        factor = getattr(groups, "cat", groups)
+        return sort_classes(np.asarray(factor.categories), factor.categories)[0], np.asarray(
+            factor.codes
+        )
+    if is_frame(groups) and len(labels_of(groups)) > 1:
+        groups = list(
+            zip(*(np.asarray(groups[name]).tolist() for name in labels_of(groups)), strict=True)
+        )
+    groups, labels = as_labels(groups, "groups")
+    categories = categories_of(groups)
+    if labels.dtype.kind in "iu" and categories is None:
+        return None, labels
+    # Keys often come in runs, and comparing neighbours is far quicker than sorting or hashing.
+    starts = (
+        np.flatnonzero(np.append(True, labels[1:] != labels[:-1])[: len(labels)])
+        if labels.dtype.kind != "O"
+        else np.arange(len(labels))
+    )
+    try:
+        distinct, codes = factorize(labels[starts], "groups")
+    except ValueError:
+        distinct, codes = factorize(labels, "groups")  # for the row in its message
+    keys, order = sort_classes(distinct, categories, "groups")
+    return keys, np.repeat(np.argsort(order)[codes], np.diff(starts, append=len(labels)))
+
+
+def _result(
+    found: tuple[Any, ...],
+    keys: NDArray[Any] | None,
+    matrix: Any,
+    intercept: bool,
+    fields: dict[str, Any],
+) -> ManyFits:
+    params, stderr, n_obs, status = found
+    names = fields["_names"] or tuple(f"x{j}" for j in range(_inputs.width(matrix)))
+    return ManyFits(
+        params,
+        stderr,
+        n_obs,
+        status,
+        keys,
+        names,
+        bool(intercept),
+        fields.get("classes"),
+        fields.get("n_dropped", 0),
+    )

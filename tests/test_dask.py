@@ -1,0 +1,129 @@
+"""Dask collections, on the local scheduler and on worker processes."""
+
+import os
+import pickle
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import lmfast
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from numpy.testing import assert_allclose, assert_array_equal
+from oracles import regression
+from test_chunks import GENERATIVE, REGRESSIONS, assert_same
+
+
+def unknown_lengths(values, rows):
+    array = da.from_array(values, rows)
+    return array[array == array]
+
+
+@pytest.mark.parametrize("model", REGRESSIONS)
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda v: da.from_array(v, 100),
+        lambda v: da.from_array(v, ((1, 0, 700, 299),)),
+        lambda v: unknown_lengths(v, 110),
+        lambda v: dd.from_pandas(pd.Series(v), npartitions=3),
+        np.ndarray.tolist,
+    ],
+)
+def test_arrays_with_any_chunking_of_the_others(rng, model, wrap):
+    X, y = regression(model, rng, 1000, 4)
+    weights, cluster, fit = rng.random(1000), rng.integers(0, 40, 1000), getattr(lmfast, model)
+    got = fit(
+        da.from_array(X, (100, 3)), wrap(y), sample_weight=wrap(weights), cluster=wrap(cluster)
+    )
+    assert_same(got, fit(X, y, sample_weight=weights, cluster=cluster))
+
+
+@pytest.mark.parametrize("model", [*GENERATIVE, "logistic", "multinomial"])
+def test_predictions_are_lazy(rng, model):
+    X, y = regression("logistic", rng, 1000, 3)
+    words, reads = np.array(["no", "yes"])[y.astype(int)], []
+    lazy = da.from_array(X, 300).map_blocks(lambda block: reads.append(1) or block, meta=X[:0])
+    fit, expected = getattr(lmfast, model)(lazy, words), getattr(lmfast, model)(X, words)
+    reads.clear()
+    methods = ["predict_proba", "predict_log_proba", "decision_function", "predict"]
+    results = [getattr(fit, method)(lazy) for method in methods]
+    assert not reads
+    for method, result in zip(methods, results, strict=True):
+        right = getattr(fit, method)(X)
+        assert (result.shape, result.dtype) == (right.shape, right.dtype)
+        (assert_array_equal if method == "predict" else assert_allclose)(result.compute(), right)
+    assert_allclose(fit.predict_proba(X), expected.predict_proba(X), atol=1e-7)
+
+
+def test_frames_and_formulas(rng):
+    table = pd.DataFrame({"a": rng.normal(size=900), "city": np.repeat(list("zyx"), 300)})
+    table["y"], table["shift"] = rng.integers(0, 2, 900), rng.normal(size=900)
+    table.loc[5, "a"] = np.nan
+    frame, columns = dd.from_pandas(table, npartitions=4), ["a", "city"]
+    got = lmfast.logistic("y ~ a * city", frame, offset="shift")
+    assert_same(got, lmfast.logistic("y ~ a * city", table, offset="shift"))
+    assert_allclose(got.predict_proba(frame).compute(), got.predict_proba(table))
+    got = lmfast.ols(frame[columns], frame.y.repartition(npartitions=3), missing="drop")
+    assert_same(got, lmfast.ols(table[columns], table.y, missing="drop"))
+    assert_allclose(got.residuals(frame, table.y).compute(), got.residuals(table, table.y))
+    assert_allclose(
+        got.predict_interval(frame, "prediction").compute(),
+        got.predict_interval(table, "prediction"),
+    )
+    with pytest.raises(ValueError, match="index of y differs"):
+        lmfast.ols(frame[columns], table.y[::-1], missing="drop")
+    with pytest.raises(ValueError, match="y has 899 rows, but there are 900"):
+        lmfast.ols(frame[columns], frame.y[frame.a.notnull()], missing="drop")
+
+
+def test_a_graph_that_is_not_repeatable_is_refused(rng):
+    X = da.zeros((600, 2), chunks=(200, 2)).map_blocks(lambda block: rng.normal(size=block.shape))
+    with pytest.raises(ValueError, match="other rows on a later pass"):
+        lmfast.logistic(X, rng.integers(0, 2, 600))
+
+
+def test_only_summaries_come_back(rng):
+    X, y = regression("logistic", rng, 40_000, 3)
+    sizes = []
+
+    def scheduler(graph, keys, **options):
+        results = dask.get(graph, keys, **options)
+        sizes.append(len(pickle.dumps(results)))
+        return results
+
+    with dask.config.set(scheduler=scheduler):
+        lmfast.logistic(da.from_array(X, 2000), da.from_array(y, 2000), cov="HC3")
+    assert 0 < max(sizes) < 3000
+
+
+@pytest.mark.filterwarnings(
+    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
+)
+def test_worker_processes_and_the_death_of_one(rng, tmp_path):
+    X, y = regression("logistic", rng, 4000, 4)
+
+    def read(block, block_id=None):
+        """Its worker dies on the third reading of one block, which is in the midst of a fit."""
+        if block_id[0] == 5:
+            with (tmp_path / "reads").open("a") as log:
+                print(os.getpid(), file=log)
+            if len((tmp_path / "reads").read_text().split()) == 3:
+                os._exit(1)
+        return block
+
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster):
+        rows, labels = dask.persist(da.from_array(X, 400), da.from_array(y, 700))
+        undisturbed = lmfast.logistic(rows, labels)
+        assert_same(undisturbed, lmfast.logistic(X, y))
+        assert_same(lmfast.ols(rows, labels, cov="HC1"), lmfast.ols(X, y, cov="HC1"))
+        assert_allclose(undisturbed.predict_proba(rows).compute(), undisturbed.predict_proba(X))
+        disturbed = lmfast.logistic(rows.map_blocks(read, meta=X[:0]), labels)
+    readers = (tmp_path / "reads").read_text().split()
+    assert readers[3:]
+    assert readers[2] not in readers[3:]
+    assert_array_equal(disturbed.params, undisturbed.params)
+    assert_array_equal(disturbed.stderr, undisturbed.stderr)

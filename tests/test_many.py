@@ -1,0 +1,219 @@
+"""Fits by group and by window equal the fits made one at a time."""
+
+import json
+
+import lmfast
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from oracles import regression
+
+
+def assert_row(fits, k, expected, tolerance=1e-9):
+    errors = getattr(expected, "stderr", expected.params * np.nan)
+    size = abs(expected.params) + np.nan_to_num(errors, nan=abs(expected.params).max())
+    assert (abs(fits.params[k] - expected.params) <= tolerance * size).all()
+    assert_allclose(fits.stderr[k], errors, tolerance)
+    assert fits.n_obs[k] == expected.n_obs
+
+
+@pytest.mark.parametrize("model", ["ols", "logistic"])
+@pytest.mark.parametrize("shuffled", [False, True])
+@pytest.mark.parametrize(
+    "options", [{}, {"fit_intercept": False}, {"cov": "HC1"}, {"l2": 2.0}, {"cov": None}], ids=str
+)
+def test_groups(rng, model, shuffled, options):
+    X, y = regression(model, rng, 3000, 3)
+    groups = np.repeat([-7, 2, 3, 10, 11, 50, 10**12], [200, 130, 1000, 257, 900, 256, 257])
+    groups = rng.permutation(groups) if shuffled else groups
+    weights = rng.integers(0, 4, 3000) if shuffled else None
+    fits = getattr(lmfast, f"{model}_by")(X, y, groups, sample_weight=weights, **options)
+    assert_array_equal(fits.groups, np.unique(groups))
+    assert set(fits.status) == {"ok"}
+    for k, rows in enumerate(groups == key for key in fits.groups):
+        own = weights[rows] if shuffled else None
+        assert_row(fits, k, getattr(lmfast, model)(X[rows], y[rows], sample_weight=own, **options))
+
+
+def troubled(rng, rows, trouble):
+    X, y = regression("ols", rng, rows, 3)
+    if trouble == "timestamps":
+        X[:, 0] = 1.75e9 + np.arange(rows)
+    elif trouble == "nearly dependent":
+        X[:, 1] = X[:, 0] * (1 + 1e-5 * rng.normal(size=rows))
+    elif trouble == "dependent":
+        X[:, 1] = 2.54 * X[:, 0]
+    elif trouble == "close fit":
+        y = X @ (1 / X.std(axis=0)) + 1e-5 * rng.normal(size=rows)
+    elif trouble == "units":
+        X *= [1e140, 1e-140, 1]
+    elif trouble == "float32":
+        X = np.c_[X[:, :2], 0.3 * X[:, 0]].astype(np.float32)
+    return X, y
+
+
+TROUBLES = ["none", "timestamps", "nearly dependent", "dependent", "close fit", "units", "float32"]
+
+
+@given(st.integers(0, 2**32), st.sampled_from(TROUBLES), st.integers(5, 60))
+def test_hard_groups(seed, trouble, size):
+    X, y = troubled(np.random.default_rng(seed), 5 * size, trouble)
+    fits = lmfast.ols_by(X, y, np.arange(5 * size) // size)
+    for k in range(5):
+        assert_row(fits, k, lmfast.ols(X[k * size :][:size], y[k * size :][:size]))
+
+
+def test_statuses(rng):
+    X, y = rng.normal(size=(125, 2)), rng.integers(0, 2, 125)
+    groups = np.repeat(list("abcdef"), [30, 2, 3, 30, 30, 30])
+    X[groups == "d", 1], y[groups == "e"], y[groups == "f"] = 7, X[groups == "e", 0] > 0, 1
+    y[groups == "c"] = [0, 1, 1]
+    linear, logistic = lmfast.ols_by(X, y, groups), lmfast.logistic_by(X, y, groups)
+    assert linear.status.tolist() == ["ok", "too_few_rows", "saturated", "collinear", "ok", "ok"]
+    assert logistic.status.tolist() == [
+        "ok",
+        "too_few_rows",
+        "separated",
+        "collinear",
+        "separated",
+        "one_class",
+    ]
+    assert_array_equal(np.isnan(logistic.params).all(axis=1), [0, 1, 1, 0, 1, 1])
+    assert_array_equal(np.isnan(linear.stderr[2:4]), [[1, 1, 1], [1, 0, 1]])
+    firth = lmfast.logistic_by(X, y, groups, firth=True)
+    assert_row(firth, 4, lmfast.logistic(X[groups == "e"], y[groups == "e"], firth=True))
+    restored = lmfast.from_dict(json.loads(json.dumps(logistic.to_dict(), allow_nan=False)))
+    assert_array_equal(restored.status, logistic.status)
+    assert_array_equal(restored.params, logistic.params)
+
+
+@pytest.mark.parametrize(
+    ("spell", "first"),
+    [
+        (lambda k: k.astype(np.uint8), 0),
+        (lambda k: k / 4, 0),
+        (lambda k: np.array(list("abc"))[k], "a"),
+        (lambda k: pl.Series(np.array(list("abc"))[k]), "a"),
+        (lambda k: np.datetime64("2020-01-01") + k, np.datetime64("2020-01-01")),
+        (lambda k: pd.Categorical.from_codes(k + 1, list("uzyx")), "z"),
+        (lambda k: [(int(v) // 2, str(v)) for v in k], (0, "0")),
+        (lambda k: pd.DataFrame({"a": k // 2, "b": k % 2}), (0, 0)),
+    ],
+)
+def test_keys_of_any_type(rng, spell, first):
+    X, y = regression("ols", rng, 90, 2)
+    keys = rng.integers(0, 3, 90)
+    fits = lmfast.ols_by(X, y, spell(keys))
+    assert fits.groups[0] == first
+    assert_array_equal(fits.params, lmfast.ols_by(X, y, keys).params)
+
+
+def test_formulas_and_missing_values(rng):
+    table = pd.DataFrame({"a": rng.normal(size=80), "y": rng.normal(size=80), "g": ["p", "q"] * 40})
+    table.loc[[4, 30], "a"] = np.nan
+    fits = lmfast.ols_by("y ~ a + I(a**2)", table, "g")
+    assert (fits.n_dropped, fits.terms) == (2, ("intercept", "a", "I(a ** 2)"))
+    assert_row(fits, 0, lmfast.ols("y ~ a + I(a**2)", table[::2]))
+    rolled = lmfast.rolling_ols("y ~ a", table, 10, min_obs=5)
+    for row in (5, 13, 14, 30, 39, 40, 79):
+        assert_row(rolled, row, lmfast.ols("y ~ a", table[max(row - 9, 0) : row + 1]))
+
+
+@pytest.mark.parametrize("row", [0, 37, 79])
+@pytest.mark.parametrize(
+    "fit",
+    [
+        lambda X, y: lmfast.ols_by(X, y, np.arange(80) % 79),
+        lambda X, y: lmfast.logistic_by(X, y, np.arange(80) // 20),
+        lambda X, y: lmfast.rolling_ols(X, y, 10),
+        lambda X, y: lmfast.rolling_ols(X, y, 100),
+    ],
+)
+def test_values_that_are_not_finite_are_named(rng, fit, row):
+    X, y = regression("logistic", rng, 80, 2)
+    X[row, 1] = np.nan
+    with pytest.raises(ValueError, match=f"X has NaN at row {row}, column 1"):
+        fit(X, y)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: lmfast.ols_by([1, 2], [1, 2], [1]), "groups has 1 rows"),
+        (lambda: lmfast.ols_by([1, 2, 3], [1, 2, 3], [1, 1, np.nan]), "groups has nan at row 2"),
+        (lambda: lmfast.ols_by([], [], []), "no rows"),
+        (lambda: lmfast.rolling_ols([1, 2], [1, 2], 1), "cannot fit 2 parameters"),
+        (lambda: lmfast.rolling_ols([1, 2], [1, 2], 2, min_obs=3), "min_obs is 3"),
+        (lambda: lmfast.rolling_ols([1, 2], [1], 2), "y has 1 rows"),
+    ],
+)
+def test_bad_input(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
+
+
+@pytest.mark.parametrize("window", [5, 63, 64, 65, 200, 700, 5000, None])
+@pytest.mark.parametrize("trouble", TROUBLES)
+def test_windows(rng, window, trouble):
+    X, y = troubled(rng, 1800, trouble)
+    fits = lmfast.rolling_ols(X, y, window, min_obs=5)
+    assert fits.status[:4].tolist() == ["too_few_rows"] * 4
+    for row in [
+        4,
+        5,
+        63,
+        64,
+        65,
+        128,
+        199,
+        200,
+        699,
+        700,
+        1399,
+        1400,
+        1799,
+        *rng.integers(4, 1800, 20),
+    ]:
+        rows = slice(max(row + 1 - (window or 1800), 0), row + 1)
+        # Long windows that Cholesky cannot solve are merged from triangles, with no refinement.
+        merged = rows.stop - rows.start > 512 and trouble in ("close fit", "float32")
+        assert_row(fits, row, lmfast.ols(X[rows], y[rows]), 1e-7 if merged else 1e-9)
+
+
+@pytest.mark.parametrize("window", [20, 252, 900])
+@pytest.mark.parametrize("where", [0, 1, 900, 1007])
+def test_an_outlier_leaves_no_trace(rng, window, where):
+    X, y = regression("ols", rng, 3000, 3)
+    clean = lmfast.rolling_ols(X, y, window)
+    X[where], y[where] = 1e12, -1e12
+    fits, later = lmfast.rolling_ols(X, y, window), slice(where + window, None)
+    assert (abs(fits.params - clean.params)[later] <= 1e-10 * clean.stderr[later]).all()
+    assert_allclose(fits.stderr[later], clean.stderr[later], 1e-10)
+    assert_row(fits, where + window, lmfast.ols(X[where + 1 :][:window], y[where + 1 :][:window]))
+    assert np.isnan(fits.params[: window - 1]).all()
+
+
+@pytest.mark.parametrize("cols", [1, 70])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_weighted_windows_of_any_width(rng, cols, intercept):
+    X, y, weights = rng.normal(size=(400, cols)), rng.normal(size=400), rng.integers(0, 5, 400)
+    fits = lmfast.rolling_ols(X, y, 150, min_obs=1, fit_intercept=intercept, sample_weight=weights)
+    for rows in (slice(0, 150), slice(1, 151), slice(250, 400)):
+        expected = lmfast.ols(
+            X[rows], y[rows], fit_intercept=intercept, sample_weight=weights[rows]
+        )
+        assert_row(fits, rows.stop - 1, expected)
+
+
+def test_same_bits_at_any_thread_count(rng):
+    X, y = regression("ols", rng, 60_000, 4)
+    for fit, argument in [
+        (lmfast.rolling_ols, 100),
+        (lmfast.rolling_ols, None),
+        (lmfast.ols_by, rng.integers(0, 500, len(y))),
+    ]:
+        assert_array_equal(*(fit(X, y, argument, n_threads=n).params for n in (1, 3)))
