@@ -18,19 +18,29 @@ def with_ones(X):
     return Z
 
 
-def params_of(estimator, X, y):
-    estimator.fit(X, y)
+def params_of(estimator, X, y, w=None):
+    estimator.fit(X, y, **{} if w is None else {"sample_weight": w})
     return np.r_[estimator.intercept_, estimator.coef_.ravel()]
 
 
-def normal_equations(X, y):
+def normal_equations(X, y, w=None, l2=0):
     """Centres after the product, so that X is not copied. The quickest way, and the least exact."""
-    sums = np.ones(len(X), X.dtype) @ X
-    means, y_mean = sums / len(X), y.sum() / len(X)
-    coef = np.linalg.solve(
-        X.T @ X - sums[:, None] * means, y.astype(X.dtype, copy=False) @ X - sums * y_mean
-    )
+    if w is None:
+        sums, total, scaled = np.ones(len(X), X.dtype) @ X, len(X), X
+    else:
+        sums, total, scaled, y = w @ X, w.sum(), X * np.sqrt(w)[:, None], w * y
+    means, y_mean = sums / total, y.sum() / total
+    gram = scaled.T @ scaled - sums[:, None] * means
+    if l2:
+        gram.flat[:: len(gram) + 1] += l2
+    coef = np.linalg.solve(gram, y.astype(X.dtype, copy=False) @ X - sums * y_mean)
     return np.concatenate([[y_mean - means @ coef], coef])
+
+
+def lstsq(X, y, w=None):
+    if w is None:
+        return np.linalg.lstsq(with_ones(X), y)[0]
+    return np.linalg.lstsq(with_ones(X) * np.sqrt(w)[:, None], y * np.sqrt(w))[0]
 
 
 def dual_equations(X, y):
@@ -40,13 +50,14 @@ def dual_equations(X, y):
     return np.concatenate([[y.mean() - means @ coef], coef])
 
 
-def numpy_newton(X, y, tol):
+def numpy_newton(X, y, tol, w=None):
     Z = with_ones(X)
     beta = np.zeros(Z.shape[1])
     for _ in range(50):
         p = expit(Z @ beta)
-        gradient = (p - y) @ Z
-        scaled = Z * np.sqrt(p * (1 - p))[:, None]
+        errors, variances = (p - y, p * (1 - p)) if w is None else (w * (p - y), w * p * (1 - p))
+        gradient = errors @ Z
+        scaled = Z * np.sqrt(variances)[:, None]
         step = np.linalg.solve(scaled.T @ scaled, gradient)
         beta -= step
         if gradient @ step < tol * len(y):
@@ -55,12 +66,12 @@ def numpy_newton(X, y, tol):
 
 
 def standardizing(fit):
-    def fit_standardized(X, y, tol):
+    def fit_standardized(X, y, tol, w=None):
         mean = X.mean(axis=0)
         Z = X - mean
         scale = np.sqrt(np.einsum("ij,ij->j", Z, Z) / len(Z))
         Z /= scale
-        params = fit(Z, y, tol)
+        params = fit(Z, y, tol, w)
         return np.r_[params[0] - params[1:] @ (mean / scale), params[1:] / scale]
 
     return fit_standardized
@@ -79,7 +90,7 @@ def least_squares_peers(X):
         name: partial(params_of, module.LinearRegression())
         for name, module in linear_models().items()
     }
-    peers["NumPy lstsq"] = lambda X, y: np.linalg.lstsq(with_ones(X), y)[0]
+    peers["NumPy lstsq"] = lstsq
     if X.shape[1] > len(X):
         return {"NumPy dual equations": dual_equations, "NumPy lstsq": peers["NumPy lstsq"]}
     return {
@@ -94,13 +105,13 @@ def logistic_peers():
     """Each takes a tolerance as well."""
 
     def estimator(module, solver):
-        return lambda X, y, tol: params_of(
-            module.LogisticRegression(C=1e15, solver=solver, tol=tol, max_iter=150), X, y
+        return lambda X, y, tol, w=None: params_of(
+            module.LogisticRegression(C=1e15, solver=solver, tol=tol, max_iter=150), X, y, w
         )
 
-    def glum_fit(X, y, tol):
+    def glum_fit(X, y, tol, w=None):
         return params_of(
-            glum.GeneralizedLinearRegressor(family="binomial", alpha=0, gradient_tol=tol), X, y
+            glum.GeneralizedLinearRegressor(family="binomial", alpha=0, gradient_tol=tol), X, y, w
         )
 
     peers = {
@@ -119,8 +130,8 @@ def softmax_peers(shape):
     """With l2=1, which rules out standardising. Each returns (intercepts, coefficients)."""
 
     def estimator(module, solver):
-        def fit(X, y, tol):
-            model = module.LogisticRegression(solver=solver, tol=tol, max_iter=1000).fit(X, y)
+        def fit(X, y, tol, w=None):
+            model = module.LogisticRegression(solver=solver, tol=tol, max_iter=1000).fit(X, y, w)
             return model.intercept_, model.coef_
 
         return fit

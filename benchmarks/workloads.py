@@ -4,7 +4,7 @@ import numpy as np
 
 
 def design(kind, rows, cols, rng, classes=None):
-    """An `iid`, `messy` or `collinear` matrix, and scores of deviation 2 (for each class)."""
+    """An `iid`, `messy`, `collinear` or `ill` matrix, and scores of deviation 2 (for each class)."""
     X = rng.standard_normal((rows, cols))
     if kind != "iid":
         for j in range(1, cols):
@@ -19,6 +19,8 @@ def design(kind, rows, cols, rng, classes=None):
     if kind == "collinear":
         X[:, -1] = X[:, 0] + X[:, 1]
         X[:, -2] = 2.54 * X[:, 2]
+    if kind == "ill":
+        X[:, -1] = X[:, 0] + 1e-5 * X[:, 0].std() * rng.standard_normal(rows)
     return X, scores
 
 
