@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(lmfast LANGUAGES CXX)
 
-option(LMFAST_PYTHON "Build the Python extensions" ${SKBUILD})
+set(LMFAST_PYTHON "${SKBUILD}" CACHE BOOL "Build the Python extensions")
 if(LMFAST_PYTHON AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(default_isas baseline avx2 avx512)
 else()

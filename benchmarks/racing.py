@@ -31,21 +31,26 @@ class Result:
         )
         lead = f"{self.theirs / self.ours:.1f}×" if self.peer else ""
         target = f"{self.target:g}×" if self.target else ""
-        return (
-            (
-                f"| {self.name} | {ours} | {self.peer or 'none is accurate'} | {theirs} | {lead} | {target} "
-                f"| {self.limit / self.ours:.0%} | {self.peak / 1e6:.0f} | {self.peer_peak / 1e6:.0f} |"
-            )
-            .replace(" nan ", "  ")
-            .replace(" inf ", "  ")
-        )
+        peaks = (f"{peak / 1e6:.0f}" for peak in (self.peak, self.peer_peak))
+        cells = [
+            self.name,
+            ours,
+            self.peer or "none is accurate",
+            theirs,
+            lead,
+            target,
+            f"{self.limit / self.ours:.0%}",
+            *peaks,
+        ]
+        return f"| {' | '.join('' if cell in ('nan', 'inf') else cell for cell in cells)} |"
 
 
 def table(results):
     flops, bandwidth = machine.limits()
     return "\n".join(
         [
-            f"{lmfast.build_info()}, {lmfast.get_num_threads()} threads, {flops / 1e9:.0f} GFLOP/s, {bandwidth / 1e9:.0f} GB/s\n",
+            f"{lmfast.build_info()}, {lmfast.get_num_threads()} threads, "
+            f"{flops / 1e9:.0f} GFLOP/s, {bandwidth / 1e9:.0f} GB/s\n",
             "| workload | ms | fastest peer | its ms | lead | target | of limit | MB | its MB |",
             "|---|--:|---|--:|--:|--:|--:|--:|--:|",
             *map(str, results),

@@ -62,7 +62,7 @@ def choose(rng, odds):
 
 
 def draw_shape(rng, model, classes):
-    """Evenly in the logarithms, among the shapes that have a fit and that peers finish in seconds."""
+    """Evenly in the logarithms, among shapes that have a fit and that peers finish in seconds."""
     while True:
         rows, cols = (int(np.exp(rng.uniform(*np.log(span)))) for span in [(20, 1e7), (1, 2001)])
         size = cols * (classes - 1 if model == "multinomial" else 1)
@@ -224,7 +224,8 @@ def main(first=0, count=100):
         for lead, result in zip(leads, results, strict=True)
     ]
     print(
-        f"\n{sum(met)} of {len(met)} reach 2× or 70% of the limit; the median lead is {np.median(leads):.1f}×"
+        f"\n{sum(met)} of {len(met)} reach 2× or 70% of the limit; "
+        f"the median lead is {np.median(leads):.1f}×"
     )
 
 

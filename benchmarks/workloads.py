@@ -4,7 +4,7 @@ import numpy as np
 
 
 def design(kind, rows, cols, rng, classes=None):
-    """An `iid`, `messy`, `collinear` or `ill` matrix, and scores of deviation 2 (for each class)."""
+    """An iid, messy, collinear or ill matrix, and scores of deviation 2 (for each class)."""
     X = rng.standard_normal((rows, cols))
     if kind != "iid":
         for j in range(1, cols):

@@ -45,7 +45,7 @@ def exact_ols(X, y, weights=None, l2=0, intercept=True):
     columns = [_integers(column) for column in (*Z.T, y)]
     w, w_unit = _integers(np.ones(len(Z)) if weights is None else weights)
     size = Z.shape[1]
-    with mpmath.workdps(400):
+    with mpmath.workdps(800):
         moments = mpmath.matrix(size, size + 1)
         for i, (left, left_unit) in enumerate(columns[:size]):
             weighted = left * w
@@ -81,6 +81,17 @@ def numpy_logistic(X, y, weights=None, l2=0.0, offset=0.0):
         if np.abs(step).max() < 1e-11:
             return np.r_[beta[0] - beta[1:] @ (mean / scale), beta[1:] / scale]
     raise AssertionError("the reference did not converge")
+
+
+def exact_newton_step(X, y, params):
+    """How far logistic `params` are from the optimum, to first order; and their standard errors."""
+    with mpmath.workdps(60):
+        units = [mpmath.mpf(1), *map(mpmath.mpf, abs(X).max(axis=0))]
+        Z = np.array([[mpmath.mpf(v) for v in row] for row in with_ones(X)]) / units
+        p = np.array([1 / (1 + mpmath.exp(-z)) for z in Z @ (params * np.array(units))])
+        inverse = np.array((mpmath.matrix((Z.T * (p * (1 - p))) @ Z) ** -1).tolist())
+        step, errors = inverse @ (Z.T @ (y - p)), inverse.diagonal() ** 0.5
+        return (step / units).astype(float), (errors / units).astype(float)
 
 
 def draw_classes(rng, scores):

@@ -69,6 +69,16 @@ def test_dependent_columns(rng, size):
     assert_same(accumulate(X, y, size).fit(), lmfast.ols(X, y))
 
 
+def test_a_lasso_shares_among_equal_columns(rng):
+    x, y = rng.normal(size=(2, 300))
+    assert_allclose(
+        accumulate(np.c_[x, x], x + y, 300).fit(l1=1.0).coef,
+        lmfast.ols(x, x + y, l1=1.0).coef[0] / 2,
+    )
+    tiny = lmfast.ols([[1, 1], [0, 1e-16], [0, 0]], [1, 0.5, 0.5], l1=0.1, fit_intercept=False)
+    assert_allclose(tiny.coef, 0.45)
+
+
 def test_a_far_first_row_of_little_weight(rng):
     X, y = regression("ols", rng, 100, 2)
     weights = np.ones(100)

@@ -249,10 +249,69 @@ def test_frames_and_predictions(table):
     assert_array_equal(np.concatenate(list(fit.predict(Counted(X, cuts=[0, 9])))), fit.predict(X))
 
 
-@pytest.mark.parametrize("term", ["center(a)", "poly(a, 2)", "I(a - a.mean())", "C(firm)"])
-def test_terms_that_depend_on_other_rows_are_refused(table, term):
-    with pytest.raises(ValueError, match=r"depends on all the rows|only some chunks"):
-        lmfast.ols(f"y ~ {term}", Counted(table, cuts=[0, 20]))
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "y ~ center(a)",
+        "y ~ poly(a, 2)",
+        "y ~ I(a - a.min())",
+        "scale(y) ~ a",
+        "y ~ lag(w)",
+        "y ~ np.cumsum(w)",
+        "I(y > y.median()) ~ a",
+    ],
+)
+def test_terms_that_depend_on_other_rows_are_refused(table, formula):
+    with pytest.raises(ValueError, match="depends on other rows"):
+        lmfast.ols(formula, Counted(table.sort_values("a"), cuts=[0, 200]))
+
+
+def test_levels_that_a_formula_finds_must_agree(table):
+    assert_same(
+        *(lmfast.ols("y ~ C(firm)", data) for data in (Counted(table, cuts=[0, 700]), table))
+    )
+    with pytest.raises(ValueError, match=r"levels of C\(firm\) vary"):
+        lmfast.ols(
+            "y ~ a + C(firm)", lmfast.Chunks(lambda: (part for _, part in table.groupby("firm")))
+        )
+
+
+def test_a_level_without_weight_is_none(table):
+    table = table.assign(w=table.w * (table.city != "b"))
+    fits = (
+        lmfast.ols("y ~ a + city", data, sample_weight="w")
+        for data in (Counted(table, cuts=[0, 1400]), table)
+    )
+    assert_same(*fits)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "origin"), [("M8[us]", "M8[ns]", 0), ("u8", "i8", 2**60)]
+)
+def test_labels_in_different_dtypes(rng, first, second, origin):
+    X, y = regression("logistic", rng, 300, 2)
+    labels = (origin + y.astype(int)).astype(first)
+    chunks = [(X[:99], labels[:99]), (X[99:], labels[99:].astype(second))]
+    assert_same(lmfast.logistic(lmfast.Chunks(lambda: chunks)), lmfast.logistic(X, y))
+
+
+def test_later_passes_may_be_cut_otherwise(rng):
+    X, y = regression("logistic", rng, 300, 2)
+    chunks, cuts = Counted(X, y), iter([[0, 10, 20, 300]])
+
+    def recut():
+        chunks.cuts = next(cuts, [0, 300])
+        return chunks.chunks()
+
+    assert_same(lmfast.logistic(lmfast.Chunks(recut)), lmfast.logistic(X, y))
+
+
+def test_predictions_use_what_a_chunk_brings(rng):
+    X, y = regression("logistic", rng, 1000, 2)
+    chunks, offset = Counted(X, y, offset=X[:, 0] / X.std()), X[:, 0] / X.std()
+    fit, line = lmfast.logistic(chunks), lmfast.ols(X, y)
+    assert_allclose(np.vstack(list(fit.predict_proba(chunks))), fit.predict_proba(X, offset=offset))
+    assert_allclose(np.hstack(list(line.residuals(chunks))), line.residuals(X, y))
 
 
 @pytest.mark.parametrize("change", ["spent", "one value", "shuffled y", "more rows"])

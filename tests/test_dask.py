@@ -79,6 +79,13 @@ def test_frames_and_formulas(rng):
         lmfast.ols(frame[columns], frame.y[frame.a.notnull()], missing="drop")
 
 
+def test_labels_in_memory_keep_their_meaning(rng):
+    X, y = regression("logistic", rng, 300, 2)
+    labels, cluster = pd.Categorical.from_codes(y.astype(int), ["z", "a"]), [1, "1", (2, 3)] * 100
+    got = lmfast.logistic(da.from_array(X, 70), labels, cluster=pd.array(cluster, object))
+    assert_same(got, lmfast.logistic(X, y, cluster=np.arange(300) % 3))
+
+
 def test_a_graph_that_is_not_repeatable_is_refused(rng):
     X = da.zeros((600, 2), chunks=(200, 2)).map_blocks(lambda block: rng.normal(size=block.shape))
     with pytest.raises(ValueError, match="other rows on a later pass"):

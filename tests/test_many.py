@@ -112,12 +112,25 @@ def test_keys_of_any_type(rng, spell, first):
     assert_array_equal(fits.params, lmfast.ols_by(X, y, keys).params)
 
 
+def test_a_collinear_group_keeps_the_errors_that_it_has():
+    X, y = [[1, 2], [2, 4], [3, 6]], [1, 3, 2]
+    assert_row(lmfast.ols_by(X, y, [0, 0, 0]), 0, lmfast.ols(X, y))
+
+
+def test_a_huge_weight_leaves_no_trace(rng):
+    X, y = regression("ols", rng, 99, 2)
+    fits = lmfast.rolling_ols(X, y, 20, sample_weight=np.r_[1e300, np.full(98, 1e-100)])
+    assert_row(fits, 98, lmfast.ols(X[-20:], y[-20:]))
+
+
 def test_formulas_and_missing_values(rng):
     table = pd.DataFrame({"a": rng.normal(size=80), "y": rng.normal(size=80), "g": ["p", "q"] * 40})
     table.loc[[4, 30], "a"] = np.nan
     fits = lmfast.ols_by("y ~ a + I(a**2)", table, "g")
     assert (fits.n_dropped, fits.terms) == (2, ("intercept", "a", "I(a ** 2)"))
     assert_row(fits, 0, lmfast.ols("y ~ a + I(a**2)", table[::2]))
+    twice = lmfast.ols_by("y ~ a", table.assign(late=table.index > 39), ["g", "late"])
+    assert twice.groups.tolist() == [("p", False), ("p", True), ("q", False), ("q", True)]
     rolled = lmfast.rolling_ols("y ~ a", table, 10, min_obs=5)
     for row in (5, 13, 14, 30, 39, 40, 79):
         assert_row(rolled, row, lmfast.ols("y ~ a", table[max(row - 9, 0) : row + 1]))

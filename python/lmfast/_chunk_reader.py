@@ -1,7 +1,7 @@
 """What is done with one chunk of a source, wherever that chunk lies."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from lmfast import _frames, _inputs
 from lmfast._chunks import Piece
-from lmfast._findings import Findings, Layout, Levels, Tally
+from lmfast._findings import Findings, LabelIndex, Layout, Levels, Tally
 from lmfast._frames import Coding, Column
 from lmfast._inputs import Floats
 from lmfast._labels import categories_of, factorize, find_classes
@@ -46,7 +46,7 @@ class ChunkReader:
 
     # From the first pass:
     coding: Coding | None = None
-    places: dict[str, dict[Any, int]] = field(default_factory=dict)  # of the labels of a role
+    places: dict[str, LabelIndex] = field(default_factory=dict)  # of the labels of a role
 
     def survey(self, piece: Piece, index: int) -> Findings:
         with _naming(index):
@@ -58,8 +58,9 @@ class ChunkReader:
                 return Findings(levels, fields={"fit_intercept": intercept})
             if not arrays:
                 return Findings(dropped=fields.get("n_dropped", 0))
-            if fields.get("_spec") is not None:
-                self._require_rowwise(piece[0], arrays["X"], fields)
+            # It is the same formula in every chunk, so ever fewer of them are tried.
+            if set(self.formula or "") & set("({") and (index < 8 or index.bit_count() == 1):
+                self._require_rowwise(piece[0], fields.get("_spec"))
             coded = self._labels(arrays)
             order = categories_of(arrays["y"])
             stamp = self._fingerprint(arrays, coded)
@@ -92,28 +93,35 @@ class ChunkReader:
             layout.require_same(Layout.of(arrays, fields))
             coded = self._labels(arrays)
             stamp = self._fingerprint(arrays, coded)
-            for role, (labels, codes) in coded.items():
-                # A label that is not known has no weight, or else the fingerprint will tell.
-                places = [self.places[role].get(label, 0) for label in labels.tolist()]
-                same = places == list(range(len(places)))
-                arrays[role] = codes if same else np.array(places)[codes.astype(np.intp)]
+            arrays |= {role: self.places[role].recode(*coded[role]) for role in coded}
             return Answer(native.answer(request, _in_order(arrays), self.threads), stamp)
 
     def _read(self, piece: Piece, index: int) -> tuple[dict[str, Any], dict[str, Any]]:
         """The arrays by role, or none if no row counts; and the fields of the result."""
         X, y, own = piece
-        if odd := [name for name in own if name not in self.accepted or name in self.shared]:
+        given = self.shared.keys() | ({"cv"} if self.folds else set())
+        if odd := [name for name in own if name not in self.accepted or name in given]:
             raise ValueError(f"this fit takes no {odd[0]!r} from a chunk, or has been given one")
         if _count_rows(X) == 0 and (y is None or _count_rows(y) == 0):
             return {}, {}
         by_row = self.shared | own
         X_or_formula, y_or_frame = (X, y) if self.formula is None else (self.formula, X)
+        complete = 0
+
+        def learn(columns: list[Column], intercept: bool) -> Coding:
+            """Rows of weight 0 supply no levels."""
+            nonlocal complete
+            if columns and _weightless(by_row):
+                complete = len(columns[0].values)
+                raise NoRowsError
+            return self._learn(columns, intercept)
+
         try:
             matrix, y, intercept, fields = read_in_memory(
-                X_or_formula, y_or_frame, self.missing, self.intercept, by_row, self._learn
+                X_or_formula, y_or_frame, self.missing, self.intercept, by_row, learn
             )
         except NoRowsError:
-            return {}, {"n_dropped": _count_rows(X)}
+            return {}, {"n_dropped": _count_rows(X) - complete}
         fields["fit_intercept"], rows = intercept, len(matrix)
         if self.task == "ols":
             if targets := _inputs.column_names(y):
@@ -133,8 +141,7 @@ class ChunkReader:
             count, seed = self.folds
             rng = np.random.default_rng([seed, index])
             arrays["groups"] = (rng.permutation(rows) + rng.integers(count)) % count
-        weightless = "sample_weight" in arrays and not arrays["sample_weight"].any()
-        return {} if weightless else arrays, fields
+        return {} if _weightless(arrays) else arrays, fields
 
     def _learn(self, columns: list[Column], intercept: bool) -> Coding:
         if self.coding is not None:
@@ -157,32 +164,44 @@ class ChunkReader:
         stamps = {role: _stamps(*coded[role]) for role in coded}
         return native.fingerprint(_in_order(arrays | stamps), self.threads)
 
-    def _require_rowwise(self, frame: Any, matrix: Any, fields: dict[str, Any]) -> None:
-        """A term must not depend on the other rows, or each chunk would have its own."""
-        sound = not fields["_spec"].transform_state
-        if sound and len(matrix) > 1 and not isinstance(frame, dict):
-            named = {k: v for k, v in self.shared.items() if isinstance(v, str)}
-            try:
-                some, _, _, own = read_in_memory(
-                    self.formula,
-                    frame[: min(len(frame) // 2, 20)],
-                    self.missing,
-                    self.intercept,
-                    named,
-                    self._learn,
-                )
-            except NoRowsError:
-                return
-            first = dict(zip(fields["_names"], native.dense_rows(matrix, [0])[0], strict=True))
-            again = zip(own["_names"], native.dense_rows(some, [0])[0], strict=True)
-            sound = all(
-                np.isclose(value, first.get(name, value), 1e-12, 0, True) for name, value in again
-            )
-        if not sound:
+    def _require_rowwise(self, frame: Any, spec: Any) -> None:
+        """A term must not depend on other rows, or each chunk would have its own version of it.
+
+        So some rows must give the same values together as they do in two halves.
+        """
+        end = min(_count_rows(frame), 40)
+        whole, *halves = (
+            self._terms(frame, slice(*ends)) for ends in [(0, end), (0, end // 2), (end // 2, end)]
+        )
+        shared = whole.keys() & halves[0].keys() & halves[1].keys()
+        joined = {name: np.concatenate([half[name] for half in halves]) for name in shared}
+        if getattr(spec, "transform_state", None) or not all(
+            _same(whole[name], joined[name]) for name in shared
+        ):
             raise ValueError(
-                "the formula has a term that depends on all the rows, as center, scale, poly and "
-                "bs do; compute that column beforehand"
+                "the formula has a term that depends on other rows, as center, scale, poly, bs and "
+                "lag do; compute that column beforehand"
             )
+
+    def _terms(self, frame: Any, rows: slice) -> dict[Any, Any]:
+        """The values of each term, and of the response under None; nothing if too few rows fail."""
+        some = {k: v[rows] for k, v in frame.items()} if isinstance(frame, Mapping) else frame[rows]
+        named = {name: value for name, value in self.shared.items() if isinstance(value, str)}
+        try:
+            matrix, y, _, fields = read_in_memory(
+                self.formula, some, self.missing, self.intercept, named, self._learn
+            )
+        except ValueError:
+            return {}
+        return dict(zip(fields["_names"], native.dense_rows(matrix, None).T, strict=True)) | {
+            None: np.asarray(y)
+        }
+
+
+def _same(first: NDArray[Any], second: NDArray[Any]) -> bool:
+    if first.dtype.kind != "f" or first.shape != second.shape:
+        return np.array_equal(first, second)
+    return np.allclose(first, second, 1e-12, 0, equal_nan=True)
 
 
 @contextmanager
@@ -205,6 +224,10 @@ def _count_rows(values: Any) -> int:
         else ()
     )
     return shape[0] if shape else 1  # which the reading will refuse
+
+
+def _weightless(by_row: dict[str, Any]) -> bool:
+    return not _inputs.as_numbers(by_row.get("sample_weight", 1), "sample_weight").any()
 
 
 def _in_order(arrays: dict[str, Any]) -> list[Any]:

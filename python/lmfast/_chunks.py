@@ -74,21 +74,23 @@ class ChunkPasses:
 
         def summarize(item: Any) -> list[T]:
             index = next(numbers)
-            return [apply(self._piece(item, index), index)] if index >= first else []
+            piece = (item, None, {}) if self._formula else as_piece(item, index)
+            return [apply(piece, index)] if index >= first else []
 
+        if not isinstance(items, Iterable):
+            raise TypeError(f"make_iter must return or yield chunks, but gave {items!r}")
         for summaries in map(summarize, items):
             yield from summaries
 
-    def _piece(self, item: Any, index: int) -> Piece:
-        if self._formula:
-            return item, None, {}
-        if not isinstance(item, tuple | list) or len(item) not in (2, 3):
-            raise TypeError(
-                f"chunk {index} must be (X, y) or (X, y, weights), not {type(item).__name__}"
-            )
-        others = item[2] if len(item) == 3 else None
-        named = others if isinstance(others, Mapping) else {"sample_weight": others}
-        return item[0], item[1], {name: value for name, value in named.items() if value is not None}
+
+def as_piece(item: Any, index: int) -> Piece:
+    if not isinstance(item, tuple | list) or len(item) not in (2, 3):
+        raise TypeError(
+            f"chunk {index} must be (X, y) or (X, y, weights), not {type(item).__name__}"
+        )
+    others = item[2] if len(item) == 3 else None
+    named = others if isinstance(others, Mapping) else {"sample_weight": others}
+    return item[0], item[1], {name: value for name, value in named.items() if value is not None}
 
 
 def is_source(X: Any) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lmfast._chunks import Piece, is_source
-from lmfast._inputs import as_array, require_rows
+from lmfast._inputs import require_rows
 
 T = TypeVar("T")
 
@@ -30,7 +30,7 @@ class Partitions:
     def __init__(self, values: Any, name: str) -> None:
         self.lengths: tuple[int, ...] | None = None
         if not is_source(values):
-            self.blocks = [values if hasattr(values, "iloc") else as_array(values, name)]
+            self.blocks = [values]
             self.lengths = (len(values),)
         elif isinstance(values, dask.array.Array):
             whole_rows = values.rechunk(dict.fromkeys(range(1, values.ndim), -1))
@@ -43,6 +43,11 @@ class Partitions:
                 f"{name} must be a Dask array or data frame, not {type(values).__name__}"
             )
 
+    def lines_up_with(self, other: "Partitions", *, trust: bool) -> bool:
+        if self.lengths and other.lengths:
+            return self.lengths == other.lengths
+        return trust and len(self.blocks) == len(other.blocks)
+
     def cut_like(self, other: "Partitions") -> list[Any]:
         """The same rows, in the other's blocks. The lengths of both must be known."""
         starts = list(accumulate(self.lengths or (), initial=0))
@@ -54,19 +59,19 @@ class Partitions:
                 _rows(self.blocks[k], slice(max(first - starts[k], 0), end - starts[k]))
                 for k in range(low, high)
             ]
-            blocks.append(dask.delayed(_joined)(*parts))
+            # Dask would search a list or a tuple for tasks.
+            parts = [dask.delayed(part, traverse=False) for part in parts]
+            blocks.append(parts[0] if len(parts) == 1 else dask.delayed(_joined)(*parts))
         return blocks
 
 
 def _rows(block: Any, rows: slice) -> Any:
     if is_source(block):
         return dask.delayed(_rows)(block, rows)
-    return operator.getitem(getattr(block, "iloc", block), rows)
+    return getattr(block, "iloc", block)[rows]
 
 
 def _joined(*parts: Any) -> Any:
-    if len(parts) == 1:
-        return parts[0]
     if not hasattr(parts[0], "iloc"):
         return np.concatenate(parts)
     from dask.dataframe.dispatch import concat
@@ -75,7 +80,7 @@ def _joined(*parts: Any) -> Any:
 
 
 def _length(block: Any) -> int:
-    return int(block.shape[0])
+    return int(block.shape[0]) if hasattr(block, "shape") else len(block)
 
 
 def align(
@@ -90,11 +95,7 @@ def align(
     uneven = {
         name: part
         for name, part in rest.items()
-        if not (
-            part.lengths == main.lengths
-            if part.lengths and main.lengths
-            else trust and is_source(others[name]) and len(part.blocks) == len(main.blocks)
-        )
+        if not (is_source(others[name]) and part.lines_up_with(main, trust=trust))
     }
     unknown = [part for part in (main, *uneven.values()) if uneven and part.lengths is None]
     counted = dask.compute(

@@ -17,6 +17,7 @@ from lmfast._runtime import native
 class Layout(NamedTuple):
     """What all chunks must have in common."""
 
+    levels: dict[str, list[Any]]  # that a formula has found for itself
     columns: int
     names: Names | None
     response: tuple[int, ...]  # the shape of a row's y
@@ -27,13 +28,17 @@ class Layout(NamedTuple):
     def of(cls, arrays: dict[str, Any], fields: dict[str, Any]) -> Self:
         y, others = arrays["y"], frozenset(arrays) - {"X", "y"}
         response = y.shape[1:] if isinstance(y, np.ndarray) else ()
-        return cls(width(arrays["X"]), fields["_names"], response, fields.get("_targets"), others)
+        states = getattr(fields.get("_spec"), "encoder_state", {})
+        levels = {term: list(state.get("categories", ())) for term, (_, state) in states.items()}
+        return cls(
+            levels, width(arrays["X"]), fields["_names"], response, fields.get("_targets"), others
+        )
 
     def require_same(self, other: "Layout") -> None:
-        if self.names and other.names and (odd := set(self.names) ^ set(other.names)):
+        if odd := [term for term, own in self.levels.items() if own != other.levels.get(term, own)]:
             raise ValueError(
-                f"only some chunks have the columns {sorted(odd, key=str)[:10]}; a factor whose "
-                "levels vary from chunk to chunk must hold text or have a categorical dtype"
+                f"the levels of {odd[0]} vary from chunk to chunk; make it a column of text, or "
+                "one with a categorical dtype"
             )
         subjects = (
             "number of columns of X",
@@ -42,7 +47,7 @@ class Layout(NamedTuple):
             "names of y",
             "other arguments",
         )
-        for subject, own, theirs in zip(subjects, self, other, strict=True):
+        for subject, own, theirs in zip(subjects, self[1:], other[1:], strict=True):
             if own != theirs:
                 shown = [sorted(v) if isinstance(v, frozenset) else v for v in (own, theirs)]
                 raise ValueError(f"chunks differ in the {subject}: {shown[0]} and {shown[1]}")
@@ -76,6 +81,20 @@ class Levels(NamedTuple):
         return Column(name, np.arange(len(seen or ())), seen)
 
 
+class LabelIndex(NamedTuple):
+    dtype: np.dtype[Any]
+    place_of: dict[Any, int]
+
+    def recode(self, labels: NDArray[Any], codes: NDArray[Any]) -> NDArray[Any]:
+        """From a chunk's own codes. A label that is not known has no weight, unless the rows have
+        changed, which their fingerprint tells."""
+        if labels.dtype.kind == self.dtype.kind and self.dtype.kind in "mM":
+            labels = labels.astype(self.dtype)  # whose unit decides what tolist() gives
+        places = [self.place_of.get(label, 0) for label in labels.tolist()]
+        same = places == list(range(len(places)))
+        return codes if same else np.array(places)[codes.astype(np.intp)]
+
+
 class Tally(NamedTuple):
     """The labels that rows of positive weight have, and the total weight of each."""
 
@@ -87,9 +106,12 @@ class Tally(NamedTuple):
         totals = np.bincount(codes.astype(np.intp, copy=False), weights, len(labels)).astype(float)
         return cls(labels[totals > 0], totals[totals > 0])
 
+    def indexed(self) -> "LabelIndex":
+        return LabelIndex(self.labels.dtype, {v: k for k, v in enumerate(self.labels.tolist())})
+
     def merged(self, other: "Tally") -> "Tally":
         kinds = {self.labels.dtype.kind, other.labels.dtype.kind}
-        dtype = None if len(kinds) == 1 or kinds <= set("biuf") else object
+        dtype = None if len(kinds) == 1 or (kinds <= set("biuf") and kinds != set("iu")) else object
         labels = np.concatenate([self.labels, other.labels], dtype=dtype)
         return self.of(*factorize(labels, "y"), np.concatenate([self.weights, other.weights]))
 

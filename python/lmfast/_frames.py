@@ -95,6 +95,10 @@ def _from_values(name: Hashable, given: Any) -> Column:
         whole = given.combine_chunks() if hasattr(given, "chunks") else given
         codes = whole.indices.cast("int64").fill_null(-1).to_numpy()
         return Column(name, codes, _plain(categories_of(whole)))
+    if hasattr(given, "dictionary_encode") and not hasattr(given, "chunks"):  # one Arrow array
+        import pyarrow
+
+        given = pyarrow.chunked_array([given])
     if hasattr(given, "chunks") or hasattr(given, "to_frame"):
         import narwhals
 

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lmfast import _inputs
-from lmfast._frames import count_rows, is_frame, labels_of
+from lmfast._frames import count_rows
+from lmfast._grouping import group_rows, key_columns
 from lmfast._inputs import Floats, Names, Rows, as_count, as_vector, optional_vector, present
-from lmfast._labels import as_labels, categories_of, cluster_codes, factorize, sort_classes
 from lmfast._logistic import allow_firth, encode_two
 from lmfast._missing import with_empty_rows
 from lmfast._model import Cov, specify
@@ -108,14 +108,14 @@ def ols_by(
     """`ols` for each group of rows. A group that has no fit gets a `status`, and spoils no other.
 
     Args:
-        groups: (n,) keys of any type, in any order. After a formula, a column's name.
+        groups: (n,) keys of any type, in any order. After a formula, one or more columns' names.
         X, y, fit_intercept, sample_weight, l2, cov, missing, n_threads: As in `ols`. y is a vector.
 
     >>> fits = ols_by([1, 2, 3, 1, 2, 3, 9], [2, 3, 5, 6, 4, 1, 0], list("aaabbbc"))
     >>> fits.coef.round(4).tolist(), fits.status.tolist()
     ([[1.5], [-2.5], [nan]], ['ok', 'ok', 'too_few_rows'])
     """
-    by_row = present(sample_weight=sample_weight) | {"groups": groups}
+    by_row = present(sample_weight=sample_weight) | key_columns(groups, X, y)
     return _fit_groups(
         read_in_memory(X, y, missing, fit_intercept, by_row),
         by_row,
@@ -141,7 +141,7 @@ def logistic_by(
 ) -> ManyFits:
     """`logistic` for each group, as `ols_by`. `l2` or `firth` gives separated groups a fit."""
     _inputs.require_flag(firth, "firth")
-    by_row = present(sample_weight=sample_weight) | {"groups": groups}
+    by_row = present(sample_weight=sample_weight) | key_columns(groups, X, y)
     return _fit_groups(
         read_in_memory(X, y, missing, fit_intercept, by_row),
         by_row,
@@ -180,7 +180,8 @@ def rolling_ols(
     if length is not None and least > length:
         raise ValueError(f"min_obs is {min_obs}, which a window of {window} rows cannot have")
     by_row = present(sample_weight=sample_weight)
-    if isinstance(X, str) or missing == "drop" or by_row:  # rows may go, and y has them all
+    if (isinstance(X, str) or missing == "drop" or by_row) and hasattr(y, "__len__"):
+        # Rows may be dropped, and this follows which.
         by_row["y's rows"] = np.arange(rows := count_rows(y))
     matrix, y, intercept, fields = read_in_memory(X, y, missing, fit_intercept, by_row)
     size = _size(matrix, intercept)
@@ -205,7 +206,7 @@ def _fit_groups(
 ) -> ManyFits:
     """`firth` is None for least squares."""
     matrix, y, intercept, fields = data
-    weights = optional_vector(by_row.get("sample_weight"), "sample_weight")
+    weights = optional_vector(by_row.pop("sample_weight", None), "sample_weight")
     if firth is None:
         response = as_vector(y, "y")
     else:
@@ -213,7 +214,7 @@ def _fit_groups(
     shape = (1, _size(matrix, intercept) - intercept)
     model = specify(fields, shape, intercept, l2, 0.0, None, False, cov)
     allow_firth(bool(firth), fields, "auto")
-    keys, rows, starts = _group(by_row["groups"], len(matrix))
+    keys, rows, starts = group_rows(by_row, len(matrix))
     found = native.fit_groups([matrix, response, weights], rows, starts, model, firth, n_threads)
     return _result(found, keys, matrix, intercept, fields)
 
@@ -222,56 +223,6 @@ def _size(matrix: Any, intercept: bool) -> int:
     if (size := intercept + _inputs.width(matrix)) > MOST_PARAMETERS:
         raise ValueError(f"each fit is limited to {MOST_PARAMETERS:,} parameters, not {size:,}")
     return size
-
-
-def _group(groups: Any, rows: int) -> tuple[NDArray[Any], NDArray[np.intp], NDArray[np.intp]]:
-    """The keys in order; the rows in that order, unless they are so already; each group's start."""
-    keys, codes = _keys_and_codes(groups)
-    _inputs.require_rows(codes, "groups", rows)
-    if rows == 0:
-        raise ValueError("X has no rows")
-    changes = codes[1:] != codes[:-1]
-    order, starts = np.empty(0, np.intp), np.flatnonzero(changes) + 1
-    if (codes[starts] > codes[starts - 1]).all():
-        starts = np.concatenate([[0], starts, [rows]])
-        firsts = codes[starts[:-1]]
-    else:
-        places = cluster_codes(codes, "groups")
-        order, starts = native.rows_by_group(places, int(places.max()) + 1)
-        starts = np.unique(starts)
-        firsts = codes[order[starts[:-1]]]
-    keys = firsts if keys is None else keys[firsts]
-    keys.flags.writeable = False
-    return keys, order, starts
-
-
-def _keys_and_codes(groups: Any) -> tuple[NDArray[Any] | None, NDArray[Any]]:
-    """Whole numbers stand for themselves, and other keys are numbered in their order."""
-    if hasattr(groups, "isna") and categories_of(groups) is not None and not groups.isna().any():
-        factor = getattr(groups, "cat", groups)
-        return sort_classes(np.asarray(factor.categories), factor.categories)[0], np.asarray(
-            factor.codes
-        )
-    if is_frame(groups) and len(labels_of(groups)) > 1:
-        groups = list(
-            zip(*(np.asarray(groups[name]).tolist() for name in labels_of(groups)), strict=True)
-        )
-    groups, labels = as_labels(groups, "groups")
-    categories = categories_of(groups)
-    if labels.dtype.kind in "iu" and categories is None:
-        return None, labels
-    # Keys often come in runs, and comparing neighbours is far quicker than sorting or hashing.
-    starts = (
-        np.flatnonzero(np.append(True, labels[1:] != labels[:-1])[: len(labels)])
-        if labels.dtype.kind != "O"
-        else np.arange(len(labels))
-    )
-    try:
-        distinct, codes = factorize(labels[starts], "groups")
-    except ValueError:
-        distinct, codes = factorize(labels, "groups")  # for the row in its message
-    keys, order = sort_classes(distinct, categories, "groups")
-    return keys, np.repeat(np.argsort(order)[codes], np.diff(starts, append=len(labels)))
 
 
 def _result(

@@ -155,9 +155,11 @@ def lazy_on_sources(method: Method) -> Method:
     def dispatch(self: Fit, X: Rows, *positional: Any, **named: Any) -> Any:
         if type(X) is np.ndarray or not is_source(X):
             return method(self, X, *positional, **named)
-        from lmfast._sources import predict_lazily
+        from lmfast._lazy import predict_lazily
 
-        _, _, *others = signature(method).bind(self, X, *positional, **named).arguments.items()
+        _, _, *others = (
+            signature(method).bind_partial(self, X, *positional, **named).arguments.items()
+        )
         return predict_lazily(self, method.__name__, X, dict(others))
 
     return cast("Method", dispatch)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from lmfast._chunk_reader import ROLES, Answer, ChunkReader
-from lmfast._chunks import ChunkPasses, Chunks, is_source
+from lmfast._chunks import ChunkPasses, Chunks
 from lmfast._findings import Findings, Layout, Tally
 from lmfast._inputs import Floats, Remote
 from lmfast._labels import sort_classes
@@ -63,13 +63,7 @@ def read_source(
     if "y" in tallies:
         classes, places = sort_classes(tallies["y"].labels, found.order)
         tallies["y"] = Tally(classes, tallies["y"].weights[places])
-    reader = replace(
-        reader,
-        places={
-            role: {label: k for k, label in enumerate(tally.labels.tolist())}
-            for role, tally in tallies.items()
-        },
-    )
+    reader = replace(reader, places={role: tally.indexed() for role, tally in tallies.items()})
     remote = _stand_ins(
         partial(_ask, passes, reader, found, found.layout), found, found.layout, tallies
     )
@@ -87,8 +81,8 @@ def _open(X: Any, y: Any, arrays: dict[str, Any], *, formula: bool) -> Passes:
         if y is not None or arrays:
             raise ValueError(f"with Chunks, {next(iter(arrays), 'y')} must come with each chunk")
         return ChunkPasses(X, formula=formula)
-    if y is None and not formula:
-        raise TypeError("y is needed")
+    if not (formula or hasattr(y, "__len__")):
+        raise TypeError("y is needed, with a value for each row")
     from lmfast._dask import DaskPasses
 
     return DaskPasses(X, arrays if formula else arrays | {"y": y})
@@ -119,7 +113,7 @@ def _ask(
 ) -> Floats:
     apply = partial(reader.answer, request, layout)
     if one_chunk:
-        answer = passes.on_one(apply, found.largest[1])
+        answer = passes.on_one(apply, found.largest[1]) or passes.on_one(apply, 0)
     else:
         answer = passes.reduce(apply, partial(_merge, request))
     if answer is None or not (one_chunk or answer.fingerprint == found.fingerprint):
@@ -132,22 +126,3 @@ def _merge(request: Floats, first: Answer | None, second: Answer | None) -> Answ
         return first or second
     message = native.merge_answers(request, first.message, second.message)
     return Answer(message, (first.fingerprint + second.fingerprint) % 2**64)
-
-
-def predict_lazily(fit: Any, name: str, X: Any, arguments: dict[str, Any]) -> Any:
-    """A method's results: a Dask array for a Dask collection, and an iterator for `Chunks`."""
-    by_row = {k: v for k, v in arguments.items() if is_source(v) or np.ndim(v)}
-    method = partial(getattr(fit, name), **{k: v for k, v in arguments.items() if k not in by_row})
-    if isinstance(X, Chunks):
-        if by_row:
-            raise ValueError(f"with Chunks, {name} cannot take an array for {next(iter(by_row))}")
-        return (method(item[0] if isinstance(item, tuple) else item) for item in X.make_iter())
-    from lmfast._dask import map_rows
-
-    ones = {k: np.ones((1, *getattr(v, "shape", ())[1:])) for k, v in by_row.items()}
-    named = (
-        {"offset": 0}
-        if getattr(fit, "_offset_column", None) or isinstance(arguments.get("offset"), str)
-        else {}
-    )
-    return map_rows(method, X, by_row, method(np.zeros((1, fit.n_columns)), **named | ones))

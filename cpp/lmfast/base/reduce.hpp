@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "lmfast/base/thread_pool.hpp"
+#include "lmfast/base/workspace.hpp"
 
 namespace lmfast {
 
@@ -35,6 +36,14 @@ class Partition {
   }
 
   [[nodiscard]] Index tasks() const { return ceil_div(rows_, task_rows_); }
+
+  // Refuses a pass if there is no room for its summaries, and for the solve that is to follow.
+  void require_room(Index summary_values) const {
+    if (summary_values < 1 << 20) return;
+    const Index alive = std::min<Index>(tasks(), execution().thread_count() + 1);
+    require_workspace(static_cast<double>(summary_values) *
+                      static_cast<double>(std::max<Index>(alive + 1, 5)));
+  }
 
   [[nodiscard]] RowRange operator[](Index task) const {
     const Index first = task * task_rows_;

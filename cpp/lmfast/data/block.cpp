@@ -67,8 +67,10 @@ Partition BlockPlan::partition() const {
   const Index cols = design_.cols();
   const Index summary =
       (cols * (workload_.width + (workload_.grams * cols))) + workload_.other_sums;
-  return {design_.rows(), block_rows_, static_cast<double>(row_work_ + (4 * touched_) + 30),
-          merge_cost(summary)};
+  const Partition tasks(design_.rows(), block_rows_,
+                        static_cast<double>(row_work_ + (4 * touched_) + 30), merge_cost(summary));
+  tasks.require_room(summary);
+  return tasks;
 }
 
 Block::Block(const BlockPlan& plan)

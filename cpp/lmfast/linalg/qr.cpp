@@ -1,68 +1,136 @@
 #include "lmfast/linalg/qr.hpp"
 
-#include <Eigen/QR>
+#include "lmfast/base/reduce.hpp"
+#include "lmfast/kernel/products.hpp"
+#include "lmfast/linalg/cholesky.hpp"
 
 namespace lmfast {
+namespace {
+
+// The reflector I − τ·u·uᵀ, for u = [1, v], that takes [head, tail] to [±norm, 0]. Writes the norm
+// to `head` and v to `tail`, and returns τ.
+double make_reflector(double& head, Eigen::Ref<Vector> tail) {
+  const double below = tail.squaredNorm();
+  if (below <= std::numeric_limits<double>::min()) {
+    tail.setZero();
+    return 0;
+  }
+  const double before = std::exchange(head, -std::copysign(std::sqrt(square(head) + below), head));
+  tail *= 1 / (before - head);
+  return (head - before) / head;
+}
+
+template <class Direction, class Tail>
+void reflect(double tau, const Direction& v, double& head, Tail tail) {
+  const double step = tau * (head + v.dot(tail));
+  head -= step;
+  tail -= step * v;
+}
+
+// The reflectors of a band of columns, which are in that band of `a`, applied to the later columns
+// at once. Each takes its step from what the earlier ones have left.
+void reflect_by_band(Matrix& triangle, PanelView<double> a, RowRange band, const Vector& taus) {
+  constexpr Index kSlab = 12;
+  const PanelView<double> v = columns(a, band.first, band.count);
+  Matrix overlaps = Matrix::Zero(band.count, band.count);
+  Lookahead nothing;
+  kernel::add_gram(v, overlaps, nothing);
+  for_each_task(Partition(a.cols() - band.end(), kSlab, static_cast<double>(2 * v.size())),
+                [&](RowRange task) {
+                  Panel<> change(a.rows(), kSlab);
+                  Matrix steps;
+                  Lookahead none;
+                  for_each_block({band.end() + task.first, task.count}, kSlab, [&](RowRange slab) {
+                    auto heads = triangle.block(band.first, slab.first, band.count, slab.count);
+                    steps = heads;
+                    kernel::add_cross(v, columns(a, slab.first, slab.count), steps, none);
+                    for (Index k = 0; k < band.count; ++k) {
+                      for (Index j = 0; j < slab.count; ++j) {
+                        const double step = steps(k, j) *= taus[k];
+                        for (Index i = k + 1; i < band.count; ++i)
+                          steps(i, j) -= overlaps(k, i) * step;
+                      }
+                    }
+                    heads -= steps;
+                    kernel::multiply(v, steps, columns(change.top(a.rows()), 0, slab.count), none);
+                    columns(a, slab.first, slab.count) -=
+                        columns(change.top(a.rows()), 0, slab.count);
+                  });
+                });
+}
+
+}  // namespace
 
 // Each reflector touches one row of the triangle and all the new rows, so the zeros cost nothing.
 void absorb_rows(Matrix& triangle, const ConstMatrixRef& rows) {
-  Matrix stack(1 + rows.rows(), rows.cols());
-  stack.bottomRows(rows.rows()) = rows;
-  for (Index k = 0; k < stack.cols(); ++k) {
-    const Index width = stack.cols() - k;
-    stack.row(0).tail(width) = triangle.row(k).tail(width);
-    auto reflector = stack.col(k);
-    double tau = 0;
-    reflector.makeHouseholderInPlace(tau, triangle(k, k));
-    reflector[0] = 1;
-    for (Index j = k + 1; j < stack.cols(); ++j) {
-      stack.col(j) -= (tau * reflector.dot(stack.col(j))) * reflector;
-      triangle(k, j) = stack(0, j);
-    }
-  }
+  constexpr Index kMostRows = 512;
+  const Index cols = rows.cols();
+  const Index band_cols = cols < 32 || rows.rows() < 16 ? cols : 12;
+  Panel<> panel(std::min(rows.rows(), kMostRows), cols);
+  Vector taus(band_cols);
+  for_each_block({0, rows.rows()}, kMostRows, [&](RowRange part) {
+    PanelView<double> a = panel.top(part.count);
+    a = rows.middleRows(part.first, part.count);
+    for_each_block({0, cols}, band_cols, [&](RowRange band) {
+      for (Index k = band.first; k < band.end(); ++k) {
+        const double tau = taus[k - band.first] = make_reflector(triangle(k, k), a.col(k));
+        for (Index j = k + 1; j < band.end(); ++j) reflect(tau, a.col(k), triangle(k, j), a.col(j));
+      }
+      if (band.end() == cols || taus.isZero(0)) return;
+      reflect_by_band(triangle, panel.zero_padded(part.count), band, taus);
+      poll_for_cancellation();
+    });
+  });
 }
 
-struct PivotedQr::State {
-  explicit State(Matrix a) : storage(std::move(a)), qr(storage) {}
-
-  Matrix storage;
-  Eigen::ColPivHouseholderQR<Eigen::Ref<Matrix>> qr;
-};
-
-PivotedQr::PivotedQr(Matrix a) : state_(std::make_shared<State>(std::move(a))) {}
+// Eigen's has no threads and could not be interrupted.
+PivotedQr::PivotedQr(Matrix a)
+    : storage_(std::move(a)), taus_(storage_.cols()), pivots_(first_indices(storage_.cols())) {
+  Vector squares = storage_.colwise().squaredNorm();
+  for (Index k = 0; k < storage_.cols(); ++k) {
+    Index pivot = 0;
+    squares.tail(squares.size() - k).maxCoeff(&pivot);
+    storage_.col(k).swap(storage_.col(k + pivot));
+    std::swap(pivots_[k], pivots_[k + pivot]);
+    const Index below = storage_.rows() - k - 1;
+    const auto tail = [&](Index j) { return storage_.col(j).tail(below); };
+    taus_[k] = make_reflector(storage_(k, k), tail(k));
+    if (k + 1 == storage_.cols()) break;
+    for_each_task(Partition(storage_.cols() - k - 1, 1, static_cast<double>(12 * below)),
+                  [&](RowRange task) {
+                    for (Index j = k + 1 + task.first; j <= k + task.end(); ++j) {
+                      reflect(taus_[k], tail(k), storage_(k, j), tail(j));
+                      squares[j] = tail(j).squaredNorm();
+                    }
+                  });
+  }
+}
 
 Matrix PivotedQr::r() const {
-  return state_->storage.topRows(state_->storage.cols()).triangularView<Eigen::Upper>();
+  return storage_.topRows(storage_.cols()).triangularView<Eigen::Upper>();
 }
 
-Indices PivotedQr::pivots() const {
-  const auto& order = state_->qr.colsPermutation().indices();
-  return {order.begin(), order.end()};
-}
-
-// Applies reflector k, which is stored below the diagonal with an implied leading 1.
-void PivotedQr::reflect(Index k, MatrixRef x) const {
+void PivotedQr::apply_reflector(Index k, MatrixRef x) const {
   const Index below = x.rows() - k - 1;
-  const auto tail = state_->storage.col(k).tail(below);
-  for (auto column : x.colwise()) {
-    const double step = state_->qr.hCoeffs()[k] * (column[k] + tail.dot(column.tail(below)));
-    column[k] -= step;
-    column.tail(below) -= step * tail;
-  }
+  for (auto column : x.colwise())
+    reflect(taus_[k], storage_.col(k).tail(below), column[k], column.tail(below));
+  poll_for_cancellation();
 }
 
 Matrix PivotedQr::apply_q(const Matrix& x) const {
-  Matrix product = Matrix::Zero(state_->storage.rows(), x.cols());
+  Matrix product = Matrix::Zero(storage_.rows(), x.cols());
   product.topRows(x.rows()) = x;
-  for (Index k = x.rows() - 1; k >= 0; --k) reflect(k, product);
+  for (Index k = x.rows() - 1; k >= 0; --k) apply_reflector(k, product);
   return product;
 }
 
 Vector PivotedQr::solve(Vector b) const {
-  const Index cols = state_->storage.cols();
-  for (Index k = 0; k < cols; ++k) reflect(k, b);
+  const Index cols = storage_.cols();
+  for (Index k = 0; k < cols; ++k) apply_reflector(k, b);
+  b.conservativeResize(cols);
+  substitute_backward(storage_, b);
   Vector x(cols);
-  x(at(pivots())) = r().triangularView<Eigen::Upper>().solve(b.head(cols)).eval();
+  x(at(pivots_)) = b;
   return x;
 }
 

@@ -1,7 +1,5 @@
-// Householder QR. Eigen's decompositions are slow to compile, so they live behind this header.
+// Householder QR.
 #pragma once
-
-#include <memory>
 
 #include "lmfast/base/types.hpp"
 
@@ -16,7 +14,7 @@ class PivotedQr {
   explicit PivotedQr(Matrix a);
 
   [[nodiscard]] Matrix r() const;
-  [[nodiscard]] Indices pivots() const;
+  [[nodiscard]] const Indices& pivots() const { return pivots_; }
 
   // Q·x, for x with a row for each column of A.
   [[nodiscard]] Matrix apply_q(const Matrix& x) const;
@@ -25,10 +23,11 @@ class PivotedQr {
   [[nodiscard]] Vector solve(Vector b) const;
 
  private:
-  void reflect(Index k, MatrixRef x) const;
+  void apply_reflector(Index k, MatrixRef x) const;
 
-  struct State;
-  std::shared_ptr<const State> state_;
+  Matrix storage_;  // R, and the reflectors below it
+  Vector taus_;
+  Indices pivots_;
 };
 
 }  // namespace lmfast

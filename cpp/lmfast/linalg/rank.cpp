@@ -44,7 +44,7 @@ Dependence reveal_rank(const Matrix& triangle, const Vector& budgets, Index fixe
   const Index rank = fixed + count_independent(scaled);
 
   // The factor of all the columns in pivot order, back in their own units.
-  const Indices pivots = qr.pivots();
+  const Indices& pivots = qr.pivots();
   Indices order = first_indices(fixed);
   for (const Index pivot : pivots) order.push_back(fixed + pivot);
   Matrix r = Matrix::Zero(size, size);

@@ -86,11 +86,13 @@ struct ManyFits {
   void record_least_squares(Index k, RegressionOptions options, const Solve& solve) const {
     const bool penalized = options.l2 > 0;
     if (n_obs[k] < (penalized ? 1 : size)) return leave_out(k, Status::too_few_rows);
-    const bool saturated = !penalized && n_obs[k] == size;
-    if (saturated) options.covariance = {};
-    record_or_leave_out(k, options,
-                        [&](const RegressionOptions& tried) { record(k, solve(tried)); });
-    if (saturated && status[k] == Status::ok) status[k] = Status::saturated;
+    record_or_leave_out(k, options, [&](const RegressionOptions& tried) {
+      LeastSquaresFit fit = solve(tried);
+      const bool saturated = !penalized && n_obs[k] == fit.rank;
+      if (saturated) fit.covariance.reset();
+      record(k, fit);
+      if (saturated) status[k] = Status::saturated;
+    });
   }
 
   // Robust errors refuse a row of leverage 1. The estimates still stand then.

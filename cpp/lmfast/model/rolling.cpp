@@ -29,7 +29,7 @@ class Rolling {
   void run() const {
     const Index rows = data_.x.rows;
     for (Index i = 0, live = 0; i < rows; ++i) {
-      live += Index{weights_[i] > 0} - Index{i >= window_ && weights_[i - window_] > 0};
+      live += Index{counts(i)} - Index{i >= window_ && counts(i - window_)};
       out_.n_obs[i] = live;
     }
     // Whole blocks, with enough tiles to fill the lanes.
@@ -74,7 +74,7 @@ class Rolling {
     // With zeros for rows before the first, and after the range up to kMostTileRows.
     PanelView<double> read(RowRange rows) {
       PanelView<double> block = panel_.top(kMostTileRows);
-      if (rows.end() <= 0) return block.setZero(), block;
+      if (rows.end() <= 0) return block.setZero();
       design_.pack(rows, block);
       block.bottomRows(kMostTileRows - rows.count).setZero();
       if (weights_.uniform()) return block;
@@ -92,6 +92,11 @@ class Rolling {
     Panel<> panel_;
     std::array<double, kMostTileRows> roots_{};
   };
+
+  // By the weight as given, which can underflow beside the largest.
+  [[nodiscard]] bool counts(Index row) const {
+    return weights_.uniform() || data_.sample_weight(row) > 0;
+  }
 
   [[nodiscard]] double row_cost() const {
     return 300 + std::pow(static_cast<double>(out_.size), 3);
@@ -129,7 +134,7 @@ class Rolling {
     AnchoredRows reader(*this);
     for_each_block(blocks, window_, [&](RowRange block) {
       Index anchor = block.first;
-      while (anchor + 1 < block.end() && weights_[anchor] == 0) ++anchor;
+      while (anchor + 1 < block.end() && !counts(anchor)) ++anchor;
       reader.anchor_at(anchor);
       const Matrix nothing = Matrix::Zero(out_.size + 1, out_.size + 1);
       std::vector<Matrix> grams = middles(block, nothing, [&](Matrix& sum, RowRange rows) {

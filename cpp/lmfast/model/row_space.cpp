@@ -139,7 +139,7 @@ void RowSpace::factor_graded(const Dependence& dependence) {
 
   Matrix live = Matrix::Zero(design.cols(), count_of(basis));
   const Matrix r = qr.r();
-  const Indices pivots = qr.pivots();
+  const Indices& pivots = qr.pivots();
   for (Index k = 0; k < r.cols(); ++k) live.row(basis[pivots[k]]) = r.col(k).transpose();
   live(at(dependence.dropped), kAll) = Matrix(-dependence.null.transpose() * live);
   coordinates_ = Matrix::Zero(coordinates_.rows(), live.cols());

@@ -119,6 +119,7 @@ ClassSums class_sums(const ArrayView& x, const ArrayView& y, const Weights& weig
   const InputDesign design(false, given);
   const Partition partition(x.rows, chunk_rows, static_cast<double>(row_work + (8 * x.cols) + 30),
                             merge_cost(x.cols * (classes + (grams * x.cols))));
+  partition.require_room(x.cols * (classes + (grams * x.cols)));
   ClassSums total = reduce(partition, [&](RowRange task) {
     ClassAccumulator accumulator(x, weights, shifts, scale, scatter);
     std::vector<Indices> rows_of(classes);

@@ -295,7 +295,8 @@ Ties CoordinateDescent::ties() {
   });
   if (tied.empty()) return {};
   update_factor();
-  Ties ties{Matrix::Zero(point_.size(), count_of(tied)), point_.cwiseSign()};
+  Ties ties{Matrix::Zero(point_.size(), count_of(tied)), point_.cwiseSign(), Vector(point_.size())};
+  for (Index j = 0; j < point_.size(); ++j) ties.norms[j] = std::sqrt(curvature(j));
   Index count = 0;
   ActiveFactor all = factor_;
   for (const Index j : tied) {
@@ -309,9 +310,9 @@ Ties CoordinateDescent::ties() {
     for (Index i = 0; i < parts.size(); ++i) {
       const Index member = all.members()[i];
       if (square(parts[i]) * curvature(member) > 1e-16 * curvature(j))
-        ties.directions(member, count) = -parts[i];
+        ties.directions(member, count) = -parts[i] / ties.norms[j];
     }
-    ties.directions(j, count++) = 1;
+    ties.directions(j, count++) = ties.norms[j] > 0 ? 1 / ties.norms[j] : 1;
   }
   ties.directions = ties.directions.leftCols(count).eval();
   for (Index j = 0; j < point_.size(); ++j) ties.signs[j] *= penalty_.l1[j] > 0 ? 1 : 0;

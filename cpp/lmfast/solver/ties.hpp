@@ -10,6 +10,7 @@ namespace lmfast {
 struct Ties {
   Matrix directions;  // in which a minimiser can move and stay one,
   Vector signs;       // so long as each entry keeps this sign or is zero; 0 allows either
+  Vector norms;  // of the columns. Each direction adds a column of norm 1 and takes it away again.
 
   // The norm is ‖units ∘ x‖. An entry of the wrong sign counts so much more that it is pressed to
   // zero, and the projection is repeated until those entries stay the same.
@@ -33,7 +34,8 @@ struct Ties {
         if (std::exchange(weights[j], weight) != weight) stable = 0;
       }
     }
-    const double size = reach.cwiseSign().cwiseProduct(start).lpNorm<Eigen::Infinity>();
+    const double size =
+        reach.cwiseSign().cwiseProduct(norms).cwiseProduct(start).lpNorm<Eigen::Infinity>();
     const double dust = 1e-8 * units.cwiseProduct(start).lpNorm<Eigen::Infinity>();
     for (Index j = 0; j < x.size(); ++j) {
       if (units[j] == 0 || signs[j] == 0) continue;

@@ -132,16 +132,16 @@ class LinearDiscriminantAnalysis(_Generative, discriminant_analysis.LinearDiscri
     _model = "lda"
 
     def _settings(self, classes: int) -> tuple[Any, tuple[Any, ...]]:
+        if (self.n_components or 0) > (most := min(classes - 1, self.n_features_in_)):
+            raise ValueError(
+                f"n_components cannot be larger than {most}, the columns or classes − 1"
+            )
         priors = None if self.priors is None else np.divide(self.priors, np.sum(self.priors))
         return priors, (self._shrinkage(),)
 
     def _report(self, fit: GenerativeFit, totals: Floats) -> None:
         most = min(len(fit.classes) - 1, fit.n_columns)
-        if (self.n_components or 0) > most:
-            raise ValueError(
-                f"n_components cannot be larger than {most}, the columns or classes − 1"
-            )
-        self._max_components = self._n_features_out = self.n_components or most
+        self._max_components = self._n_features_out = min(self.n_components or most, most)
         self.priors_, self.means_ = fit.priors.copy(), fit.means.copy()
         self.xbar_ = self.priors_ @ self.means_
         if self.store_covariance or self.solver != "svd":
