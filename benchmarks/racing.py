@@ -1,5 +1,6 @@
 """A race between lmfast and its peers, and the table of leads."""
 
+import signal
 import statistics
 import time
 import warnings
@@ -29,20 +30,20 @@ class Result:
             np.format_float_positional(1e3 * t, 3, fractional=False, trim="-")
             for t in (self.ours, self.theirs)
         )
-        lead = f"{self.theirs / self.ours:.1f}×" if self.peer else ""
+        lead = f"{self.theirs / self.ours:.1f}×"
         target = f"{self.target:g}×" if self.target else ""
         peaks = (f"{peak / 1e6:.0f}" for peak in (self.peak, self.peer_peak))
         cells = [
             self.name,
             ours,
-            self.peer or "none is accurate",
+            self.peer,
             theirs,
             lead,
             target,
             f"{self.limit / self.ours:.0%}",
             *peaks,
         ]
-        return f"| {' | '.join('' if cell in ('nan', 'inf') else cell for cell in cells)} |"
+        return f"| {' | '.join('' if cell in ('nan', 'inf', 'inf×') else cell for cell in cells)} |"
 
 
 def table(results):
@@ -68,29 +69,49 @@ def settled_seconds(call, budget=0.2):
     return statistics.median(times)
 
 
-def fastest_accurate(peers, accurate):
-    """`peers` maps a name to its calls, from the loosest tolerance to the tightest."""
-    best = "", None, np.inf
+def attempt(call, allowed):
+    """The answer and its time. There is no answer if the call fails or runs out of time."""
+
+    def interrupt(*_):
+        raise TimeoutError
+
+    signal.signal(signal.SIGALRM, interrupt)
+    start = time.perf_counter()
+    try:
+        signal.setitimer(signal.ITIMER_REAL, allowed)
+        return call(), time.perf_counter() - start
+    except TimeoutError:
+        return None, allowed
+    except (np.linalg.LinAlgError, ValueError, RuntimeError):
+        return None, np.inf
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+def fastest_accurate(peers, accurate, allowed):
+    """`peers` maps a name to its calls, from the loosest tolerance to the tightest.
+
+    If none is accurate, the lead is at least that over the quickest of their last attempts.
+    """
+    right, wrong = [], []
     for name, calls in peers.items():
         for call in calls:
-            start = time.perf_counter()
-            try:
-                answer = call()
-            except (np.linalg.LinAlgError, ValueError, RuntimeError):
+            answer, taken = attempt(call, allowed)
+            if answer is None or accurate(answer):
                 break
-            taken = time.perf_counter() - start
-            good = accurate(answer)
-            if taken > 0.05 + 1.5 * best[2]:
-                break
-            if good:
-                taken = min(taken, machine.seconds(call)) if taken < 0.3 else taken
-                taken = settled_seconds(call, 0.05) if taken < min(0.3, 5 * best[2]) else taken
-                best = min(best, (name, call, taken), key=lambda entry: entry[2])
-                break
-    return best
+        else:
+            answer = None
+        if answer is not None and taken < 0.3:
+            taken = settled_seconds(call, 0.05)
+        if answer is None:
+            wrong.append((taken, f"{name} (inexact)", None))
+        else:
+            right.append((taken, name, call))
+            allowed = min(allowed, 0.3 + 1.5 * taken)
+    return min(right or wrong, key=lambda entry: entry[0])
 
 
-def race(name, ours, peers, objective, *, target, limit, scale=None, rounds=5):
+def race(name, ours, peers, objective, *, target, limit, scale=None, rounds=5, longest_lead=200):
     """A peer counts if its objective is within 1e-8 of ours, which it must not beat."""
     best = objective(ours())
     margin = EQUAL_ACCURACY * (scale or best)
@@ -102,8 +123,9 @@ def race(name, ours, peers, objective, *, target, limit, scale=None, rounds=5):
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        peer, theirs, once = fastest_accurate(peers, accurate)
-        again = once < PATIENCE and rounds > 1
+        allowed = PATIENCE + longest_lead * machine.seconds(ours)
+        once, peer, theirs = fastest_accurate(peers, accurate, allowed)
+        again = theirs and once < PATIENCE and rounds > 1
         # Alternating keeps a slow spell of the machine from favouring either side.
         turns = [
             [settled_seconds(ours), settled_seconds(theirs) if again else once]

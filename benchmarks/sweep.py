@@ -187,9 +187,11 @@ def objective(work, answer):
 
 
 def run(work):
+    """Peers are given float64, as they seldom reach the optimum in float32."""
     ours, array = contenders(work)
     others = {
-        name: [lambda fit=fit: fit(array()) for fit in fits] for name, fits in rivals(work).items()
+        name: [lambda fit=fit: fit(np.asarray(array(), float)) for fit in fits]
+        for name, fits in rivals(work).items()
     }
     flops = work.X.shape[1] + 3 if work.model in (*LEAST_SQUARES, "lda", "qda") else 4
     passes = getattr(ours(), "n_iter", 1)
@@ -205,6 +207,7 @@ def run(work):
         limit=limit,
         scale=scale,
         rounds=1,
+        longest_lead=10,
     )
 
 

@@ -110,9 +110,8 @@ def test_path(race, model, shape, count, l1_ratio, target):
 
     peers = {"scikit-learn": sklearn_path, "skglm": skglm_path}
     if model == "logistic":
-        peers = {"skglm": skglm_logistic_path} | (
-            {"glum": glum_path} if len(X) > X.shape[1] else {}
-        )
+        peers = {"glum": glum_path} if len(X) > X.shape[1] else {}
+        peers["skglm"] = skglm_logistic_path
     alphas = path.penalties / len(X)
     peers["skglm"](X[:99].copy(order="K"), y[:99], alphas[-1:], l1_ratio, 1e-2)  # compiles it
     race(

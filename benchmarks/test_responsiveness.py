@@ -49,7 +49,7 @@ def test_longest_deafness(capsys, call, shape):
 
     def note(*_):
         heard.append(time.perf_counter())
-        if heard[-1] > heard[0] + 8:
+        if heard[-1] > heard[0] + 6:
             signal.setitimer(signal.ITIMER_REAL, 0)
             raise EnoughError
 

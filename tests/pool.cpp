@@ -45,7 +45,14 @@ bool survives(int threads) {
     if (rows % 50 == 0) std::this_thread::sleep_for(std::chrono::milliseconds(2));
   }
   lmfast::execution() = {threads, [] { throw Stop{}; }};
-  return stops([] { lmfast::parallel_for(Index{1} << 60, [](Index) {}); });
+  // The caller soon runs out of tasks, and must still stop a helper whose task would never end.
+  const auto task = [caller = std::this_thread::get_id()](Index index) {
+    if (std::this_thread::get_id() == caller && index == 0)
+      return std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    while (true) lmfast::poll_for_cancellation();
+  };
+  return stops([&] { lmfast::parallel_for(2, task); }) &&
+         stops([] { lmfast::parallel_for(Index{1} << 60, [](Index) {}); });
 }
 
 }  // namespace

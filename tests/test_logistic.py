@@ -231,3 +231,16 @@ def test_level_that_only_a_tiny_ridge_holds(rng, l2):
         standardized_error(lmfast.logistic(X, y, l2=l2).params, numpy_logistic(X, y, l2=l2), X)
         < 1e-7
     )
+
+
+@pytest.mark.parametrize("twins", [1, 9])
+def test_nearly_equal_columns_give_the_fit_of_their_differences(rng, twins):
+    """The twins differ by multiples of 2⁻²⁶, so both designs are exact and span the same space."""
+    plain = rng.integers(-64, 64, (3000, 10 + twins)) / 32
+    y = rng.random(3000) < expit(plain.sum(axis=1) / 4)
+    mix = np.eye(10 + twins)
+    mix[0, 10:], mix[10:] = 1, mix[10:] * 2.0**-21
+    expected, fit = lmfast.logistic(plain, y), lmfast.logistic(plain @ mix, y)
+    assert_allclose(mix @ fit.coef, expected.coef, atol=1e-7)
+    assert_allclose(fit.pvalues[2:], expected.pvalues[2:], rtol=1e-5)
+    assert lmfast.logistic(plain @ mix, y, start=fit.params).n_iter <= 2

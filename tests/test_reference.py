@@ -1,28 +1,19 @@
 """Outside truth: NIST's certified values, fits by R, and inputs that break other libraries."""
 
-import re
 from functools import partial
 
 import lmfast
+import nist
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-NIST_SETS = ["Norris", "Pontius", "NoInt1", "NoInt2", "Filip", "Longley"]
 
-
-@pytest.mark.parametrize("name", NIST_SETS + [f"Wampler{k}" for k in range(1, 6)])
+@pytest.mark.parametrize("name", nist.SETS)
 def test_nist(reference, name):
-    lines = (reference / "nist" / f"{name}.dat").read_text().splitlines()
-    certified, errors = np.array(
-        [line.split()[1:] for line in lines if re.match(r"\s*B\d+\s+\S+\s+\S+\s*$", line)], float
-    ).T
-    y, X = np.hsplit(np.loadtxt(lines[60:]), [1])
-    intercept = not name.startswith("NoInt")
-    if X.shape[1] < len(certified) - intercept:
-        X = np.vander(X[:, 0], len(certified), increasing=True)[:, 1:]
-    fit = lmfast.ols(X, y[:, 0], fit_intercept=intercept)
+    X, y, intercept, certified, errors = nist.read(reference, name)
+    fit = lmfast.ols(X, y, fit_intercept=intercept)
     assert fit.rank == len(certified)
     assert_allclose(fit.params, certified, rtol=10**-7.5 if name == "Filip" else 1e-13)
     # Two sets are fitted exactly, and their certified errors are 0.

@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Hashable, Iterable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ _JUST_A_COLUMN = re.compile(r"""C\(`?[\w. ]+`?\)|Q\(['"][^'"]*['"]\)""")
 class Formula:
     """The two sides of a formula, and the columns that each uses. "." leaves out the `reserved`."""
 
-    def __init__(self, text: str, columns: Names, reserved: list[Any]) -> None:
+    def __init__(self, text: str, columns: Names, reserved: tuple[str, ...]) -> None:
         from formulaic import Formula as Parsed
         from formulaic.errors import FormulaicError
 
@@ -44,12 +45,16 @@ class Formula:
         ):
             raise ValueError(f"a formula must have the form 'response ~ terms', not {text!r}")
         self.response, self.terms = parsed.lhs, parsed.rhs
+        self.plain = is_plain(self.terms)
         self.intercept = any(term.degree == 0 for term in self.terms)
         self.response_columns = _variables(self.response, usable)
         self.columns = _variables(self.terms, usable)
         self.raw_response = len(self.response_columns) == 1 and (
             is_plain(self.response) or bool(_JUST_A_COLUMN.fullmatch(str(self.response)))
         )
+
+
+parse = lru_cache(64)(Formula)  # which takes longer than a small fit
 
 
 def is_plain(terms: Iterable[Any]) -> bool:

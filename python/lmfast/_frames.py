@@ -1,5 +1,6 @@
 """Reads the columns of pandas, Polars and Arrow frames and of dicts, and codes their categories."""
 
+import re
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
@@ -12,6 +13,10 @@ from lmfast._runtime import native
 
 # For each column: its name, its levels or None for numbers, and how many levels get no term.
 Coding: TypeAlias = tuple[tuple[Hashable, tuple[Any, ...] | None, int], ...]
+
+
+# Types of Polars and Arrow that NumPy reads rightly, in a tenth of the time that Narwhals takes.
+_PLAIN_NUMBERS = re.compile(r"u?int(8|16|32|64)|float(32|64)?|double", re.IGNORECASE)
 
 
 class Column(NamedTuple):
@@ -77,18 +82,25 @@ def read_columns(frame: Any, names: Iterable[Hashable] | None = None) -> list[Co
             raise ValueError("the entries of X differ in length")
         return columns
     if hasattr(frame, "iloc"):
+        if len(wanted) > 2 + len(present) / 2 and (array := as_one_array(frame)) is not None:
+            by_name = dict(zip(present, array.T, strict=True))
+            return [Column(name, by_name[name]) for name in wanted]
         return [_from_pandas(name, frame[name]) for name in wanted]
-    if hasattr(frame, "num_rows") and not hasattr(frame, "to_batches"):  # Arrow's RecordBatch
-        return [_from_values(name, frame[name]) for name in wanted]
-    import narwhals
+    if not (hasattr(frame, "get_column") or hasattr(frame, "num_rows")):
+        import narwhals
 
-    table: Any = narwhals.from_native(frame, eager_only=True)
-    return [_from_values(name, table.get_column(name).to_native()) for name in wanted]
+        frame = narwhals.from_native(frame, eager_only=True)
+    return [_from_values(name, frame[name]) for name in wanted]
 
 
 def _from_values(name: Hashable, given: Any) -> Column:
-    if hasattr(given, "iloc"):
+    kind = type(given)
+    if hasattr(kind, "iloc"):
         return _from_pandas(name, given)
+    if hasattr(kind, "null_count") and _PLAIN_NUMBERS.fullmatch(
+        str(given.dtype if hasattr(kind, "dtype") else given.type)
+    ):
+        return _from_array(name, np.asarray(given))
     if hasattr(given, "codes"):
         return Column(name, given.codes, _plain(given.categories.tolist()))
     if hasattr(getattr(given, "type", None), "index_type"):
@@ -258,11 +270,17 @@ def to_table(
 
 
 def as_one_array(frame: Any) -> NDArray[Any] | None:
-    """A pandas frame of one dtype, if it is too small or too wide to be worth reading by column."""
-    if not hasattr(frame, "iloc") or (frame.size > 2**16 and len(frame) > 20 * frame.shape[1]):
+    """A pandas frame of one dtype, unless that needs a copy that outlasts reading by column."""
+    if not hasattr(frame, "iloc"):
         return None
-    dtypes = set(frame.dtypes.tolist())
-    return frame.to_numpy() if len(dtypes) == 1 and dtypes <= READ_IN_PLACE else None
+    (rows, cols), dtypes = frame.shape, set(frame.dtypes.tolist())
+    if len(dtypes) != 1 or not dtypes <= READ_IN_PLACE:
+        return None
+    if rows * cols > 2**16 and rows > 20 * cols:
+        head = frame.iloc[:1]
+        if not np.may_share_memory(head.to_numpy(), head.to_numpy()):
+            return None
+    return np.asarray(frame.to_numpy())
 
 
 def epsilon_of(dtype: np.dtype[Any]) -> float:

@@ -96,10 +96,10 @@ def _read_formula(
 ) -> Data:
     if not is_frame(frame):
         raise TypeError(f"a formula needs a data frame after it, not {type(frame).__name__}")
-    formula = _formulas.Formula(
+    formula = _formulas.parse(
         text if intercept else f"{text} - 1",
         _frames.labels_of(frame),
-        [v for v in by_row.values() if isinstance(v, str)],
+        tuple(v for v in by_row.values() if isinstance(v, str)),
     )
     fields: dict[str, Any] = {"formula": text, "_drops_missing": drop}
     if isinstance(by_row.get("offset"), str):
@@ -118,9 +118,7 @@ def _read_formula(
         columns, rows = _drop_from_columns(columns, rows, by_row, fields)
     else:
         _frames.require_complete(columns)
-    columns, rows = _drop_weightless_levels(
-        columns, rows, by_row, always=not _formulas.is_plain(formula.terms)
-    )
+    columns, rows = _drop_weightless_levels(columns, rows, by_row, always=not formula.plain)
     columns, responses = columns[: len(formula.columns)], columns[len(formula.columns) :]
     if "y" not in by_row:
         coding = _frames.learn_coding(responses, intercept=True)
@@ -129,7 +127,7 @@ def _read_formula(
         by_row["y"] = y[:, 0] if len(targets) == 1 else y
         fields["_targets"] = targets if len(targets) > 1 else None
 
-    if _formulas.is_plain(formula.terms) and not responses:
+    if formula.plain and not responses:
         matrix = _code_columns(columns, rows, learn(columns, formula.intercept), fields)
     else:
         coding = learn(columns, formula.intercept)

@@ -18,16 +18,30 @@ using Clock = std::chrono::steady_clock;
 constexpr auto kStayAwake = std::chrono::microseconds(300);
 constexpr auto kPollInterval = std::chrono::milliseconds(50);
 
+struct Abandoned {};
+
 class Job {
  public:
   Job(Index count, const std::function<void(Index)>& task) : count_(count), task_(task) {}
 
+  // The one that this thread of the pool is helping with.
+  static inline thread_local const Job* helped = nullptr;
+
+  [[nodiscard]] bool failed() const { return failed_; }
+
   void work() noexcept {
-    try {
+    attempt([&] {
       for (Index index = next_++; index < count_; index = next_++) {
         task_(index);
         poll_for_cancellation();
       }
+    });
+  }
+
+  template <class Action>
+  void attempt(const Action& action) noexcept {
+    try {
+      action();
     } catch (...) {
       next_ = count_;
       if (!failed_.exchange(true)) error_ = std::current_exception();
@@ -58,7 +72,9 @@ class Pool {
     offer(&job, helpers);
     job.work();
     offer(nullptr, 0);
-    await(finished_, [&] { return working_ == 0; });
+    while (!await(finished_, [&] { return working_ == 0; }, kPollInterval)) {
+      if (!job.failed()) job.attempt(poll_for_cancellation);
+    }
     taken_ = false;
   }
 
@@ -77,20 +93,23 @@ class Pool {
 
   [[noreturn]] void serve() {
     while (true) {
-      std::unique_lock lock = await(offered_, [&] { return seats_ > 0; });
+      std::unique_lock lock = await(offered_, [&] { return seats_ > 0; }, std::chrono::hours(1));
+      if (!lock) continue;
       --seats_;
       ++working_;
       Job* job = job_;
       lock.unlock();
+      Job::helped = job;
       job->work();
       lock.lock();
       if (--working_ == 0) finished_.notify_one();
     }
   }
 
-  // Spins, then sleeps, until `ready`. Returns with the lock held.
+  // Spins, then sleeps, until `ready`. The lock is then held, unless patience ran out first.
   template <class Ready>
-  std::unique_lock<std::mutex> await(std::condition_variable& signal, const Ready& ready) {
+  std::unique_lock<std::mutex> await(std::condition_variable& signal, const Ready& ready,
+                                     Clock::duration patience) {
     std::unique_lock lock(mutex_, std::defer_lock);
     for (const auto deadline = Clock::now() + kStayAwake; Clock::now() < deadline;) {
       if (ready() && lock.try_lock()) {
@@ -100,7 +119,7 @@ class Pool {
       std::this_thread::yield();
     }
     lock.lock();
-    signal.wait(lock, ready);
+    if (!signal.wait_for(lock, patience, ready)) lock.unlock();
     return lock;
   }
 
@@ -139,6 +158,7 @@ Execution& execution() {
 }
 
 void poll_for_cancellation() {
+  if (Job::helped != nullptr && Job::helped->failed()) throw Abandoned{};
   Execution& settings = execution();
   if (settings.poll == nullptr || Clock::now() < settings.last_poll + kPollInterval) return;
   settings.poll();

@@ -75,14 +75,32 @@ void ColumnSubset::describe(Writer& out) const {
   out.construct<ColumnSubset>(first_x_ > 0, x_, columns_);
 }
 
+TransformedDesign::TransformedDesign(const Design& base, const Matrix& transform)
+    : Design(base.rows(), transform.cols(), base.source()),
+      base_(base),
+      transform_(transform),
+      origins_(cols()) {
+  Indices mixed;
+  for (Index k = 0; k < cols(); ++k) {
+    if (transform.col(k).maxCoeff(&origins_[k]) == 1 &&
+        (transform.col(k).array() != 0).count() == 1)
+      continue;
+    origins_[k] = base.cols() + count_of(mixed);
+    mixed.push_back(k);
+  }
+  mixes_ = transform(kAll, at(mixed));
+}
+
 void TransformedDesign::pack(RowRange range, MatrixRef out) const {
-  Panel<> base(range.count, base_.cols());
-  Panel<> product(range.count, cols());
-  base_.pack(range, base.top(range.count));
+  Panel<> both(range.count, base_.cols() + mixes_.cols());
+  const PanelView<double> z = both.top(padded(range.count));
+  base_.pack(range, columns(both.top(range.count), 0, base_.cols()));
+  columns(z, 0, base_.cols()).bottomRows(z.rows() - range.count).setZero();
   Lookahead nothing;
-  kernel::multiply_triangular(base.zero_padded(range.count), transform_,
-                              product.top(padded(range.count)), nothing);
-  out.topRows(range.count) = product.top(range.count);
+  kernel::multiply_triangular(columns(z, 0, base_.cols()), mixes_,
+                              columns(z, base_.cols(), mixes_.cols()), nothing);
+  for (Index k = 0; k < cols(); ++k)
+    out.col(k).head(range.count) = z.col(origins_[k]).head(range.count);
 }
 
 void TransformedDesign::describe(Writer& out) const {

@@ -74,11 +74,10 @@ class ColumnSubset final : public Design {
 // All of a design at once.
 Matrix materialize(const Design& design);
 
-// Z·T, for a small matrix T.
+// Z·T, for a small matrix T. A column of T that just picks one of Z costs no arithmetic.
 class TransformedDesign final : public Design {
  public:
-  TransformedDesign(const Design& base, const Matrix& transform)
-      : Design(base.rows(), transform.cols(), base.source()), base_(base), transform_(transform) {}
+  TransformedDesign(const Design& base, const Matrix& transform);
 
   void pack(RowRange range, MatrixRef out) const override;
   void describe(Writer& out) const override;
@@ -86,6 +85,8 @@ class TransformedDesign final : public Design {
  private:
   const Design& base_;
   const Matrix& transform_;
+  Indices origins_;  // of each column, in [Z, Z·mixes_]
+  Matrix mixes_;
 };
 
 }  // namespace lmfast

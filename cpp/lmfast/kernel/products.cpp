@@ -130,6 +130,9 @@ void multiply_triangular(const ConstMatrixRef& a, const ConstMatrixRef& b, Matri
   for_each_block({0, b.cols()}, Index{4} * kWide, [&](RowRange band) {
     const auto part = b.middleCols(band.first, band.count);
     Index depth = b.rows();
+    while (depth >= 16 &&
+           part.middleRows<16>(depth - 16).cwiseAbs().rowwise().sum().eval().sum() == 0)
+      depth -= 16;
     while (depth > 0 && part.row(depth - 1).isZero(0)) --depth;
     multiply(a.leftCols(depth), part.topRows(depth), out.middleCols(band.first, band.count), ahead);
   });

@@ -67,6 +67,7 @@ Indices factor_in_place(Matrix& a, const Vector& floors) {
       }
     }
     a.block(band.first, band.first, band.count, rows.cols()) = rows;
+    if (band.first > 0) poll_for_cancellation();
   });
   a.triangularView<Eigen::StrictlyLower>().setZero();
   return kept;

@@ -2,6 +2,7 @@
 
 #include "lmfast/base/thread_pool.hpp"
 #include "lmfast/linalg/cholesky.hpp"
+#include "lmfast/linalg/product.hpp"
 
 namespace lmfast {
 
@@ -51,8 +52,8 @@ void NullSpace::shorten(Matrix& solutions, Index fixed) const {
   }
 
   const auto counted = basis.bottomRows(free);
-  const Matrix projections = counted.transpose() * solutions.bottomRows(free);
-  solutions -= basis * cholesky(counted.transpose() * counted).solve_many(projections);
+  const Matrix projections = product(counted.transpose(), solutions.bottomRows(free));
+  solutions -= basis * cholesky(product(counted.transpose(), counted)).solve_many(projections);
   if (units.size() > 0) solutions.array().colwise() /= units.array();
 }
 

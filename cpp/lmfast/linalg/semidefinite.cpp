@@ -1,6 +1,7 @@
 #include "lmfast/linalg/semidefinite.hpp"
 
 #include "lmfast/base/thread_pool.hpp"
+#include "lmfast/linalg/product.hpp"
 
 namespace lmfast {
 namespace {
@@ -19,11 +20,12 @@ Matrix pivoted_root(const Matrix& a, double noise) {
     poll_for_cancellation();
   }
   const Vector norms = sizes.cwiseSqrt();
-  const Matrix left = a - (lower * lower.transpose());
+  Matrix root = lower.transpose();
+  const Matrix left = a - product(lower, root);
   if ((left.array().abs() > std::sqrt(noise) * (norms * norms.transpose()).array()).any()) {
     throw InvalidInput("A is not positive semi-definite");
   }
-  return lower.transpose();
+  return root;
 }
 
 }  // namespace

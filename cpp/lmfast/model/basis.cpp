@@ -1,5 +1,6 @@
 #include "lmfast/model/basis.hpp"
 
+#include "lmfast/linalg/product.hpp"
 #include "lmfast/linalg/qr.hpp"
 #include "lmfast/pass/gram.hpp"
 
@@ -75,8 +76,8 @@ void Basis::analyze_all(Regressors& x) {
     const Matrix root = penalty_root();
     absorb_rows(space.factor.r, root(kAll, at(space.factor.kept)));
     whiten(space.factor);
-    const Matrix whitened_root = root * whitening_;
-    ridge_.dense = whitened_root.transpose() * whitened_root;
+    const Matrix whitened_root = product(root, whitening_);
+    ridge_.dense = product(whitened_root.transpose(), whitened_root);
   } else {
     null_ = null_space_as_given(space, x);
     if (space.condition > kWhitenBeyond) whiten(space.factor);
@@ -104,20 +105,38 @@ void Basis::note_conditioning(const Matrix& gram, double condition, Index sample
   squares_ = gram.diagonal();
 }
 
-// Z·R⁻¹ has orthogonal columns, and the first is still the ones.
+// Z·R⁻¹ has orthogonal columns, and the first is still the ones. Each of them costs a product in
+// every pass, so only those that earlier columns nearly explain are taken, if that is enough.
 void Basis::whiten(const Factor& factor) {
   const double norm = std::sqrt(x_.weights().total());
+  const Matrix inverse = factor.inverse();
+  const Matrix identity = Matrix::Identity(factor.rank(), factor.rank());
+  Matrix transform = identity;
+  Factor result{first_indices(factor.rank()), factor.r};  // of Z·transform
+  for (const double least_share : {0.03, kInfinity}) {
+    for (Index j = 0; j < factor.rank(); ++j) {
+      if (std::abs(factor.r(j, j)) > least_share * factor.r.col(j).norm()) continue;
+      transform.col(j) = norm * inverse.col(j);
+      result.r.col(j) = norm * identity.col(j);
+    }
+    squares_ = result.r.colwise().squaredNorm();
+    if (result.inverse_norm(squares_.cwiseSqrt()) < kWhitenBeyond / 10) break;
+  }
   whitening_ = Matrix::Zero(x_.size(), factor.rank());
-  whitening_(at(factor.kept), kAll) = Matrix(factor.inverse() * norm);
+  whitening_(at(factor.kept), kAll) = transform;
   unwhitening_ = Matrix::Zero(factor.rank(), x_.size());
-  unwhitening_(kAll, at(factor.kept)) = factor.r / norm;
+  for (Index j = 0; j < factor.rank(); ++j) {
+    Vector column = factor.r.col(j).head(j + 1);
+    substitute_backward(result.r, column);
+    unwhitening_.col(factor.kept[j]).head(j + 1) = column;
+    poll_for_cancellation();
+  }
   whitened_.emplace(standardized_, whitening_);
   ridge_ = {Vector::Zero(factor.rank()), {}};
-  squares_ = Vector::Constant(factor.rank(), x_.weights().total());
 }
 
 Matrix Basis::to_standardized(const Matrix& params) const {
-  return whitened_ ? Matrix(whitening_ * params) : params;
+  return whitened_ ? product(whitening_, params) : params;
 }
 
 Matrix Basis::to_given(const Matrix& params) const {

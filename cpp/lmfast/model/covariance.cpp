@@ -1,6 +1,7 @@
 #include "lmfast/model/covariance.hpp"
 
 #include "lmfast/linalg/cholesky.hpp"
+#include "lmfast/linalg/product.hpp"
 #include "lmfast/linalg/qr.hpp"
 #include "lmfast/pass/row_forms.hpp"
 
@@ -39,7 +40,7 @@ class Variances {
     Matrix rows = root_;
     for (Index first = 0; first < rows.rows(); first += size_)
       rows.row(first) -= origin_.transpose() * root_.middleRows(first, size_);
-    const Matrix pulled = robust() ? Matrix(rows * meat_) : rows;
+    const Matrix pulled = robust() ? product(rows, meat_) : rows;
     const Eigen::ArrayX<bool> unidentified = involved().rowwise().any();
     const Vector lengths = rows.cwiseAbs2().rowwise().sum();
     const Vector variances = pulled.cwiseAbs2().rowwise().sum();
@@ -66,7 +67,7 @@ class Variances {
   // With the contrasts whitened to Q·T, the statistic is uᵀ·(QᵀS·SᵀQ)⁻¹·u for u = T⁻ᵀ·gaps.
   [[nodiscard]] double wald(const Matrix& contrasts, Vector gaps) const {
     const Index count = contrasts.cols();
-    Matrix white = root_.transpose() * to_working(contrasts);
+    Matrix white = product(root_.transpose(), to_working(contrasts));
     for (Index k = 0; k < count; ++k) {
       const double unit = unit_scale(white.col(k).lpNorm<Eigen::Infinity>());
       white.col(k) *= unit;
@@ -83,7 +84,8 @@ class Variances {
     substitute_forward(triangle, u);
     if (!robust()) return u.squaredNorm();
     const Matrix q = qr.apply_q(Matrix::Identity(count, count));
-    const double statistic = meat_distance(meat_.transpose() * q, u, covariance_.resolution);
+    const double statistic =
+        meat_distance(product(meat_.transpose(), q), u, covariance_.resolution);
     if (!std::isnan(statistic)) return statistic;
     throw InvalidInput(
         "the robust covariance of the rows of R is singular; G clusters can test at most G − 1 "

@@ -1,5 +1,6 @@
 #include "lmfast/model/inference.hpp"
 
+#include "lmfast/linalg/product.hpp"
 #include "lmfast/linalg/qr.hpp"
 #include "lmfast/loss/squared_error.hpp"
 #include "lmfast/model/information.hpp"
@@ -24,8 +25,7 @@ class RobustErrors {
       if (clusters() < 2) {
         throw InvalidInput(
             "cluster puts every row of positive weight in a single cluster; cluster-robust errors "
-            "need "
-            "at least two, and are reliable with dozens");
+            "need at least two, and are reliable with dozens");
       }
       correction_ = 1 + (1 / static_cast<double>(clusters() - 1));
       recipe_.triangular = clusters() <= 4 * rank;
@@ -58,10 +58,10 @@ class RobustErrors {
     const Matrix sum = information.meat.size() > 0 ? information.meat : take();
     Matrix triangle = Matrix::Zero(root.cols(), root.cols());
     if (recipe.triangular) {
-      absorb_rows(triangle, Matrix(sum * root));
+      absorb_rows(triangle, product(sum, root));
       return std::sqrt(correction_) * triangle.transpose();
     }
-    const Matrix white = root.transpose() * Matrix(sum * root);
+    const Matrix white = product(root.transpose(), product(sum, root));
     const Factor factor = cholesky(white);
     const Vector size = Vector::Constant(white.cols(), std::sqrt(white.diagonal().maxCoeff()));
     if (factor.rank() == (white.diagonal().array() != 0).count() &&
@@ -69,7 +69,7 @@ class RobustErrors {
       triangle(at(factor.kept), at(factor.kept)) = factor.r;
     } else {
       recipe.triangular = true;
-      absorb_rows(triangle, Matrix(take() * root));
+      absorb_rows(triangle, product(take(), root));
     }
     return std::sqrt(correction_) * triangle.transpose();
   }

@@ -26,7 +26,7 @@ std::optional<Information> measure_information(const Design& design, const Smoot
     pooled.diagonal() *= 1 + (10 * kLeastPivot);
     const Factor step = cholesky(std::move(pooled));
     if (step.rank() < cols) break;
-    whitening = whitened ? Matrix(whitening * step.inverse()) : step.inverse();
+    whitening = whitened ? product(whitening, step.inverse()) : step.inverse();
   }
   return std::nullopt;
 }

@@ -22,7 +22,7 @@ struct Information {
 
   // The root by the coefficients of Z, for `width` scores.
   [[nodiscard]] Matrix unwhitened_root(Index width = 1) const {
-    return whitening.size() == 0 ? root : block_diagonal(whitening, width) * root;
+    return whitening.size() == 0 ? root : product(block_diagonal(whitening, width), root);
   }
 };
 

@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "lmfast/base/types.hpp"
+#include "lmfast/linalg/product.hpp"
 
 namespace lmfast {
 
@@ -12,9 +13,9 @@ struct Ridge {
   Matrix dense;  // usually empty
 
   [[nodiscard]] Matrix times(const ConstMatrixRef& params) const {
-    Matrix product = diagonal.asDiagonal() * params;
-    if (dense.size() > 0) product += dense * params;
-    return product;
+    Matrix pull = diagonal.asDiagonal() * params;
+    if (dense.size() > 0) pull += product(dense, params);
+    return pull;
   }
 
   void add_to(MatrixRef hessian, double factor) const {
@@ -35,7 +36,7 @@ struct Ridge {
 
   // The same penalty on γ, where θ = transform·γ.
   [[nodiscard]] Ridge transformed(const Matrix& transform) const {
-    return {Vector::Zero(transform.cols()), transform.transpose() * times(transform)};
+    return {Vector::Zero(transform.cols()), product(transform.transpose(), times(transform))};
   }
 };
 

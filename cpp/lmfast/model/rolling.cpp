@@ -11,8 +11,8 @@ namespace lmfast {
 namespace {
 
 constexpr Index kMostTileRows = 64;
-constexpr Index kMostRefitted =
-    512;  // rows in a window that is quicker to fit afresh than to merge
+// A window of up to this many rows is quicker to fit afresh than to merge.
+constexpr Index kMostRefitted = 512;
 
 class Rolling {
  public:
@@ -28,6 +28,12 @@ class Rolling {
 
   void run() const {
     const Index rows = data_.x.rows;
+    // A summary for each tile of a window, and in each thread for each row of a tile.
+    const Index summaries =
+        ceil_div(window_, tile_rows_) + (execution().thread_count() * tile_rows_);
+    if (window_ > kMostRefitted)
+      require_workspace(static_cast<double>(summaries) *
+                        square(static_cast<double>(out_.size + 1)));
     for (Index i = 0, live = 0; i < rows; ++i) {
       live += Index{counts(i)} - Index{i >= window_ && counts(i - window_)};
       out_.n_obs[i] = live;
@@ -118,6 +124,7 @@ class Rolling {
       for_each_block({start, first - start}, tile_rows_, [&](RowRange rows) { add(sum, rows); });
       first = start;
       all[tile] = sum;
+      poll_for_cancellation();
     }
     sum = nothing;
     for (Index tile = 1; tile < count_of(all); ++tile) {
@@ -266,8 +273,10 @@ class Rolling {
       auto next = std::ranges::lower_bound(merged, rows.first);
       if (next == merged.end() || *next >= rows.end()) return;
       std::vector<Triangle> heads(rows.count, {options_.intercept});
-      for (Index i = rows.count - 1; i > 0 && block.first > 0; --i)
+      for (Index i = rows.count - 1; i > 0 && block.first > 0; --i) {
         add(heads[i - 1] = heads[i], {rows.first + i - window_, 1});
+        poll_for_cancellation();
+      }
       Triangle running = shared[tile];
       for (Index row = rows.first; row < rows.end(); ++row) {
         add(running, {row, 1});
@@ -277,6 +286,7 @@ class Rolling {
         window += running;
         out_.record_least_squares(
             row, options_, [&](const RegressionOptions& options) { return window.fit(options); });
+        poll_for_cancellation();
       }
     });
   }

@@ -1,6 +1,7 @@
 #include "lmfast/model/triangle.hpp"
 
 #include "lmfast/data/derived_designs.hpp"
+#include "lmfast/linalg/product.hpp"
 #include "lmfast/linalg/qr.hpp"
 #include "lmfast/model/least_squares.hpp"
 #include "lmfast/model/penalty.hpp"
@@ -30,7 +31,7 @@ Matrix factor_rows(const Design& design, const Weights& weights, const Matrix& m
   if (condition > kHarmless) {
     Matrix whitening = Matrix::Zero(design.cols(), factor.rank());
     whitening(kept, kAll) = factor.inverse();
-    factor.r = square_root(gram(TransformedDesign(design, whitening), weights)) * factor.r;
+    factor.r = product(square_root(gram(TransformedDesign(design, whitening), weights)), factor.r);
   }
   Matrix triangle = Matrix::Zero(design.cols(), design.cols());
   triangle(kept, kept) = factor.r;
@@ -80,7 +81,7 @@ LeastSquaresFit fit_ridge(const Triangle& all, const Regressors& x, const Standa
   const Index targets = y.values.cols;
   Matrix r = squared_up(all.r) * std::sqrt(x.weights().total());
   x.columns().coordinates.followed_by(y.coordinates).convert(r, all.coordinates);
-  Matrix moments = r.transpose() * r;
+  Matrix moments = product(r.transpose(), r);
   moments.diagonal().head(size) += x.ridge();
   const ColumnSpace space =
       analyze_triangle(r.topLeftCorner(size, size), moments.topLeftCorner(size, size), x.ridge(),
@@ -175,7 +176,7 @@ LeastSquaresFit Triangle::fit(const RegressionOptions& options) const {
   const Standardized x{{.cols = cols, .column_epsilons = epsilons.data()},
                        coordinates.segment(0, cols)};
   const Standardized y{{.cols = targets}, coordinates.segment(cols, targets)};
-  const MeasuredColumns measured(x, r.transpose() * r, 1, intercept);
+  const MeasuredColumns measured(x, product(r.transpose(), r), 1, intercept);
   LeastSquaresFit fit =
       options.l1 > 0 ? fit_lasso(*this, measured, all, options)
                      : fit_ridge(*this, Regressors(x, all, with_ridge_units(options, measured)), y,

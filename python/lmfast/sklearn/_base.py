@@ -1,6 +1,7 @@
 """What the estimators share: scikit-learn's checks of input, without its extra passes."""
 
 import dataclasses
+from functools import cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -36,6 +37,19 @@ _SOLVER_SETTINGS = frozenset(
 )
 
 
+@cache
+def _fixed_parameters(estimator: Any) -> dict[str, Any]:
+    """Those that must keep their defaults, and the defaults."""
+    free = estimator._honoured | _SOLVER_SETTINGS
+    return {k: v for k, v in estimator().get_params(deep=False).items() if k not in free}
+
+
+def _is_ready(values: Any, ndim: int) -> bool:
+    """Whether scikit-learn's checks, which outlast a small fit, would pass it on unchanged."""
+    plain = type(values) is np.ndarray and values.dtype in _inputs.READ_IN_PLACE
+    return plain and values.ndim == ndim and values.size > 0
+
+
 class Native:
     """Comes before the scikit-learn estimator among the bases."""
 
@@ -44,11 +58,9 @@ class Native:
 
     def _check_parameters(self: Any) -> None:
         self._validate_params()
-        defaults = type(self)().get_params(deep=False)
-        for name, value in self.get_params(deep=False).items():
-            if name not in self._honoured | _SOLVER_SETTINGS and not np.array_equal(
-                value, defaults[name]
-            ):
+        estimator: type = type(self)
+        for name, default in _fixed_parameters(estimator).items():
+            if (value := getattr(self, name)) is not default and not np.array_equal(value, default):
                 self._refuse(name)
 
     def _refuse(self, name: str) -> None:
@@ -64,13 +76,13 @@ class Native:
         if is_frame(X) and not isinstance(X, dict) and not by_index and min(X.shape) > 0:
             validate_data(self, X, reset=reset, skip_check_array=True)
             return numeric_matrix(X)
-        stored = type(X) is np.ndarray and X.dtype in _inputs.READ_IN_PLACE
         return validate_data(
             self,
             as_csr(X) if is_sparse(X) else X,
             reset=reset,
             accept_sparse=get_tags(self).input_tags.sparse,
-            dtype=None if stored else [np.float64, np.float32],
+            skip_check_array=_is_ready(X, 2),
+            dtype=[np.float64, np.float32],
             ensure_all_finite=False,
         )
 
@@ -83,17 +95,15 @@ class Native:
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
         _inputs.require_same_index(X, y=y, sample_weight=sample_weight)
-        rows, tags = self._rows(X, reset=reset, by_index=by_index), get_tags(self)
-        classifier = tags.estimator_type == "classifier"
-        y = check_array(
-            y,
-            ensure_2d=False,
-            dtype=None if classifier else "numeric",
-            ensure_all_finite=False,
-            input_name="y",
-        )
-        y = y if tags.target_tags.multi_output else column_or_1d(y, warn=True)
-        check_consistent_length(range(rows.shape[0]), y)
+        rows = self._rows(X, reset=reset, by_index=by_index)
+        if not (_is_ready(y, 1) and len(y) == rows.shape[0]):
+            tags = get_tags(self)
+            dtype = None if tags.estimator_type == "classifier" else "numeric"
+            y = check_array(
+                y, ensure_2d=False, dtype=dtype, ensure_all_finite=False, input_name="y"
+            )
+            y = y if tags.target_tags.multi_output else column_or_1d(y, warn=True)
+            check_consistent_length(range(rows.shape[0]), y)
         if sample_weight is None:
             return rows, y, None
         if np.ndim(np.asarray(sample_weight)) > 1:
@@ -133,7 +143,8 @@ def encode_target(y: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     """The classes, in y's own dtype, and each row's index among them."""
     classes, codes = find_classes(y, threads())
     classes = classes.astype(y.dtype)
-    check_classification_targets(np.tile(classes, 2))
+    if classes.dtype.kind not in "biuf" or (classes.astype(float) % 1).any():
+        check_classification_targets(np.tile(classes, 2))
     if len(classes) == 1:
         raise ValueError(f"y has only one class, {classes.tolist()[0]!r}; two are needed")
     return classes, codes
