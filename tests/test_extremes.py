@@ -111,7 +111,7 @@ def test_a_fit_of_more_than_two_billion_values(rng, model):
         "lda(X, y)",
         "qda(X[:, :2000], np.arange(len(X)) % 50)",
         "OLSAccumulator().update(X, y)",
-        "rolling_ols(X[:, :1500], y, None, min_obs=39_999)",
+        "rolling_ols(X[:3000, :1500], y[:3000], None)",
     ],
 )
 def test_a_workspace_that_cannot_fit_is_refused(call):
