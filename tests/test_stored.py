@@ -62,6 +62,26 @@ def test_format_2_opens(name):
         assert_allclose(getattr(old, "stderr", 0), getattr(new, "stderr", 0), rtol=1e-6)
 
 
+MANY = {
+    "groups": lambda: lmfast.ols_by(X[:, 0], Y, LABELS),
+    "windows": lambda: lmfast.rolling_ols(X, Y, 6),
+}
+
+
+def accumulate(rows):
+    return lmfast.OLSAccumulator().update(TABLE[["x", "kind"]][rows], Y[rows])
+
+
+def test_format_2_many_fits_and_accumulators_open():
+    old = pickle.loads((STORED / "format2-many.pkl").read_bytes())
+    for name, fit in MANY.items():
+        for twin in (old[name], lmfast.from_dict(old[f"{name} as a dict"])):
+            assert_allclose(twin.params, fit().params, atol=1e-9)
+            assert_array_equal(twin.status, fit().status)
+    whole = old["accumulator"].merge(accumulate(slice(6, 12))).fit()
+    assert_allclose(whole.stderr, lmfast.ols(TABLE[["x", "kind"]], Y).stderr, rtol=1e-9)
+
+
 def test_format_2_formula_opens():
     old = pickle.loads((STORED / "format2.pkl").read_bytes())["formula"]
     new = lmfast.ols("twice ~ poly(x, 2):kind", TABLE)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "convert.hpp"
-#include "lmfast/model/covariance.hpp"
+#include "lmfast/model/errors/covariance.hpp"
 
 namespace lmfast::bindings {
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "lmfast/data/clusters.hpp"
-#include "lmfast/model/groups.hpp"
-#include "lmfast/model/rolling.hpp"
+#include "lmfast/model/many/groups.hpp"
+#include "lmfast/model/many/rolling.hpp"
 #include "regression.hpp"
 
 namespace lmfast::bindings {

@@ -4,10 +4,10 @@
 #include "inference.hpp"
 #include "lmfast/loss/logistic.hpp"
 #include "lmfast/loss/softmax.hpp"
-#include "lmfast/model/least_squares_path.hpp"
-#include "lmfast/model/likelihood_path.hpp"
 #include "lmfast/model/logistic.hpp"
 #include "lmfast/model/multinomial.hpp"
+#include "lmfast/model/paths/least_squares_path.hpp"
+#include "lmfast/model/paths/likelihood_path.hpp"
 
 namespace lmfast::bindings {
 

@@ -1,7 +1,7 @@
 // Summaries that travel between processes, and a source whose chunks Python runs the passes on.
 #pragma once
 
-#include "lmfast/model/class_summary.hpp"
+#include "lmfast/model/classes/class_summary.hpp"
 #include "lmfast/model/survey.hpp"
 #include "lmfast/model/triangle.hpp"
 #include "regression.hpp"

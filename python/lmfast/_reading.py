@@ -1,7 +1,7 @@
-"""The one way in for data: arrays, sparse matrices, frames and formulas, to fit and to predict."""
+"""The one way in for the data of a fit: arrays, sparse matrices, frames and formulas."""
 
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -9,12 +9,9 @@ from lmfast import _formulas, _frames, _inputs
 from lmfast._chunks import is_source
 from lmfast._frames import Coding, Column, epsilon_of, is_frame, learn_coding, read_columns
 from lmfast._inputs import Names, as_matrix
-from lmfast._missing import Mask, missing_rows, take_rows, with_empty_rows
+from lmfast._missing import Mask, missing_rows, take_rows
 from lmfast._runtime import native
 from lmfast._sparse import as_csr, csr_arrays, is_sparse
-
-if TYPE_CHECKING:
-    from lmfast._results import Fit
 
 Missing: TypeAlias = Literal["raise", "drop"] | None
 
@@ -62,7 +59,7 @@ def read_in_memory(
     learn: Learn = learn_coding,
 ) -> Data:
     """The same, for rows that must be at hand."""
-    _require_in_memory(y if isinstance(X, str) else X)
+    require_in_memory(y if isinstance(X, str) else X)
     if y is None and not isinstance(X, str):
         raise TypeError("y is needed")
     _inputs.require_choice(missing, "missing", (None, "raise", "drop"))
@@ -78,7 +75,7 @@ def read_in_memory(
     fields: dict[str, Any] = {"_names": None, "_drops_missing": drop}
     by_row["y"] = y
     if not is_frame(X):
-        matrix = to_core(_drop_from_matrix(_as_stored(X), by_row, fields))
+        matrix = to_core(_drop_from_matrix(as_stored(X), by_row, fields))
     elif not drop and learn is learn_coding and (array := _frames.as_one_array(X)) is not None:
         fields["_names"] = _frames.labels_of(X)
         matrix = to_core(array, fields["_names"])
@@ -138,57 +135,14 @@ def _read_formula(
             epsilon_of(np.dtype("f4" if used else "f8"))
             for used in _formulas.uses_any(spec, narrow)
         ]
-        matrix = to_core(_drop_from_matrix(_as_stored(built), by_row, fields), names, epsilons)
+        matrix = to_core(_drop_from_matrix(as_stored(built), by_row, fields), names, epsilons)
     return matrix, by_row.pop("y"), formula.intercept, fields
-
-
-def read_new(fit: "Fit", X: Any) -> tuple[Any, Mask | None]:
-    """New rows for the core, in the fit's columns; and which are missing, and so read as zeros."""
-    if type(X) is np.ndarray and not fit._drops_missing:
-        return as_matrix(X, "X"), None
-    _require_in_memory(X)
-    X = _frames.as_frame(
-        X, tuple(name for name, _, _ in fit._coding) if fit._coding else fit._names
-    )
-    if isinstance(X, Mapping):
-        _inputs.require_same_index(X)
-    if not is_frame(X):
-        matrix, missing = _zero_missing(_as_stored(X), fit._drops_missing)
-        return to_core(matrix), missing
-    if fit._names is None and isinstance(X, Mapping):
-        names: Names = fit.names
-    else:
-        names = _frames.labels_of(X) if fit._names is None else fit._names
-    as_fitted = not (fit._coding or fit._drops_missing) and _frames.labels_of(X) == names
-    if as_fitted and (array := _frames.as_one_array(X)) is not None:
-        return to_core(array, names), None
-    coding: Coding = (
-        tuple((name, None, 0) for name in names) if fit._coding is None else fit._coding
-    )
-    columns = read_columns(X, [name for name, _, _ in coding])
-    rows = len(columns[0].values) if columns else _frames.count_rows(X)
-    missing = _missing_in(columns, rows) if fit._drops_missing else np.zeros(0, bool)
-    if fit._spec is None:
-        table = _frames.to_table(columns, coding, rows, missing if missing.any() else None)
-        return table, missing if missing.any() else None
-
-    if missing.any():
-        columns = [column.take(~missing) for column in columns]
-    _frames.require_complete(columns)
-    built = np.zeros((0, fit.n_columns))
-    if kept := rows - int(missing.sum()):
-        built = _as_stored(_formulas.evaluate(fit._spec, columns, coding, kept)[0])
-    if missing.any():
-        built = with_empty_rows(built, ~missing)
-    matrix, undefined = _zero_missing(built, fit._drops_missing)
-    missing = missing if undefined is None else missing | undefined
-    return to_core(matrix, names), missing if missing.any() else None
 
 
 def numeric_matrix(X: Any, name: str = "X") -> Any:
     """For the core, from an array, a sparse matrix or a frame of numbers."""
     if not is_frame(X):
-        return to_core(_as_stored(X, name))
+        return to_core(as_stored(X, name))
     names = _frames.labels_of(X)
     if (array := _frames.as_one_array(X)) is not None:
         return to_core(array, names)
@@ -204,12 +158,12 @@ def to_core(matrix: Any, names: Names | None = None, epsilons: list[float] | Non
     return native.Table(matrix.shape, dense, sparse, [], precisions, list(map(repr, names or ())))
 
 
-def _require_in_memory(X: Any) -> None:
+def require_in_memory(X: Any) -> None:
     if is_source(X):
         raise TypeError("this call needs its rows in memory, not Chunks or a Dask collection")
 
 
-def _as_stored(X: Any, name: str = "X") -> Any:
+def as_stored(X: Any, name: str = "X") -> Any:
     if isinstance(X, native.Table):
         return X
     return as_csr(X) if is_sparse(X) else as_matrix(X, name)
@@ -226,7 +180,7 @@ def _code_columns(columns: list[Column], rows: int, coding: Coding, fields: dict
     return _frames.to_table(columns, coding, rows)
 
 
-def _missing_in(columns: list[Column], rows: int) -> Mask:
+def missing_in(columns: list[Column], rows: int) -> Mask:
     missing = np.zeros(rows, bool)
     for column in columns:
         missing |= column.missing()
@@ -236,7 +190,7 @@ def _missing_in(columns: list[Column], rows: int) -> Mask:
 def _drop_from_columns(
     columns: list[Column], rows: int, by_row: dict[str, Any], fields: dict[str, Any]
 ) -> tuple[list[Column], int]:
-    keep = _drop(_missing_in(columns, rows), by_row, fields)
+    keep = _drop(missing_in(columns, rows), by_row, fields)
     return (columns, rows) if keep is None else ([c.take(keep) for c in columns], int(keep.sum()))
 
 
@@ -280,13 +234,3 @@ def _drop(missing: Mask, by_row: dict[str, Any], fields: dict[str, Any]) -> Mask
     by_row.update({name: take_rows(values, ~missing) for name, values in by_row.items()})
     fields["n_dropped"] = fields.get("n_dropped", 0) + int(missing.sum())
     return ~missing
-
-
-def _zero_missing(matrix: Any, allowed: bool) -> tuple[Any, Mask | None]:
-    if (
-        not allowed
-        or isinstance(matrix, native.Table)
-        or not (missing := missing_rows(matrix, "X")).any()
-    ):
-        return matrix, None
-    return with_empty_rows(matrix[~missing], ~missing), missing

@@ -14,7 +14,7 @@ from lmfast._chunks import is_source
 from lmfast._frames import Coding, term_names
 from lmfast._inputs import Floats, Names, Rows, width
 from lmfast._missing import Mask, blanked
-from lmfast._reading import read_new
+from lmfast._new_rows import read_new
 from lmfast._runtime import native, threads
 
 FORMAT = 2

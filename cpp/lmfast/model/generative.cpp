@@ -1,6 +1,6 @@
 #include "lmfast/model/generative.hpp"
 
-#include "lmfast/model/class_covariance.hpp"
+#include "lmfast/model/classes/class_covariance.hpp"
 
 namespace lmfast {
 namespace {

@@ -1,7 +1,7 @@
 // Classifiers that model each class's rows, and find the posterior by Bayes' rule.
 #pragma once
 
-#include "lmfast/model/class_summary.hpp"
+#include "lmfast/model/classes/class_summary.hpp"
 
 namespace lmfast {
 

@@ -1,11 +1,11 @@
 #include "lmfast/model/least_squares.hpp"
 
 #include "lmfast/base/double_double.hpp"
-#include "lmfast/model/column_space.hpp"
-#include "lmfast/model/inference.hpp"
-#include "lmfast/model/least_squares_path.hpp"
-#include "lmfast/model/matrix_free.hpp"
-#include "lmfast/model/row_space.hpp"
+#include "lmfast/model/columns/column_space.hpp"
+#include "lmfast/model/columns/row_space.hpp"
+#include "lmfast/model/errors/inference.hpp"
+#include "lmfast/model/iterative/matrix_free.hpp"
+#include "lmfast/model/paths/least_squares_path.hpp"
 #include "lmfast/pass/residuals.hpp"
 
 namespace lmfast {

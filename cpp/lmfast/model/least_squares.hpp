@@ -2,7 +2,7 @@
 // several minimisers the one with the least ‖β‖.
 #pragma once
 
-#include "lmfast/model/inference.hpp"
+#include "lmfast/model/errors/inference.hpp"
 
 namespace lmfast {
 

@@ -1,10 +1,11 @@
 #include "lmfast/model/likelihood.hpp"
 
+#include "lmfast/model/columns/row_space.hpp"
+#include "lmfast/model/iterative/descent_fit.hpp"
+#include "lmfast/model/iterative/matrix_free.hpp"
+#include "lmfast/model/iterative/tall_fit.hpp"
 #include "lmfast/model/least_squares.hpp"
-#include "lmfast/model/likelihood_path.hpp"
-#include "lmfast/model/matrix_free.hpp"
-#include "lmfast/model/row_space.hpp"
-#include "lmfast/model/tall_fit.hpp"
+#include "lmfast/model/paths/likelihood_path.hpp"
 #include "lmfast/pass/scores.hpp"
 
 namespace lmfast {

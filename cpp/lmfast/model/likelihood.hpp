@@ -1,9 +1,9 @@
 // Maximum likelihood and MAP for any loss: the options, the result, and the choice of a route.
 #pragma once
 
-#include "lmfast/model/blame.hpp"
-#include "lmfast/model/covariance.hpp"
-#include "lmfast/model/regressors.hpp"
+#include "lmfast/model/columns/regressors.hpp"
+#include "lmfast/model/errors/covariance.hpp"
+#include "lmfast/model/iterative/blame.hpp"
 
 namespace lmfast {
 

@@ -4,7 +4,7 @@
 #include <numbers>
 #include <optional>
 
-#include "lmfast/model/covariance.hpp"
+#include "lmfast/model/errors/covariance.hpp"
 
 namespace lmfast {
 

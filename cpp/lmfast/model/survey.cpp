@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "lmfast/data/labels.hpp"
-#include "lmfast/model/regressors.hpp"
+#include "lmfast/model/columns/regressors.hpp"
 #include "lmfast/pass/gram.hpp"
 
 namespace lmfast {

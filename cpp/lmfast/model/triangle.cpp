@@ -3,8 +3,8 @@
 #include "lmfast/data/derived_designs.hpp"
 #include "lmfast/linalg/product.hpp"
 #include "lmfast/linalg/qr.hpp"
+#include "lmfast/model/columns/penalty.hpp"
 #include "lmfast/model/least_squares.hpp"
-#include "lmfast/model/penalty.hpp"
 #include "lmfast/pass/gram.hpp"
 
 namespace lmfast {

@@ -2,8 +2,8 @@
 // which has the small singular values that a Gram matrix would lose.
 #pragma once
 
+#include "lmfast/model/columns/regressors.hpp"
 #include "lmfast/model/linear_fit.hpp"
-#include "lmfast/model/regressors.hpp"
 
 namespace lmfast {
 

@@ -1,0 +1,89 @@
+#include "lmfast/model/columns/column_space.hpp"
+
+#include "lmfast/linalg/qr.hpp"
+#include "lmfast/pass/gram.hpp"
+
+namespace lmfast {
+namespace {
+
+// The intercept is exact and is eliminated first, so it has no part in the condition.
+Vector column_norms(const Matrix& gram, const Rounding& rounding) {
+  Vector norms = gram.diagonal().cwiseSqrt();
+  norms.head(rounding.exact_columns).setZero();
+  return norms;
+}
+
+Vector budgets_of(const Vector& norms, const Rounding& rounding, double total_weight) {
+  const Vector stored_norms = norms + (std::sqrt(total_weight) * rounding.origin.cwiseAbs());
+  return rounding_budget(rounding.epsilons, stored_norms, norms);
+}
+
+// Measures the suspected null vectors on the data, and corrects them by one step of refinement.
+bool confirm_null_vectors(Dependence& suspected, const Design& design, const Weights& weights,
+                          const Vector& ridge, const Vector& budgets) {
+  Matrix& null = suspected.null;
+  Images image = images(design, weights, null);
+  image.cross += ridge.asDiagonal() * null;
+  image.squares += null.cwiseAbs2().transpose() * ridge;
+  const Matrix correction = suspected.factor.solve_many(image.cross);
+  null -= correction;
+  suspected.residuals.resize(null.cols());
+  for (Index k = 0; k < null.cols(); ++k) {
+    const double unexplained = image.squares[k] - image.cross.col(k).dot(correction.col(k));
+    suspected.residuals[k] = std::sqrt(std::max(unexplained, 0.0));
+    if (!(unexplained <= budgets.cwiseProduct(null.col(k)).squaredNorm())) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+std::optional<ColumnSpace> factor_gram(const Matrix& gram, const Rounding& rounding,
+                                       double total_weight) {
+  const Vector norms = column_norms(gram, rounding);
+  const Vector budgets = budgets_of(norms, rounding, total_weight);
+  Factor factor = cholesky(gram, (kLeastPivot * gram.diagonal()).cwiseMax(budgets.cwiseAbs2()));
+  const double condition = std::max(1.0, factor.inverse_norm(norms));
+  if (condition > kCholeskyLimit) return std::nullopt;
+
+  // No combination of the kept columns may come near its budget. A bound usually shows it.
+  constexpr double kMargin = 0.1;
+  double loosest = 0;
+  for (const Index j : factor.kept)
+    loosest = norms[j] > 0 ? std::max(loosest, budgets[j] / norms[j]) : loosest;
+  if (square(loosest) * condition > kMargin && factor.inverse_norm(budgets) > kMargin)
+    return std::nullopt;
+  return ColumnSpace{suspected_dependence(std::move(factor), gram), {}, condition};
+}
+
+ColumnSpace analyze_columns(const Design& design, const Weights& weights, const Matrix& gram,
+                            const Vector& ridge, const Rounding& rounding, double cholesky_limit) {
+  std::optional<ColumnSpace> space = factor_gram(gram, rounding, weights.total());
+  if (space && space->condition > cholesky_limit) space.reset();
+  if (space && space->full_rank()) return std::move(*space);
+
+  const Vector budgets = budgets_of(column_norms(gram, rounding), rounding, weights.total());
+  if (!space || !confirm_null_vectors(*space, design, weights, ridge, budgets))
+    return analyze_triangle(triangular_factor(design, weights), gram, ridge, rounding,
+                            weights.total());
+  space->null_errors = clean_null_vectors(*space, gram.diagonal().cwiseSqrt(), budgets);
+  return std::move(*space);
+}
+
+ColumnSpace analyze_triangle(Matrix triangle, const Matrix& gram, const Vector& ridge,
+                             const Rounding& rounding, double total_weight) {
+  const Vector norms = column_norms(gram, rounding);
+  const Vector budgets = budgets_of(norms, rounding, total_weight);
+  if (!ridge.isZero(0)) absorb_rows(triangle, Matrix(ridge.cwiseSqrt().asDiagonal()));
+  ColumnSpace space{reveal_rank(triangle, budgets, rounding.exact_columns), {}, 1, true};
+  space.condition = std::max(1.0, space.factor.inverse_norm(norms));
+  space.null_errors = clean_null_vectors(space, gram.diagonal().cwiseSqrt(), budgets);
+  return space;
+}
+
+NullSpace null_space_as_given(const ColumnSpace& space, const Regressors& x) {
+  if (space.full_rank()) return {};
+  return {x.to_given(space.null), x.scales().asDiagonal() * space.null_errors, x.norm_units()};
+}
+
+}  // namespace lmfast

@@ -1,0 +1,130 @@
+#include "lmfast/model/columns/penalty.hpp"
+
+#include "lmfast/linalg/rank.hpp"
+#include "lmfast/pass/gram.hpp"
+
+namespace lmfast {
+namespace {
+
+Vector factors_of(const RegressionOptions& options, Index cols) {
+  return options.factors.size() > 0 ? options.factors : Vector::Ones(cols);
+}
+
+}  // namespace
+
+MeasuredColumns::MeasuredColumns(const ArrayView& values, const Weights& weights, bool intercept,
+                                 std::string_view name)
+    : columns{values, Standardizer::guess(values, weights, intercept)} {
+  const auto take = [&] {
+    Matrix moments = column_moments(InputDesign(false, columns), weights) / weights.total();
+    if (!intercept) moments.col(0) *= 0;
+    return moments;
+  };
+  Matrix moments = take();
+  bool sound = true;
+  for (Index j = 0; j < values.cols; ++j)
+    sound =
+        sound && (moments.row(j).isZero(0) || well_standardized(1, moments(j, 0), moments(j, 1)));
+  if (!sound) {
+    if (!moments.allFinite()) require_finite(values, name);
+    columns.coordinates = Standardizer::measure(values, weights, intercept);
+    moments = take();
+    if (!moments.allFinite()) refuse_overflow();
+  }
+  set_deviations(moments.col(0), moments.col(1));
+}
+
+MeasuredColumns::MeasuredColumns(Standardized standardized, const Matrix& gram, double total_weight,
+                                 bool intercept)
+    : columns(std::move(standardized)) {
+  const Index cols = columns.values.cols;
+  const Vector sums = intercept ? Vector(gram.col(0).segment(1, cols)) : Vector::Zero(cols);
+  set_deviations(sums / total_weight,
+                 gram.diagonal().segment(Index{intercept}, cols) / total_weight);
+}
+
+void MeasuredColumns::set_deviations(const Vector& means, const Vector& mean_squares) {
+  const Vector norms = mean_squares.cwiseSqrt();
+  const Vector origin = columns.coordinates.shift.cwiseProduct(columns.coordinates.scale);
+  const Vector budgets =
+      rounding_budget(columns.values.epsilons(), norms + origin.cwiseAbs(), norms);
+  deviations = (mean_squares - means.cwiseAbs2()).cwiseMax(0).cwiseSqrt();
+  for (Index j = 0; j < deviations.size(); ++j) {
+    if (deviations[j] <= std::max(budgets[j], std::sqrt(kLeastPivot) * norms[j])) deviations[j] = 0;
+  }
+}
+
+RegressionOptions with_ridge_units(RegressionOptions options, const MeasuredColumns& x) {
+  if (options.factors.size() == 0 && !options.standardize) return options;
+  options.ridge_units = factors_of(options, x.deviations.size()).cwiseSqrt();
+  const auto& [shift, scale] = x.columns.coordinates;
+  for (Index j = 0; options.standardize && j < scale.size(); ++j) {
+    options.ridge_units[j] *= x.deviations[j] > 0 ? x.deviations[j] / scale[j]
+                                                  : std::max(std::abs(shift[j]), 1 / scale[j]);
+  }
+  options.factors.resize(0);
+  options.standardize = false;
+  return options;
+}
+
+RegressionOptions with_ridge_units(const RegressionOptions& options, const ArrayView& x,
+                                   const Weights& weights) {
+  if (options.l2 == 0) return options;
+  if (options.standardize)
+    return with_ridge_units(options, MeasuredColumns(x, weights, options.intercept));
+  RegressionOptions folded = options;
+  if (options.factors.size() > 0) folded.ridge_units = options.factors.cwiseSqrt();
+  folded.factors.resize(0);
+  return folded;
+}
+
+WorkingPenalty::WorkingPenalty(const MeasuredColumns& x, const RegressionOptions& options,
+                               double weight_scale, double response_scale) {
+  const Index cols = x.deviations.size();
+  const auto by_parameter = [&](const Vector& values, double for_intercept) {
+    Vector all = Vector::Constant(Index{options.intercept} + cols, for_intercept);
+    all.tail(cols) = values;
+    return all;
+  };
+  const Vector factors = factors_of(options, cols);
+  const Vector& units = options.standardize ? x.deviations : x.columns.coordinates.scale;
+  l1_units_ = by_parameter(factors.cwiseProduct(units) * weight_scale * response_scale, 0);
+  ridge_roots_ = by_parameter(factors.cwiseSqrt().cwiseProduct(units) * std::sqrt(weight_scale), 0);
+  deviations_ = by_parameter(x.deviations, 1);
+  norm_units_ = by_parameter(x.columns.coordinates.scale, 0);
+}
+
+ElasticNet WorkingPenalty::operator()(Penalty penalty) const {
+  ElasticNet net{penalty.l1 * l1_units_, (std::sqrt(penalty.l2) * ridge_roots_).cwiseAbs2()};
+  for (Index j = 0; j < net.l1.size(); ++j) {
+    if (l1_units_[j] == 0 || penalty.l1 == 0) net.l1[j] = 0;
+    if (deviations_[j] > 0 && std::isfinite(net.ridge[j])) continue;
+    net.l1[j] = kInfinity;
+    net.ridge[j] = 0;
+  }
+  return net;
+}
+
+double WorkingPenalty::zeroing_l1(const Matrix& gradient) const {
+  double least = 0;
+  for (Index j = 0; j < gradient.rows(); ++j) {
+    if (l1_units_[j] > 0 && deviations_[j] > 0)
+      least = std::max(least, gradient.row(j).cwiseAbs().maxCoeff() / l1_units_[j]);
+  }
+  return least * (1 + 1e-10);
+}
+
+// A ridge equal to a column's own curvature halves its coefficient, were the column alone.
+std::pair<double, double> WorkingPenalty::ridge_range(double curvature) const {
+  double least = kInfinity;
+  double total = 0;
+  for (Index j = 0; j < deviations_.size(); ++j) {
+    if (ridge_roots_[j] == 0 || deviations_[j] == 0) continue;
+    const double halving = curvature * square(deviations_[j] / ridge_roots_[j]);
+    least = std::min(least, halving);
+    total += halving;
+  }
+  return {1e-5 * least, 100 * total};
+}
+
+}  // namespace lmfast

@@ -1,0 +1,125 @@
+#include "lmfast/model/columns/regressors.hpp"
+
+#include "lmfast/pass/gram.hpp"
+
+namespace lmfast {
+
+Weights check_regression(const ArrayView& x, const ArrayView& y, const ArrayView& sample_weight,
+                         const RegressionOptions& options) {
+  if (!y.given()) throw InvalidInput("y has no columns");
+  if (x.cols == 0 && !options.intercept)
+    throw InvalidInput("X has no columns and there is no intercept to fit");
+  require_rows(y, "y", x.rows);
+  if (options.l1 == 0 && options.l2 == 0) require_room_for_gram(x, std::min(x.rows, x.cols));
+  const Weights weights(x.rows, sample_weight);
+  weights.require_positive();
+  return weights;
+}
+
+Regressors::Regressors(const ArrayView& x, const Weights& weights, const RegressionOptions& options)
+    : Regressors({x, Standardizer::guess(x, weights, options.intercept)}, weights, options) {}
+
+Regressors::Regressors(Standardized x, const Weights& weights, const RegressionOptions& options)
+    : x_{x.values, {}}, weights_(weights), options_(options) {
+  adopt(std::move(x.coordinates));
+}
+
+void Regressors::adopt(Standardizer coordinates) {
+  const Index cols = x_.values.cols;
+  ridge_ = Vector::Zero(size());
+  if (penalized()) {
+    // A tiny column is scaled up only so far that its penalty stays in range.
+    const Vector roots = penalty_roots();
+    for (Index j = 0; j < cols; ++j) {
+      if (roots[j] > 0)
+        coordinates.scale[j] = std::min(coordinates.scale[j], 0x1p40 * unit_scale(roots[j]));
+    }
+    ridge_.tail(cols) = roots.cwiseProduct(coordinates.scale).cwiseAbs2();
+  }
+  rounding_ = {Vector::Zero(size()), Vector::Zero(size()), first_slope()};
+  rounding_.epsilons.tail(cols) = x_.values.epsilons();
+  rounding_.origin.tail(cols) = coordinates.shift.cwiseProduct(coordinates.scale);
+  x_.coordinates = std::move(coordinates);
+}
+
+Vector Regressors::scales() const {
+  Vector all = Vector::Ones(size());
+  all.tail(x_.values.cols) = x_.coordinates.scale;
+  return all;
+}
+
+Vector Regressors::penalty_roots() const {
+  const double root = std::sqrt(options_.l2) * std::sqrt(weights_.scale());
+  if (options_.ridge_units.size() > 0) return root * options_.ridge_units;
+  return Vector::Constant(x_.values.cols, root);
+}
+
+// An unpenalised column counts for next to nothing, which leaves it the least norm among equals.
+Vector Regressors::norm_units() const {
+  const auto units = options_.ridge_units.array();
+  if (units.size() == 0 || !(units > 0).any()) return {};
+  Vector all = Vector::Ones(size());
+  all.tail(units.size()) = units.max(1e-30 * (units > 0).select(units, kInfinity).minCoeff());
+  return all;
+}
+
+Matrix Regressors::gradient_as_given(const Matrix& gradient) const {
+  return (gradient + (rounding_.origin * gradient.row(0))).array().colwise() / scales().array();
+}
+
+Matrix Regressors::settle_gram(Standardized* targets) {
+  const auto take = [&] {
+    Matrix moments = gram(InputDesign(intercept(), x_, targets), weights_);
+    moments.diagonal().head(size()) += ridge_;
+    return moments;
+  };
+  Matrix moments = take();
+  if (well_standardized(moments, intercept())) return moments;
+
+  if (!moments.allFinite()) {
+    require_finite(x_.values, "X");
+    if (targets != nullptr) require_finite(targets->values, "y");
+  }
+  measured_ = true;
+  adopt(Standardizer::measure(x_.values, weights_, intercept()));
+  if (targets != nullptr)
+    targets->coordinates = Standardizer::measure(targets->values, weights_, intercept());
+  moments = take();
+  if (!moments.allFinite()) refuse_overflow();
+  return moments;
+}
+
+bool Regressors::discount_far_rows(const Matrix& gram) {
+  const double largest = (gram.diagonal().head(size()) - ridge_).lpNorm<Eigen::Infinity>();
+  if (discounted_ || (!measured_ && largest < square(kFarOut) * weights_.total())) return false;
+  discounted_ = lmfast::discount_far_rows(x_.values, weights_, intercept());
+  if (!discounted_) return false;
+  weights_ = **discounted_;
+  adopt(Standardizer::guess(x_.values, weights_, intercept()));
+  return true;
+}
+
+void Regressors::rescale_by(Matrix& gram, double total_weight) {
+  const double row_weight = weights_.mean();
+  Vector factors = Vector::Ones(size());
+  for (Index j = first_slope(); j < size(); ++j) {
+    if (gram(j, j) > row_weight / 16 && gram(j, j) < 256 * total_weight) continue;
+    // The sum of squares comes from one row, or from all, or from some number between.
+    factors[j] = unit_scale(std::sqrt(gram(j, j) / std::sqrt(row_weight * total_weight)));
+  }
+  if (factors.isOnes(0)) return;
+  gram.array() *= (factors * factors.transpose()).array();
+  ridge_.array() *= factors.array().square();
+  rounding_.origin.array() *= factors.array();
+  x_.coordinates.scale.array() *= factors.tail(x_.values.cols).array();
+}
+
+bool well_standardized(const Matrix& gram, bool intercept) {
+  for (Index j = Index{intercept}; j < gram.cols(); ++j) {
+    if (gram(j, j) == 0 && gram.col(j).isZero(0)) continue;
+    if (!well_standardized(gram(0, 0), intercept ? gram(0, j) : 0, gram(j, j))) return false;
+  }
+  return true;
+}
+
+}  // namespace lmfast

@@ -1,0 +1,176 @@
+#include "lmfast/model/iterative/firth.hpp"
+
+#include "lmfast/loss/derivatives.hpp"
+#include "lmfast/model/errors/information.hpp"
+#include "lmfast/model/iterative/first_guess.hpp"
+#include "lmfast/pass/row_forms.hpp"
+
+namespace lmfast {
+namespace {
+
+// The penalty has the gradient of extra data: each row's leverage h, as h/2 of an event and h/2 of
+// none. This is the loss with those data added, at the point where the leverages were taken.
+class AugmentedLoss final : public SmoothLoss {
+ public:
+  AugmentedLoss(const Loss& loss, const ArrayView& unit_leverages)
+      : loss_(loss), unit_leverages_(unit_leverages) {}
+
+  void describe(Writer& out) const override {
+    out.construct<AugmentedLoss>(loss_, unit_leverages_);
+  }
+
+  LossTotals differentiate(RowRange rows, MatrixRef scores, Curvature curvature,
+                           MatrixRef roots) const override {
+    Vector own_roots(scores.rows());
+    loss_.differentiate(rows, scores, Curvature::full, own_roots);
+    const Weights& weights = loss_.weights();
+    for (Index i = 0; i < rows.count; ++i) {
+      const Index row = rows.first + i;
+      if (own_roots[i] == 0) continue;
+      // The derivative is w·(p − y), and the extra data add h·(p − ½).
+      const double leverage = square(own_roots[i]) * unit_leverages_(row);
+      const double share = weights.scale() * leverage / weights[row];
+      scores(i, 0) += share * (scores(i, 0) + (weights[row] * (loss_.labels()(row) - 0.5)));
+      if (curvature != Curvature::none) own_roots[i] *= std::sqrt(1 + share);
+    }
+    if (curvature != Curvature::none) roots.col(0) = own_roots;
+    return {};
+  }
+
+ private:
+  const Loss& loss_;
+  ArrayView unit_leverages_;
+};
+
+Matrix unit_leverages_of(const Design& design, const Matrix& root) {
+  return quadratic_forms(design, root);
+}
+
+Matrix leverages_of(const Design& design, const Loss& loss, const Vector& point,
+                    const ArrayView& unit_leverages) {
+  return row_derivatives(design, loss, point, Curvature::full)
+      .roots.cwiseAbs2()
+      .cwiseProduct(matrix_of(unit_leverages));
+}
+
+// The weights, with 0 for the rows of at least this leverage.
+Matrix weights_below(const Weights& weights, const ArrayView& leverages, double high) {
+  return Matrix::NullaryExpr(leverages.rows, 1, [&](Index i, Index) {
+    return leverages(i) < high ? weights[i] / weights.scale() : 0;
+  });
+}
+
+class FirthObjective final : public Objective {
+ public:
+  FirthObjective(const Basis& basis, const Loss& loss) : basis_(basis), loss_(loss) {}
+
+  Evaluation evaluate(const Vector& point, bool with_hessian) override;
+  [[nodiscard]] double hessian_cost() const override { return 0.5; }
+  [[nodiscard]] bool hessian_is_rough() const override { return true; }
+
+  // Of each row, at the last point.
+  [[nodiscard]] RowValues leverages() const {
+    const Design& design = basis_.design();
+    return RowValues::of<leverages_of>(design.source(), design.rows(), 1, design, loss_, point_,
+                                       unit_leverages_.view());
+  }
+
+ private:
+  const Basis& basis_;
+  const Loss& loss_;
+  Vector point_;      // the last
+  Matrix whitening_;  // that it needed
+  RowValues unit_leverages_;
+};
+
+Evaluation FirthObjective::evaluate(const Vector& point, bool with_hessian) {
+  const Design& design = basis_.design();
+  const Ridge& pins = basis_.ridge();
+  const std::optional<Information> information =
+      measure_information(design, loss_, pins, point, whitening_);
+  if (!information) return {.value = kInfinity};
+  whitening_ = information->whitening;
+  const Matrix root = information->unwhitened_root();
+  point_ = point;
+  unit_leverages_ =
+      RowValues::of<unit_leverages_of>(design.source(), design.rows(), 1, design, root);
+  const AugmentedLoss augmented(loss_, unit_leverages_.view());
+
+  // The root is triangular, and its diagonal multiplies to 1 / √(det H).
+  double penalty = 0;
+  for (Index j = 0; j < root.cols(); ++j) penalty += std::log(root(j, j));
+  Evaluation result{.value = information->totals.loss + (loss_.weights().scale() * penalty),
+                    .gradient = derivatives(design, augmented, point).gradient,
+                    .curvature = information->totals.curvature,
+                    .noise = 10 * kEpsilon * kCovarianceLimit * loss_.weights().scale()};
+  if (!with_hessian) return result;
+
+  // The exact Hessian would cost n·p³. That of the augmented data is exact for a saturated model,
+  // and nears it as leverages fall.
+  const auto metric = measure_information(design, augmented, pins, point, whitening_);
+  if (!metric) return {.value = kInfinity};
+  Matrix metric_root = metric->unwhitened_root();
+  Vector diagonal = metric_root.cwiseAbs2().rowwise().sum().cwiseInverse();
+  const auto solve = [root = std::move(metric_root)](const Vector& v) {
+    return Vector(root * Vector(root.transpose() * v));
+  };
+  result.hessian = Metric{solve, std::move(diagonal), 0.5};
+  return result;
+}
+
+// Passes with a ridge cost a fraction of Firth's, and end near the same point.
+Vector ridge_start(const Basis& basis, const Loss& loss, Vector start, double strength) {
+  Ridge ridge = steadying_ridge(basis.ridge(), basis.squares(), loss.weights());
+  ridge.diagonal *= strength;
+  PenalizedLoss objective(basis.design(), loss, ridge, true);
+  QuasiNewtonOptions options;
+  options.tolerance = 1e-4;
+  options.max_iterations = 50;
+  if (std::optional<Guess> guess = fit_sample(basis, loss, start, {}, options.tolerance)) {
+    start = std::move(guess->point);
+    options.metric = std::move(guess->metric);
+  }
+  return minimize(objective, std::move(start), options).point;
+}
+
+}  // namespace
+
+SolverSummary minimize_firth(const Basis& basis, const Loss& loss, Vector start,
+                             const QuasiNewtonOptions& options) {
+  constexpr double kHighLeverage = 0.2;
+  constexpr double kWeak = 1e-3;
+  const auto descend_from = [&](Vector point) {
+    FirthObjective objective(basis, loss);
+    return minimize(objective, std::move(point), options);
+  };
+  if (start.size() > 0) return descend_from(std::move(start));
+  FirthObjective first(basis, loss);
+  SolverSummary best = minimize(first, ridge_start(basis, loss, options.refuge, 1), options);
+  if (best.stop != Stop::converged) return best;
+  const RowValues held = first.leverages();
+  const ArrayView& leverages = held.view();
+  const double highest = tally_weights(leverages, "the leverage", 1).most;
+  if (highest < kHighLeverage) return best;
+
+  const DerivedWeights others(
+      loss.weights(),
+      RowValues::of<weights_below>(leverages.source(), leverages.rows, 1, loss.weights(), leverages,
+                                   std::max(kHighLeverage, 0.8 * highest)));
+  std::vector<Vector> starts{options.refuge, ridge_start(basis, loss, options.refuge, kWeak)};
+  if (leverages.rows * best.point.size() <= kFewValues) {
+    for (const double stretch : {1e-4, 2.0, 4.0}) starts.emplace_back(stretch * best.point);
+  }
+  if (others->positive_rows() > 0) {
+    const auto rest = loss.reweighted(*others);
+    starts.push_back(ridge_start(basis, *rest, options.refuge, kWeak));
+  }
+  for (Vector& point : starts) {
+    SolverSummary other = descend_from(std::move(point));
+    if (other.stop == Stop::converged &&
+        other.history.back() < best.history.back() - best.evaluation.noise)
+      best = std::move(other);
+  }
+  return best;
+}
+
+}  // namespace lmfast
