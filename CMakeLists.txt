@@ -25,6 +25,9 @@ file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS cpp/lmfast/*.cpp)
 # One binary for each instruction set. In a shared one, the linker would merge same-named Eigen
 # templates that were compiled with different flags. For the same reason the flags are public.
 foreach(isa IN LISTS LMFAST_ISAS)
+  if(NOT isa MATCHES "^(baseline|avx2|avx512)$")
+    message(FATAL_ERROR "LMFAST_ISAS may list baseline, avx2 and avx512, not ${isa}")
+  endif()
   add_library(core_${isa} STATIC ${core_sources})
   target_include_directories(core_${isa} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/cpp> $<INSTALL_INTERFACE:include>)
   target_link_libraries(core_${isa} PUBLIC Eigen3::Eigen Threads::Threads)

@@ -103,7 +103,7 @@ def draw(seed):
 
 
 def contenders(work):
-    """Our call, and one that gives a peer its array from the same container."""
+    """Our call, and one that gives a peer its array from the same container; chunks come whole."""
     X, y, w = work.X, work.y, work.w
     if work.interface == "estimator":
         weights = {} if w is None else {"sample_weight": w}
@@ -116,9 +116,7 @@ def contenders(work):
     if work.interface == "chunks":
         cuts = [slice(k, k + 100_000) for k in range(0, len(X), 100_000)]
         chunks = [(X[rows], y[rows], None if w is None else w[rows]) for rows in cuts]
-        return partial(fit, lmfast.Chunks(lambda: chunks)), lambda: np.concatenate(
-            [chunk[0] for chunk in chunks]
-        )
+        return partial(fit, lmfast.Chunks(lambda: chunks)), lambda: X
     columns = {f"x{j}": column for j, column in enumerate(X.T)}
     if work.interface == "formula":
         frame = pd.DataFrame(columns | {"y": y})
@@ -159,7 +157,7 @@ def rivals(work):
         iterative = {
             name: fit
             for name, fit in peers.logistic_peers().items()
-            if name != "statsmodels" and ("L-BFGS" not in name or "iid" in work.name)
+            if name != "statsmodels" and (not name.endswith("L-BFGS") or "iid" in work.name)
         }
     elif model == "multinomial":
         iterative = peers.softmax_peers("iid" if "iid" in work.name else "messy")
@@ -216,8 +214,8 @@ def main(first=0, count=100):
     for work in map(draw, range(first, first + count)):
         try:
             results.append(run(work))
-        except (lmfast.SeparationError, lmfast.ConvergenceWarning) as error:
-            print(f"{work.name} is left out: {type(error).__name__}", file=sys.stderr)
+        except lmfast.SeparationError:
+            print(f"{work.name} has no estimate", file=sys.stderr)
         else:
             print(results[-1], file=sys.stderr, flush=True)
     leads = np.array([result.theirs / result.ours for result in results])

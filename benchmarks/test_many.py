@@ -72,12 +72,15 @@ def test_groups(race, model, shape, size, target):
         ("messy 1,000,000×5 F", None, None),
         ("iid 2,000,000×1", 20, None),
         ("messy 100,000×17 F", 500, None),
+        ("messy 300,000×5 F dummy", 60, None),
         ("collinear 100,000×5 F", 252, None),
     ],
 )
 def test_rolling(race, shape, window, target):
     rng = np.random.default_rng(0)
     X, scores = workloads.parse(shape, rng)
+    if "dummy" in shape:  # which most windows lack
+        X[:, -1] = rng.random(len(X)) < 0.005
     y = scores + rng.standard_normal(len(X))
     frame = pl.from_numpy(X).with_columns(y=y)
     length, ends = window or len(X), np.linspace(window or 1000, len(X) - 1, 20).astype(int)

@@ -35,10 +35,17 @@ def test_ols(race, shape, target):
     rng = np.random.default_rng(0)
     X, scores = workloads.parse(shape, rng)
     y = scores + rng.standard_normal(len(X))
+
+    def widened(fit):
+        return fit(np.asarray(X, float), y)
+
     race(
         f"ols {shape}",
         lambda: lmfast.ols(X, y).params,
-        {name: [partial(fit, X, y)] for name, fit in peers.least_squares_peers(X).items()},
+        {
+            name: [partial(fit, X, y), partial(widened, fit)]
+            for name, fit in peers.least_squares_peers(X).items()
+        },
         lambda params: np.sum((y - scores_of(params, X)) ** 2),
         target=target,
         limit=machine.least_seconds(X.size, X.nbytes + y.nbytes, min(X.shape) + 3),

@@ -3,11 +3,11 @@
 set -euo pipefail
 checkout="$(cd "$(dirname "$0")/.." && pwd)"
 scratch="$(mktemp -d)"
-trap 'rm -rf "$scratch"' EXIT
+trap 'wait; rm -rf "$scratch"' EXIT
 cd "$scratch"
 
 check() {
-  python -m venv "$1"
+  python3 -m venv "$1"
   "$1/bin/pip" install --quiet --disable-pip-version-check "$2"
   "$1/bin/python" -I "$checkout/tests/installed.py"
 }

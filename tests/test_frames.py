@@ -1,8 +1,10 @@
 """Categories, names and missing values in data frames, with and without a formula."""
 
 import pickle
+import warnings
 
 import lmfast
+import narwhals
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -233,6 +235,69 @@ def test_responses(data):
 def test_integer_powers_do_not_wrap_around():
     table = pd.DataFrame({"t": np.arange(5) * 10**7, "y": np.arange(5.0) ** 3})
     assert lmfast.ols("y ~ I(t**3)", table).coef == pytest.approx(1e-21, abs=0)
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "t + I(t**2)",
+        "I((t - 1_750_000_000_000_000_000)**2) + t",
+        "poly(t, 2)",
+        "bs(t, df=4)",
+        "scale(t) + t:t + I(t*t) + C(g)",
+    ],
+)
+def test_nanosecond_timestamps_do_not_wrap_around(terms):
+    days = np.arange(60)
+    table = pd.DataFrame(
+        {"t": 175 * 10**16 + days * 864 * 10**11, "y": (days - 30) ** 2, "g": days % 2}
+    )
+    assert_allclose(lmfast.ols(f"y ~ {terms}", table).predict(table), table.y, atol=1e-4)
+
+
+def test_huge_levels_are_never_merged():
+    ids, y = [2**60 + k % 3 for k in range(6)], [1.0, 2, 4] * 2
+    assert_allclose(lmfast.ols("y ~ C(id)", pl.DataFrame({"id": ids, "y": y})).params, [1, 1, 3])
+    with pytest.raises(ValueError, match="merged them"):
+        lmfast.ols("y ~ C(id)", pl.DataFrame({"id": [*ids, None], "y": [*y, 0]}))
+
+
+@pytest.mark.parametrize("action", ["ignore", "error"])
+@pytest.mark.parametrize("terms", ["C(w)", "I(w.astype(str))"])
+def test_a_new_level_is_refused_under_any_warning_filter(data, action, terms):
+    fit = lmfast.ols(f"y ~ {terms}", data)
+    with warnings.catch_warnings(action=action), pytest.raises(ValueError, match="never saw"):
+        fit.predict({"w": 7})
+
+
+@pytest.mark.parametrize("response", ["scale(y)", "center(y)", "np.exp(y)"])
+def test_dot_leaves_out_the_response(data, response):
+    assert lmfast.ols(f"{response} ~ .", pick(data, "y", "x")).names == ("x",)
+
+
+@pytest.mark.parametrize("name", [2020, "1"])
+def test_dot_drops_no_column_silently(data, name):
+    table = pd.DataFrame(pick(data, "y", "x") | {name: data["w"]})
+    with pytest.raises(ValueError, match=f"cannot take the column {name!r}"):
+        lmfast.ols("y ~ .", table)
+    assert lmfast.ols("y ~ np.log(x)", table).rank == 2
+
+
+def test_narwhals_frames_are_read_as_what_they_wrap(frame, data):
+    table = frame(pick(data, "y", "city") | {"x": [None, *data["x"][1:]]})
+    fits = [lmfast.ols("y ~ x + city", t) for t in (table, narwhals.from_native(table))]
+    assert_array_equal(fits[0].predict(table), fits[1].predict(narwhals.from_native(table)))
+    shuffled = narwhals.from_native(pd.DataFrame(pick(data, "x"))[::-1])
+    with pytest.raises(ValueError, match="index of y"):
+        lmfast.ols(shuffled, pd.Series(data["y"]))
+
+
+def test_a_row_with_numbers_for_names_and_very_wide_integers(data):
+    table = pd.DataFrame(np.c_[data["x"], data["w"]])
+    fit = lmfast.ols(table, data["y"])
+    assert_allclose(fit.predict(table.iloc[3]), fit.predict(table)[3:4])
+    wide = pl.DataFrame(pick(data, "x", "w"), schema={"x": pl.Float64, "w": pl.Int128})
+    assert_allclose(lmfast.ols(wide, data["y"]).params, fit.params)
 
 
 @pytest.mark.parametrize("terms", ["x + city + flag", "poly(x, 2) + city * flag"])

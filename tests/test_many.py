@@ -117,6 +117,18 @@ def test_a_collinear_group_keeps_the_errors_that_it_has():
     assert_row(lmfast.ols_by(X, y, [0, 0, 0]), 0, lmfast.ols(X, y))
 
 
+@pytest.mark.parametrize(("level", "step"), [(0, 1), (3, 1), (0, 1e-170)])
+def test_a_column_that_is_often_constant(rng, level, step):
+    X, y = regression("ols", rng, 600, 3)
+    X[:, 1] = level + step * (np.arange(600) % 70 == 45)
+    windows, groups = lmfast.rolling_ols(X, y, 30), lmfast.ols_by(X, y, np.arange(600) // 30)
+    for k in range(20):
+        expected = lmfast.ols(X[30 * k : 30 * k + 30], y[30 * k : 30 * k + 30])
+        for fits, place in [(groups, k), (windows, 30 * k + 29)]:
+            assert_row(fits, place, expected)
+            assert fits.status[place] == ("collinear" if expected.aliased else "ok")
+
+
 def test_a_huge_weight_leaves_no_trace(rng):
     X, y = regression("ols", rng, 99, 2)
     fits = lmfast.rolling_ols(X, y, 20, sample_weight=np.r_[1e300, np.full(98, 1e-100)])

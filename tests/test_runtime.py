@@ -65,6 +65,19 @@ print(lmfast.get_num_threads()); lmfast.set_num_threads(7); print(lmfast.get_num
     ]
 
 
+@pytest.mark.parametrize("data", ["X, y", "lmfast.Chunks(lambda: [(X, y)])"])
+@pytest.mark.parametrize("rows", [100, 100_000])
+def test_exit_while_a_daemon_thread_fits(data, rows):
+    code = f"""import threading, time, numpy as np, lmfast
+X, y = np.random.default_rng(0).random(({rows}, 5)), np.arange({rows}) % 3
+def fit():
+    while True: lmfast.multinomial({data})
+for _ in range(3): threading.Thread(target=fit, daemon=True).start()
+time.sleep(0.3)"""
+    ended = run_python(code)
+    assert (ended.returncode, ended.stderr) == (0, "")
+
+
 def test_choice_of_instruction_set():
     code = "import lmfast; print(lmfast.build_info()['isa'])"
     assert run_python(code).stdout.strip() == (

@@ -140,3 +140,16 @@ def test_sentinel_cell_on_the_wrong_side_pins_its_coefficient(rng, sentinel, row
     X[0, 0], y[0] = sentinel, 0
     fit = lmfast.logistic(X, y)
     assert_allclose(fit.params, np.insert(numpy_logistic(X[1:, 1:], y[1:]), 1, 0), atol=1e-5)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("gap", [2.0**-17, 2.0**-24, 2.0**-30, 2.0**-36])
+def test_twins_that_differ_only_in_rows_of_one_class(rng, classes, gap):
+    fit = lmfast.logistic if classes == 2 else lmfast.multinomial
+    for _ in range(25):
+        x, y = rng.integers(-512, 512, 1000) / 256, rng.integers(classes, size=1000)
+        X, y[:6] = np.c_[x, x + gap * (np.arange(1000) < 6)], 1
+        with pytest.raises(lmfast.SeparationError):
+            fit(X, y)
+        y[:3] = 0, 0, classes - 1
+        assert fit(X, y).converged

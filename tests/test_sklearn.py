@@ -174,6 +174,17 @@ def test_what_would_change_the_answer_is_refused(rng, name, options):
         getattr(ours, name)(**options).fit(X, y == "a")
 
 
+def test_a_subclass_has_its_own_parameters_and_the_same_limits():
+    class Own(ours.Lasso):
+        def __init__(self, strength, rising=False):
+            super().__init__(strength, positive=rising)
+            self.strength, self.rising = strength, rising
+
+    assert_allclose(Own(0.25).fit([[0], [2]], [0, 2]).coef_, 0.75)
+    with pytest.raises(ValueError, match="positive=True"):
+        Own(0.25, rising=True).fit([[0], [2]], [0, 2])
+
+
 def test_warm_start_early_stopping_and_separation(rng):
     X, y = problem(rng, 3)
     model = ours.LogisticRegression(warm_start=True)

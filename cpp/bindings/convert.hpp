@@ -1,10 +1,10 @@
-// Between NumPy and the core, and between the interpreter's thread and a fit.
+// Between NumPy and the core.
 #pragma once
 
 #include <pybind11/numpy.h>
 #include <pybind11/stl.h>
 
-#include "lmfast/base/thread_pool.hpp"
+#include "gil.hpp"
 #include "lmfast/data/source.hpp"
 #include "lmfast/data/table.hpp"
 
@@ -57,10 +57,14 @@ inline Matrix to_matrix(py::handle object) {
   return Matrix::NullaryExpr(values.rows, values.cols, values);
 }
 
-using Doubles = py::array_t<double, py::array::c_style>;
+// Copied if need be. An array that came out of a pickle may not be aligned.
+template <class T>
+using Packed =
+    py::array_t<T, int{py::array::c_style} | int{py::detail::npy_api::NPY_ARRAY_ALIGNED_}>;
+using Doubles = Packed<double>;
 
 template <class T>
-std::span<const T> values_of(const py::array_t<T, py::array::c_style>& array) {
+std::span<const T> values_of(const Packed<T>& array) {
   return {array.data(), static_cast<std::size_t>(array.size())};
 }
 
@@ -111,17 +115,6 @@ template <Literal Name>
 py::handle operator""_key() {
   static const py::handle kKey = PyUnicode_InternFromString(Name.text);
   return kKey;
-}
-
-// Runs `work` on up to `threads` threads, without the GIL and with an ear for Ctrl-C.
-template <class Work>
-auto released(int threads, const Work& work) {
-  execution() = {threads, [] {
-                   const py::gil_scoped_acquire gil;
-                   if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-                 }};
-  const py::gil_scoped_release release;
-  return work();
 }
 
 }  // namespace lmfast::bindings

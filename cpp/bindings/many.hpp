@@ -8,7 +8,7 @@
 
 namespace lmfast::bindings {
 
-using Wholes = py::array_t<Index, py::array::c_style>;
+using Wholes = Packed<Index>;
 
 template <class Fit>
 py::tuple many_fits(const std::array<py::handle, 3>& arrays, Index count, bool intercept,

@@ -130,10 +130,7 @@ inline py::tuple path(py::handle x_array, py::handle y_array, Index scores,
   const auto& [l1_ratio, strengths, count, min_ratio, scaled, tick] = wanted;
   PenaltyGrid grid(l1_ratio, strengths, count, min_ratio);
   if (!tick.is_none()) {
-    grid.tick = [callback = tick] {
-      const py::gil_scoped_acquire gil;
-      callback();
-    };
+    grid.tick = [callback = tick] { with_gil([&] { callback(); }); };
   }
   const ArrayView x = view(x_array);
   const ArrayView y = view(y_array);

@@ -65,11 +65,12 @@ class PythonSource final : public Source {
 
  private:
   Message ask(const Message& request, bool one_chunk) override {
-    const Execution own = execution();
-    const py::gil_scoped_acquire gil;
-    const Doubles answer = ask_(to_array(request.data(), count_of(request)), one_chunk);
-    execution() = own;
-    return {answer.data(), answer.data() + answer.size()};
+    return with_gil([&] {
+      const Execution own = execution();
+      const Doubles answer = ask_(to_array(request.data(), count_of(request)), one_chunk);
+      execution() = own;
+      return Message(answer.data(), answer.data() + answer.size());
+    });
   }
 
   py::function ask_;

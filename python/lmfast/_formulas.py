@@ -1,7 +1,6 @@
 """Formulas, through formulaic."""
 
 import re
-import warnings
 from collections.abc import Hashable, Iterable
 from functools import lru_cache
 from typing import Any
@@ -17,6 +16,8 @@ _VARIABLE = re.compile(
 )
 
 
+_UNSEEN = "X has a level that the fit never saw"
+_ODD = "a column with no usable name"
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _JUST_A_COLUMN = re.compile(r"""C\(`?[\w. ]+`?\)|Q\(['"][^'"]*['"]\)""")
 
@@ -25,26 +26,14 @@ class Formula:
     """The two sides of a formula, and the columns that each uses. "." leaves out the `reserved`."""
 
     def __init__(self, text: str, columns: Names, reserved: tuple[str, ...]) -> None:
-        from formulaic import Formula as Parsed
-        from formulaic.errors import FormulaicError
-
         usable = [name for name in columns if isinstance(name, str)]
-        try:
-            parsed: Any = Parsed.from_spec(
-                text,
-                context={
-                    "__formulaic_variables_available__": [
-                        name for name in usable if name not in reserved
-                    ]
-                },
-            )
-        except (FormulaicError, SyntaxError) as error:
-            raise ValueError(f"the formula cannot be read: {_COLOUR.sub('', str(error))}") from None
-        if not (hasattr(parsed, "lhs") and hasattr(parsed, "rhs")) or "|" in re.sub(
-            r"\(.*\)|`.*`", "", text
-        ):
-            raise ValueError(f"a formula must have the form 'response ~ terms', not {text!r}")
-        self.response, self.terms = parsed.lhs, parsed.rhs
+        self.response_columns = _variables(_sides(text, usable)[0], usable) if "." in text else []
+        rest = [name for name in columns if name not in (*reserved, *self.response_columns)]
+        # formulaic would take the name "1" for the intercept.
+        odd = [name for name in rest if not isinstance(name, str) or name == "1"]
+        self.response, self.terms = _sides(text, [_ODD if name in odd else name for name in rest])
+        if _ODD in _variables(self.terms, usable):
+            raise ValueError(f"the '.' of a formula cannot take the column {odd[0]!r}; rename it")
         self.plain = is_plain(self.terms)
         self.intercept = any(term.degree == 0 for term in self.terms)
         self.response_columns = _variables(self.response, usable)
@@ -52,6 +41,20 @@ class Formula:
         self.raw_response = len(self.response_columns) == 1 and (
             is_plain(self.response) or bool(_JUST_A_COLUMN.fullmatch(str(self.response)))
         )
+
+
+def _sides(text: str, dotted: list[Any]) -> tuple[Any, Any]:
+    from formulaic import Formula as Parsed
+    from formulaic.errors import FormulaicError
+
+    try:
+        parsed: Any = Parsed.from_spec(text, context={"__formulaic_variables_available__": dotted})
+    except (FormulaicError, SyntaxError) as error:
+        raise ValueError(f"the formula cannot be read: {_COLOUR.sub('', str(error))}") from None
+    two_sided = hasattr(parsed, "lhs") and hasattr(parsed, "rhs")
+    if not two_sided or "|" in re.sub(r"\(.*\)|`.*`", "", text):
+        raise ValueError(f"a formula must have the form 'response ~ terms', not {text!r}")
+    return parsed.lhs, parsed.rhs
 
 
 parse = lru_cache(64)(Formula)  # which takes longer than a small fit
@@ -95,8 +98,9 @@ def _for_arithmetic(column: Column) -> Any:
     values = column.values
     if column.boolean:
         return values.astype(bool)
-    if values.dtype.kind in "iu" and np.abs(values).max(initial=0) < 2**53:
-        return values.astype(float)  # or powers and products could wrap around
+    if values.dtype.kind in "iu":  # whose powers and products could wrap around
+        exact = values.min(initial=0) > -(2**53) and values.max(initial=0) < 2**53
+        return values.astype(float if exact else np.longdouble)
     if (infinite := np.isinf(values)).any():  # which a product could turn into "missing"
         row = infinite.argmax()
         raise ValueError(f"X has {values[row]} at row {row}, column {column.name!r}")
@@ -111,6 +115,11 @@ def _factor(data: Any, *arguments: Any, **options: Any) -> Any:
     if values.dtype.kind in "bf":
         if not np.isfinite(values).all():
             raise ValueError("C() was given a value that is not finite")
+        if values.dtype.kind == "f" and (abs(values) >= 2 / np.finfo(values.dtype).eps).any():
+            raise ValueError(
+                "C() was given numbers so large that rounding may have merged them; use text, or "
+                "a categorical dtype"
+            )
         if (values % 1 == 0).all():
             data = data.astype(np.int64)
     return C(data, *arguments, **options)
@@ -124,6 +133,7 @@ def evaluate(
     `terms` are one side of a formula, or what an earlier call returned.
     """
     import pandas
+    from formulaic import ModelSpec
     from formulaic.errors import DataMismatchWarning, FormulaicError
 
     table: dict[Hashable, Any] = {}
@@ -140,17 +150,21 @@ def evaluate(
     if not hasattr(terms, "column_names"):
         factors = any(levels for _, levels, _ in coding) or "C(" in str(terms)
         options = {"output": "sparse" if factors else "numpy", "na_action": "ignore"}
+    spec: Any = ModelSpec.from_spec(terms, **options)
+    materializer = spec.get_materializer(frame, {"C": _factor})
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("error", DataMismatchWarning)
-            built = terms.get_model_matrix(frame, context={"C": _factor}, **options)
-    except DataMismatchWarning as warning:
-        raise ValueError(
-            f"X has a level that the fit never saw. {str(warning).split('. ')[0]}"
-        ) from None
+        built = materializer.get_model_matrix(spec)
+    except DataMismatchWarning as warning:  # if warnings are errors
+        raise ValueError(f"{_UNSEEN}. {str(warning).split('. ')[0]}") from None
     except FormulaicError as error:
         raise ValueError(f"the formula cannot be evaluated: {error}") from None
     spec = built.model_spec
+    # formulaic only warns, and a filter that made it raise would not be safe among threads.
+    for term, (_, state) in spec.encoder_state.items():
+        if "categories" in state and term not in table:
+            found = pandas.Series(materializer.factor_cache[term].values.__wrapped__).unique()
+            if unseen := set(found).difference(state["categories"]):
+                raise ValueError(f"{_UNSEEN}: {term} is {unseen.pop()}")
     first = int(any(term.degree == 0 for term in spec.formula))
     matrix = built.__wrapped__[:, first:]
     return matrix, spec, tuple(spec.column_names[first:])

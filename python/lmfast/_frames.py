@@ -38,11 +38,18 @@ def is_frame(X: Any) -> bool:
     return isinstance(X, Mapping) or hasattr(type(X), "columns")
 
 
+def unwrapped(values: Any) -> Any:
+    """What is inside an object of Narwhals, with its index and its order of categories."""
+    return values.to_native() if hasattr(type(values), "to_native") else values
+
+
 def as_frame(X: Any, names: Names | None = None) -> Any:
     """The frame that a pandas Series stands for: a row labelled by `names`, or a factor."""
+    X = unwrapped(X)
     if not hasattr(X, "iloc") or X.ndim != 1:
         return X
-    if names and isinstance(names[0], str) and all(name in X.index for name in names):
+    telling = names and (isinstance(names[0], str) or 1 < len(names) == len(X))
+    if telling and all(name in X.index for name in names or ()):
         return X.to_dict()
     return X.to_frame() if X.dtype.kind in "OUT" else X
 
@@ -160,7 +167,9 @@ def _from_narwhals(name: Hashable, series: Any) -> Column:
         codes = text.replace_strict(levels, range(len(levels)), return_dtype=narwhals.Int64)
         return Column(name, codes.fill_null(-1).to_numpy(), levels)
     boolean = dtype == narwhals.Boolean
-    if dtype == narwhals.Decimal or (boolean and series.null_count()):
+    if dtype in (narwhals.Decimal, narwhals.Int128, narwhals.UInt128) or (
+        boolean and series.null_count()
+    ):
         series = series.cast(narwhals.Float64)
     return _from_array(name, series.to_numpy())._replace(boolean=boolean)
 

@@ -59,6 +59,8 @@ def read_in_memory(
     learn: Learn = learn_coding,
 ) -> Data:
     """The same, for rows that must be at hand."""
+    X, y = _frames.unwrapped(X), _frames.unwrapped(y)
+    by_row.update({name: _frames.unwrapped(values) for name, values in by_row.items()})
     require_in_memory(y if isinstance(X, str) else X)
     if y is None and not isinstance(X, str):
         raise TypeError("y is needed")

@@ -9,6 +9,8 @@
 #include <mutex>
 #include <thread>
 
+#include "lmfast/base/workspace.hpp"
+
 namespace lmfast {
 namespace {
 
@@ -82,7 +84,10 @@ class Pool {
   void offer(Job* job, int seats) {
     const std::scoped_lock lock(mutex_);
     try {
-      for (; threads_ < seats; ++threads_) std::thread([this] { serve(); }).detach();
+      for (; threads_ < seats; ++threads_) {
+        require_workspace(kSmallWorkspace);
+        std::thread([this] { serve(); }).detach();
+      }
     } catch (const std::exception&) {
       seats = threads_;  // The system allows no more threads; results do not depend on them.
     }
@@ -92,6 +97,8 @@ class Pool {
   }
 
   [[noreturn]] void serve() {
+    // A thread's own variables are allocated at first use, and a failure then is fatal.
+    [[maybe_unused]] const volatile int touched = execution().threads + std::uncaught_exceptions();
     while (true) {
       std::unique_lock lock = await(offered_, [&] { return seats_ > 0; }, std::chrono::hours(1));
       if (!lock) continue;
@@ -101,6 +108,7 @@ class Pool {
       lock.unlock();
       Job::helped = job;
       job->work();
+      Job::helped = nullptr;
       lock.lock();
       if (--working_ == 0) finished_.notify_one();
     }

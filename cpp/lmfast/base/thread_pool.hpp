@@ -21,7 +21,7 @@ struct Execution {
 // The calling thread's settings, to read or assign.
 Execution& execution();
 
-// Calls execution().poll if it is due. In a task, it also throws once another task has.
+// Calls execution().poll if it is due. On the pool's threads, it throws once any task has.
 void poll_for_cancellation();
 
 // Runs task(0), …, task(count − 1), started in that order, on the caller and the pool.

@@ -23,9 +23,12 @@ class NoRoom final : public std::bad_alloc {
   std::runtime_error text_;  // a string whose copy cannot throw
 };
 
+// Fewer numbers are not worth asking about.
+inline constexpr double kSmallWorkspace = 1e7;
+
 // Asks the system for room for so many numbers, and hands it back untouched.
 inline void require_workspace(double values) {
-  if (values < 1e7) return;
+  if (values < kSmallWorkspace) return;
   const auto bytes = static_cast<std::size_t>(std::min(8 * values, 1e18));
   void* room = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (room == MAP_FAILED) throw NoRoom(8 * values);

@@ -39,9 +39,10 @@ _SOLVER_SETTINGS = frozenset(
 
 @cache
 def _fixed_parameters(estimator: Any) -> dict[str, Any]:
-    """Those that must keep their defaults, and the defaults."""
-    free = estimator._honoured | _SOLVER_SETTINGS
-    return {k: v for k, v in estimator().get_params(deep=False).items() if k not in free}
+    """Those that must keep their defaults, and the defaults. A user's subclass has no say."""
+    own = next(kind for kind in estimator.__mro__ if kind.__module__.startswith("lmfast."))
+    free = own._honoured | _SOLVER_SETTINGS
+    return {k: v for k, v in own().get_params(deep=False).items() if k not in free}
 
 
 def _is_ready(values: Any, ndim: int) -> bool:

@@ -39,6 +39,11 @@ class Basis {
   [[nodiscard]] const Design& standardized() const { return standardized_; }
   [[nodiscard]] const Vector& pins() const { return pins_; }
 
+  // A bound on the rounding that whitening leaves in each column of design(), or empty.
+  [[nodiscard]] Vector whitening_noise() const {
+    return 4 * kEpsilon * whitening_.cwiseAbs().colwise().sum();
+  }
+
   // Parameters with the same scores. Those in the given units have the least norm.
   [[nodiscard]] Matrix to_standardized(const Matrix& params) const;
   [[nodiscard]] Matrix to_given(const Matrix& params) const;

@@ -102,7 +102,8 @@ std::vector<std::pair<Index, Index>> confusion_tree(const Loss& loss, const Arra
 // Keeping only the pairs of classes on a tree makes A block diagonal in the differences along its
 // links. The gradient by a link's difference is the sum of those by the classes beyond it.
 bool rules_out_separation(const Design& design, const Loss& loss, const Ridge& pins,
-                          const Vector& point, const Vector& whole_gradient) {
+                          const Vector& point, const Vector& whole_gradient,
+                          const Vector& gradient_noise) {
   const RowValues misses = misses_at(design, loss, point.reshaped(design.cols(), loss.width()));
   Matrix gradient = whole_gradient.reshaped(design.cols(), loss.width());
   const auto links = confusion_tree(loss, misses.view());
@@ -119,6 +120,7 @@ bool rules_out_separation(const Design& design, const Loss& loss, const Ridge& p
     const Factor factor = cholesky(std::move(a), floors);
     if (factor.rank() < design.cols()) return false;
     bound += gradient.col(child - 1).dot(factor.solve(gradient.col(child - 1)));
+    if (gradient_noise.size() > 0) bound += factor.inverse_norm(gradient_noise);
     if (parent > 0) gradient.col(parent - 1) += gradient.col(child - 1);
   }
   return bound < 0.25;
@@ -127,9 +129,10 @@ bool rules_out_separation(const Design& design, const Loss& loss, const Ridge& p
 // Those of the settled rows that a null vector moves by more than rounding: each is its image under
 // the null vectors, scaled to a largest entry of 1.
 Matrix free_rows(const Design& design, const ArrayView& settled, const Matrix& null,
-                 const Rounding& rounding) {
+                 const Matrix& null_errors, const Rounding& rounding) {
   const BlockPlan plan(design, {.products = 2, .width = null.cols(), .needs_panel = true});
   const Matrix sizes = null.cwiseAbs();
+  const Matrix doubt = (1e-9 * sizes).cwiseMin((16 * null_errors) + (1e-13 * sizes));
   const auto collect = [&](RowRange task) {
     std::vector<double> found;
     Block block(plan);
@@ -139,8 +142,8 @@ Matrix free_rows(const Design& design, const ArrayView& settled, const Matrix& n
       const Matrix stored =
           (z.array() != 0)
               .select(z.cwiseAbs().rowwise() + rounding.origin.cwiseAbs().transpose(), 0);
-      const Matrix noise =
-          Matrix((4 * stored * rounding.epsilons.asDiagonal()) + (1e-9 * z.cwiseAbs())) * sizes;
+      const Matrix noise = (Matrix(4 * stored * rounding.epsilons.asDiagonal()) * sizes) +
+                           (Matrix(z.cwiseAbs()) * doubt);
       for (Index i = 0; i < rows.count; ++i) {
         if (settled(rows.first + i) == 0) continue;
         const Vector image = (images.row(i).array().abs() > noise.row(i).array())
@@ -164,19 +167,25 @@ Matrix ones_beside(const ArrayView& values) { return Matrix::Ones(values.rows, 1
 }  // namespace
 
 bool estimate_exists(const Basis& basis, const Loss& loss, const SolverSummary& summary) {
-  if (summary.decrement_squared < summary.evaluation.existence_bound) return true;
+  // Rounding gives separated data an optimum far out, whose existence proves nothing.
+  Vector noise;
+  if (!basis.regressors().penalized())
+    noise = basis.whitening_noise() * std::sqrt(loss.class_weights().sum());
+  if (noise.size() == 0 && summary.decrement_squared < summary.evaluation.existence_bound)
+    return true;
   const Design& design = basis.design();
   const Vector& point = summary.evaluated_point;
   const Vector& gradient = summary.evaluation.gradient;
   const SampledDesign sample(design, loss.width() * (2 * design.cols() + 2048));
   if (Source* source = design.source()) {
-    if (source->run_on_one<rules_out_separation>(design, loss, basis.ridge(), point, gradient))
+    if (source->run_on_one<rules_out_separation>(design, loss, basis.ridge(), point, gradient,
+                                                 noise))
       return true;
   } else if (4 * sample.rows() < design.rows()) {
-    if (rules_out_separation(sample, *loss.sampled(sample), basis.ridge(), point, gradient))
+    if (rules_out_separation(sample, *loss.sampled(sample), basis.ridge(), point, gradient, noise))
       return true;
   }
-  return rules_out_separation(design, loss, basis.ridge(), point, gradient);
+  return rules_out_separation(design, loss, basis.ridge(), point, gradient, noise);
 }
 
 bool can_search_for_separation(const Basis& basis, const Loss& loss) {
@@ -190,7 +199,9 @@ bool can_search_for_separation(const Basis& basis, const Loss& loss) {
 // fewer dimensions, and a fit answers it. It ends at a point that classifies every row rightly.
 Matrix separating_direction(const Basis& basis, const Rounding& rounding, const Loss& loss,
                             const Matrix& params) {
-  constexpr double kInDoubt = 1e-5;
+  // The solver cannot push a miss much below the rounding of its columns.
+  const double in_doubt =
+      std::clamp(basis.whitening_noise().lpNorm<Eigen::Infinity>() * 10, 1e-5, 0.03);
   const Index width = loss.width();
   const RowValues misses = misses_at(basis.standardized(), loss, basis.to_standardized(params));
   const MarginDesign design(basis.standardized(), loss);
@@ -198,7 +209,7 @@ Matrix separating_direction(const Basis& basis, const Rounding& rounding, const 
   const auto between = [&](double least, double most) {
     return RowValues::of<misses_between>(source, design.rows(), 1, misses.view(), least, most);
   };
-  const double doubt = kInDoubt * loss.weights().mean();
+  const double doubt = in_doubt * loss.weights().mean();
   const RowValues doubtful = between(doubt, kInfinity);
 
   const Weights weights(design.rows(), doubtful.view());
@@ -210,8 +221,9 @@ Matrix separating_direction(const Basis& basis, const Rounding& rounding, const 
   const ColumnSpace space = analyze_columns(design, weights, moments, pins, repeated);
   if (space.full_rank()) return {};
 
-  const auto free = RowValues::of<free_rows>(source, -1, space.null.cols(), design,
-                                             between(0, doubt).view(), space.null, repeated);
+  const auto free =
+      RowValues::of<free_rows>(source, -1, space.null.cols(), design, between(0, doubt).view(),
+                               space.null, space.null_errors, repeated);
   const ArrayView& rows = free.view();
   if (rows.rows == 0) return {};
   const auto ones = RowValues::of<ones_beside>(source, rows.rows, 1, rows);

@@ -12,15 +12,37 @@ LaneSolver::LaneSolver(bool intercept, const Vector& epsilons)
       epsilons_(Vector::Zero(size_)),
       squares_(cols()),
       coef_(size_),
-      errors_(size_) {
+      errors_(size_),
+      constant_(size_) {
   gram.resize(entries());
   shifts.resize(cols());
   epsilons_.tail(epsilons.size()) = epsilons;
 }
 
+// A column that is constant in a window, as a rare dummy often is, has only zeros about its shift.
+// A 1 on the diagonal gives it the coefficient 0, which is the least norm. Returns their number.
+Packet LaneSolver::pin_constant_columns() {
+  Packet count{};
+  for (Index j = 1; intercept_ && j < size_; ++j) {
+    constant_[j] = gram[place(j, j)] == 0 ? simd::broadcast(1.0) : Packet{};
+    count += constant_[j];
+  }
+  if (simd::sum(count) == 0) return count;
+  count = Packet{};
+  for (Index j = 1; j < size_; ++j) {
+    // Squares underflow before products do.
+    for (Index i = 0; i <= size_; ++i)
+      constant_[j] = gram[place(std::min(i, j), std::max(i, j))] == 0 ? constant_[j] : Packet{};
+    gram[place(j, j)] += constant_[j];
+    count += constant_[j];
+  }
+  return count;
+}
+
 // A = Uᵀ·D·U for a unit triangle U, whose last column solves for y. Then A⁻¹ = U⁻¹·D⁻¹·U⁻ᵀ.
 void LaneSolver::solve() {
   const Index size = size_;
+  constants_ = pin_constant_columns();
   Packet* __restrict a = gram.data();
   Packet* __restrict squares = squares_.data();
   Packet* __restrict coef = coef_.data();
@@ -83,7 +105,7 @@ void LaneSolver::solve() {
     coef[0] += constant;
     variances[0] = reach;
   }
-  const Packet variance = sse / (rows - static_cast<double>(size));
+  const Packet variance = sse / (rows + constants_ - static_cast<double>(size));
   const Packet magnitude = simd::sqrt(squares[size]) + simd::sqrt(terms);
   for (Index j = 0; j < size; ++j) {
     variances[j] *= variance;

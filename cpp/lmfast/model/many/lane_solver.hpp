@@ -36,17 +36,26 @@ class LaneSolver {
       out.params[(k * size_) + j] = coef_[j][lane];
       out.errors[(k * size_) + j] = errors_[j][lane];
     }
-    out.status[k] = Status::ok;
+    out.status[k] = constants_[lane] == 0 ? Status::ok : Status::collinear;
+    for (Index j = 1; constants_[lane] > 0 && j < size_; ++j) {
+      if (constant_[j][lane] == 0) continue;
+      out.errors[(k * size_) + j] = kNaN;
+      if (shifts[j][lane] != 0) out.errors[k * size_] = kNaN;
+    }
     return true;
   }
 
  private:
+  simd::Packet pin_constant_columns();
+
   bool intercept_;
   Index size_;
   Vector epsilons_;  // by parameter
   Packets squares_;
   Packets coef_;
   Packets errors_;
+  Packets constant_;  // 1 for a constant column
+  simd::Packet constants_{};
   simd::Packet sound_{};
 };
 

@@ -1,0 +1,66 @@
+// Between the interpreter's thread and a fit.
+#pragma once
+
+#include <pybind11/pybind11.h>
+#include <unistd.h>
+
+#include "lmfast/base/thread_pool.hpp"
+
+namespace lmfast::bindings {
+
+// Before 3.14, Python at exit ends a daemon thread by unwinding its stack, which aborts the process
+// at the first destructor that needs the GIL. Such a thread sleeps here instead, as in 3.14.
+inline void sleep_if_exiting() {
+  while (Py_IsInitialized() == 0) pause();
+}
+
+template <class Call>
+auto unless_exiting(const Call& call) {
+  try {
+    return call();
+  } catch (...) {
+    sleep_if_exiting();
+    throw;
+  }
+}
+
+// From any thread.
+template <class Call>
+auto with_gil(const Call& call) {
+  sleep_if_exiting();
+  return unless_exiting([&] {
+    const pybind11::gil_scoped_acquire gil;
+    return unless_exiting(call);
+  });
+}
+
+class WithoutGil {
+ public:
+  WithoutGil() = default;
+  WithoutGil(const WithoutGil&) = delete;
+  WithoutGil& operator=(const WithoutGil&) = delete;
+  ~WithoutGil() {
+    try {
+      PyEval_RestoreThread(state_);
+    } catch (...) {
+      sleep_if_exiting();
+    }
+  }
+
+ private:
+  PyThreadState* state_ = PyEval_SaveThread();
+};
+
+// Runs `work` on up to `threads` threads, without the GIL and with an ear for Ctrl-C.
+template <class Work>
+auto released(int threads, const Work& work) {
+  execution() = {threads, [] {
+                   with_gil([] {
+                     if (PyErr_CheckSignals() != 0) throw pybind11::error_already_set();
+                   });
+                 }};
+  const WithoutGil meanwhile;
+  return work();
+}
+
+}  // namespace lmfast::bindings
