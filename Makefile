@@ -70,7 +70,7 @@ sanitize: .venv/build.group .venv/test.group
 	  -Ccmake.define.CMAKE_UNITY_BUILD=OFF -Ccmake.define.CMAKE_CXX_FLAGS="-O1 -g1 $(SANITIZERS)"
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONPATH=$(CURDIR)/build/sanitize/site:$(SITE) \
-	  $(BIN)/python -S -m pytest -q --capture=sys tests -m "not capped" $(ARGS)
+	  $(BIN)/python -S -m pytest -q --capture=sys tests -m "not no_asan" $(ARGS)
 
 dist: .venv/dist.group
 	rm -rf dist

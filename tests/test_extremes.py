@@ -98,7 +98,7 @@ def test_a_fit_of_more_than_two_billion_values(rng, model):
     assert got.n_obs == len(X)
 
 
-@pytest.mark.capped
+@pytest.mark.no_asan
 @pytest.mark.skipif(sys.platform != "linux", reason="caps the address space")
 @pytest.mark.parametrize(
     "call",
@@ -132,6 +132,7 @@ print(lmfast.ols([1, 2], [3, 5]).coef)"""
     assert afterwards == "[2.]"
 
 
+@pytest.mark.no_asan
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_fork_while_other_threads_fit(rng):
     X, y = rng.standard_normal((30_000, 8)), rng.integers(0, 2, 30_000)
