@@ -10,7 +10,7 @@ namespace {
 using lmfast::Index;
 using lmfast::RowRange;
 
-struct Stop {};
+struct Stop : std::exception {};
 
 // The rows in the order of merging, from nested tasks. The task that has row `failing` throws.
 lmfast::Indices merged_rows(Index rows, Index failing) {

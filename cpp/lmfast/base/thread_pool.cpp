@@ -20,7 +20,7 @@ using Clock = std::chrono::steady_clock;
 constexpr auto kStayAwake = std::chrono::microseconds(300);
 constexpr auto kPollInterval = std::chrono::milliseconds(50);
 
-struct Abandoned {};
+struct Abandoned : std::exception {};
 
 class Job {
  public:

@@ -48,6 +48,20 @@ concept Dense = std::is_base_of_v<Eigen::EigenBase<T>, T>;
 template <class T>
 concept HasMembers = requires(T value) { T::members(value); };
 
+// What holds the values that a T views.
+template <class T>
+struct Owned {
+  using Type = T;
+};
+template <>
+struct Owned<ConstMatrixRef> {
+  using Type = Matrix;
+};
+template <>
+struct Owned<std::string_view> {
+  using Type = std::string;
+};
+
 class Reader {
  public:
   explicit Reader(MessageView message, const Chunk& chunk = {}) : rest_(message), chunk_(chunk) {}
@@ -59,12 +73,8 @@ class Reader {
       return dynamic_cast<const T&>(*static_cast<const Portable*>(evaluate()));
     } else if constexpr (std::is_same_v<T, Chunk>) {
       return chunk_;
-    } else if constexpr (std::is_same_v<T, ConstMatrixRef>) {
-      return take<Matrix>();
-    } else if constexpr (std::is_same_v<T, std::string_view>) {
-      return take<std::string>();
     } else {
-      T& value = keep(new T{});
+      auto& value = keep(new typename Owned<T>::Type{});
       read(value);
       return std::as_const(value);
     }

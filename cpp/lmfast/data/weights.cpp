@@ -83,7 +83,7 @@ double sum_log_weights(const ArrayView& values, double scale) {
     for_each_block(task, kBlock, [&](RowRange rows) {
       values.read(rows, weights.data(), scale);
       std::fill(weights.begin() + rows.count, weights.end(), 0.0);
-      const auto lift = static_cast<std::uint64_t>(1023 + std::ilogb(scale));
+      const auto lift = static_cast<std::uint64_t>(Index{1023} + std::ilogb(scale));
       const simd::Packet one = simd::broadcast(1.0);
       simd::Packet product = one;
       Bits exponents{};

@@ -70,7 +70,8 @@ struct SampleFit {
     if (given_metric) options.metric = scaled(*given_metric, weight / total_weight);
     if (inner) options.metric = std::move(inner->metric);
     Vector point = minimize(objective, inner ? inner->point : start, options).point;
-    if (given_metric) return Guess{std::move(point), scaled(*options.metric, 1 / part)};
+    if (given_metric)
+      return Guess{std::move(point), scaled(*given_metric, weight / total_weight / part)};
 
     Evaluation last = objective.evaluate(point, true);
     if (!last.hessian) return std::nullopt;
