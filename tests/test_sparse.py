@@ -55,6 +55,12 @@ def test_two_timestamps_among_very_many_columns(rng, model, intercept, gap, l2):
     assert_allclose(fit.coef, right.coef, atol=1e-5 * abs(right.coef).max())
 
 
+def test_rounding_in_the_objective_does_not_end_a_wide_fit_early():
+    """About one draw in fifty stalls where the value can no longer show progress."""
+    for rng in map(np.random.default_rng, range(150)):
+        test_two_timestamps_among_very_many_columns(rng, "ols", intercept=False, gap=1, l2=1)
+
+
 def test_a_shape_that_no_dense_matrix_could_hold(rng):
     X = sp.random_array((30_000, 1_000_000), density=3e-6, format="csr", rng=rng)
     y = np.arange(30_000) % 2

@@ -52,6 +52,12 @@ class DiagonallyScaled final : public Objective {
   [[nodiscard]] bool hessian_is_rough() const override { return true; }
   [[nodiscard]] double penalty(const Vector& point) const { return plain_.penalty(point); }
 
+  // The squared gradient, by the metric.
+  double steepness(const Vector& point) {
+    const Vector gradient = plain_.evaluate(point, false).gradient;
+    return gradient.dot(metric(plain_.shaped(point)).solve(gradient));
+  }
+
  private:
   [[nodiscard]] Metric metric(const Matrix& params) const {
     const Index width = loss_.width();
@@ -124,7 +130,15 @@ MatrixFreeFit fit_matrix_free(const Regressors& x, const SmoothLoss& loss, const
         std::min(max_iterations, 100 + (2 * static_cast<int>(summary.history.size())));
     SolverSummary more = minimize(objective, summary.point, options);
     more.history.insert(more.history.begin(), summary.history.begin(), summary.history.end() - 1);
-    if (more.history.back() < summary.history.back() * (1 - 1e-12)) summary = std::move(more);
+    const double blur = std::max(1e-12 * summary.history.back(), summary.evaluation.noise);
+    const double gain = summary.history.back() - more.history.back();
+    // Where the values cannot tell which point is better, the gradients still can.
+    if (gain > blur) {
+      summary = std::move(more);
+    } else if (gain > -blur &&
+               objective.steepness(more.point) < objective.steepness(summary.point)) {
+      summary.point = std::move(more.point);
+    }
   }
   if (summary.stop == Stop::not_finite || !summary.point.allFinite()) {
     require_finite(x.columns().values, "X");
