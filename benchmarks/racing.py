@@ -80,7 +80,7 @@ def attempt(call, allowed):
     try:
         signal.setitimer(signal.ITIMER_REAL, allowed)
         return call(), time.perf_counter() - start
-    except TimeoutError:
+    except (TimeoutError, SystemError):  # Numba wraps the first in the second
         return None, allowed
     except (np.linalg.LinAlgError, ValueError, RuntimeError):
         return None, np.inf
