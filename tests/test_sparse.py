@@ -41,24 +41,32 @@ def test_very_wide_paths(rng, model, l1_ratio):
     assert_allclose(lmfast.path(sp.csr_array(X), y, **options).cv_loss, right, rtol=1e-6)
 
 
-@pytest.mark.parametrize("model", ["ols", "logistic"])
-@pytest.mark.parametrize(
-    ("intercept", "gap", "l2"), [(False, 1, 1), (False, 60, 1), (True, 60, 1), (True, 1e-3, 1e-3)]
-)
-def test_two_timestamps_among_very_many_columns(rng, model, intercept, gap, l2):
+def error_on_two_timestamps(rng, model, intercept, gap, l2):
+    """Of the sparse fit's worst coefficient, beside the largest of the dense fit."""
     t, (y, lag) = 1.75e9 + 60 * np.arange(200.0), rng.standard_normal((2, 200))
     X = sp.hstack([sp.random_array((200, 2500), density=0.01, rng=rng), np.c_[t, t + gap * lag]])
     y = y + lag if model == "ols" else y + lag > 0
     fit, right = (
         getattr(lmfast, model)(rows, y, l2=l2, fit_intercept=intercept) for rows in (X, X.toarray())
     )
-    assert_allclose(fit.coef, right.coef, atol=1e-5 * abs(right.coef).max())
+    return abs(fit.coef - right.coef).max() / abs(right.coef).max()
+
+
+@pytest.mark.parametrize("model", ["ols", "logistic"])
+@pytest.mark.parametrize(
+    ("intercept", "gap", "l2"), [(False, 1, 1), (False, 60, 1), (True, 60, 1), (True, 1e-3, 1e-3)]
+)
+def test_two_timestamps_among_very_many_columns(rng, model, intercept, gap, l2):
+    assert error_on_two_timestamps(rng, model, intercept, gap, l2) < 1e-5
 
 
 def test_rounding_in_the_objective_does_not_end_a_wide_fit_early():
-    """About one draw in fifty stalls where the value can no longer show progress."""
-    for rng in map(np.random.default_rng, range(150)):
-        test_two_timestamps_among_very_many_columns(rng, "ols", intercept=False, gap=1, l2=1)
+    """The scores' rounding alone takes about one draw in 600 past 1e-5, and which one depends on
+    the build. A fit that stops early is off by up to 1e-2."""
+    draws = map(np.random.default_rng, range(150))
+    errors = np.array([error_on_two_timestamps(rng, "ols", False, 1, 1) for rng in draws])
+    assert np.sum(errors > 1e-5) <= 2
+    assert errors.max() < 1e-3
 
 
 def test_a_shape_that_no_dense_matrix_could_hold(rng):
