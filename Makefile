@@ -9,7 +9,7 @@ SITE = $$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')
 EIGEN = $(SITE)/cmeel.prefix/include/eigen3
 CONFIGURE = $(BIN)/cmake -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Release
 INSTALL := $(BIN)/pip install --quiet --no-build-isolation --editable .
-SUPPORTED_ISAS = $$($(BIN)/python -c 'from lmfast._cpu import supported; print(*supported)')
+SUPPORTED_ISAS = $$($(BIN)/python -c 'from lmfast._core._cpu import supported; print(*supported)')
 
 .PHONY: build quick demo test embed bench sweep sanitize dist arm lint format clean
 .PRECIOUS: .venv/%.group

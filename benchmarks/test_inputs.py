@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import formulaic
 import glum
 import lmfast
 import machine
@@ -11,6 +12,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import scipy.sparse as sp
+import statsmodels.formula.api as smf
 import workloads
 from peers import TOLERANCES, params_of
 from scipy.special import expit
@@ -65,6 +67,51 @@ def test_overhead(race, model, way):
         penalized(X, y, model),
         target=None if way == "formula" else 0.83,
         limit=machine.least_seconds(X.size, X.nbytes, 4),
+    )
+
+
+def mixed_frame(rows):
+    """Four columns of numbers, and two of text with 12 and 25 levels."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.uniform(1, 9, (rows, 4)), columns=["a", "b", "c", "y"])
+    for name, count in (("g", 12), ("h", 25)):
+        table[name] = np.char.add("level ", rng.integers(0, count, rows).astype(str))
+    return table
+
+
+@pytest.mark.parametrize("rows", [800, 300_000])
+@pytest.mark.parametrize(
+    ("terms", "target"), [("a * g + np.log(b) + I(c**2) + h", 6), ("bs(a, df=7) + b", 2)]
+)
+def test_formulas(race, rows, terms, target):
+    table, formula = mixed_frame(rows), f"y ~ {terms}"
+
+    def by_hand():
+        y, Z = formulaic.model_matrix(formula, table, output="numpy")
+        return np.linalg.solve(Z.T @ Z, Z.T @ y).ravel()
+
+    Z = formulaic.model_matrix(terms, table, output="numpy")
+    race(
+        f"ols `{formula}`, {rows:,} rows",
+        lambda: lmfast.ols(formula, table).params,
+        {"formulaic and NumPy": [by_hand]},
+        lambda params: np.sum((table.y - Z @ params) ** 2),
+        target=target,
+        limit=machine.least_seconds(6 * rows, 48 * rows, 4),
+    )
+
+
+def test_formula_predicts_one_row(race):
+    table, formula = mixed_frame(5000), "y ~ a * g + np.log(b) + I(c**2) + h"
+    ours, theirs = lmfast.ols(formula, table), smf.ols(formula, table).fit()
+    row = table.iloc[0].to_dict()
+    race(
+        "the first formula, predict one row",
+        partial(ours.predict, row),
+        {"statsmodels": [partial(theirs.predict, row)]},
+        lambda predicted: float(np.asarray(predicted)[0]),
+        target=10,
+        limit=0,
     )
 
 

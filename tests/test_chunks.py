@@ -266,14 +266,12 @@ def test_terms_that_depend_on_other_rows_are_refused(table, formula):
         lmfast.ols(formula, Counted(table.sort_values("a"), cuts=[0, 200]))
 
 
-def test_levels_that_a_formula_finds_must_agree(table):
-    assert_same(
-        *(lmfast.ols("y ~ C(firm)", data) for data in (Counted(table, cuts=[0, 700]), table))
-    )
-    with pytest.raises(ValueError, match=r"levels of C\(firm\) vary"):
-        lmfast.ols(
-            "y ~ a + C(firm)", lmfast.Chunks(lambda: (part for _, part in table.groupby("firm")))
-        )
+@pytest.mark.parametrize(
+    "terms", ["a + C(firm)", "C(firm // 9, contr.sum) * a", "I(firm > 9) * I(a > 0)"]
+)
+def test_levels_that_a_formula_finds_are_gathered(table, terms):
+    chunks = lmfast.Chunks(lambda: (part for _, part in table.groupby("firm")))
+    assert_same(lmfast.ols(f"y ~ {terms}", chunks), lmfast.ols(f"y ~ {terms}", table))
 
 
 def test_a_level_without_weight_is_none(table):
@@ -327,6 +325,18 @@ def test_other_rows_on_a_later_pass_are_refused(rng, change):
 
     with pytest.raises(ValueError, match="other rows on a later pass"):
         lmfast.logistic(lmfast.Chunks(chunks))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_passes_may_differ_in_the_last_bit(rng, dtype):
+    X, y = (values.astype(dtype) for values in regression("ols", rng, 3000, 3))
+    weights = np.ones(3000, dtype)
+
+    def rounded_otherwise(values):
+        return np.nextafter(values, values + rng.choice([-9, 0, 9], values.shape).astype(dtype))
+
+    chunks = lmfast.Chunks(lambda: [tuple(map(rounded_otherwise, (X, y, weights)))])
+    assert_allclose(lmfast.ols(chunks, cov="HC1").stderr, lmfast.ols(X, y, cov="HC1").stderr, 1e-4)
 
 
 @pytest.mark.parametrize(

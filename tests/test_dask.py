@@ -81,7 +81,7 @@ def test_frames_and_formulas(rng):
 
 def test_labels_in_memory_keep_their_meaning(rng):
     X, y = regression("logistic", rng, 300, 2)
-    labels, cluster = pd.Categorical.from_codes(y.astype(int), ["z", "a"]), [1, "1", (2, 3)] * 100
+    labels, cluster = pd.Categorical.from_codes(y.astype(int), ["z", "a"]), [1, "one", (2, 3)] * 100
     got = lmfast.logistic(da.from_array(X, 70), labels, cluster=pd.array(cluster, object))
     assert_same(got, lmfast.logistic(X, y, cluster=np.arange(300) % 3))
 
@@ -90,6 +90,50 @@ def test_a_graph_that_is_not_repeatable_is_refused(rng):
     X = da.zeros((600, 2), chunks=(200, 2)).map_blocks(lambda block: rng.normal(size=block.shape))
     with pytest.raises(ValueError, match="other rows on a later pass"):
         lmfast.logistic(X, rng.integers(0, 2, 600))
+
+
+@pytest.mark.parametrize("how", ["merge", "set_index", "unseeded"])
+def test_collections_that_belong_together_come_from_one_graph(rng, how):
+    x = rng.normal(size=20_000)
+    table = pd.DataFrame({"x": x, "y": 2 * x, "w": np.exp(x), "k": np.arange(len(x)) * 79 % 100})
+    rows = dd.from_pandas(table, 6)
+    frame = {
+        "merge": lambda: rows.merge(dd.from_pandas(pd.DataFrame({"k": range(100)}), 3), on="k"),
+        "set_index": lambda: rows.set_index("k"),
+        "unseeded": lambda: rows.map_partitions(lambda part: part.sample(frac=1).reset_index()),
+    }[how]()
+    for y in (frame.y, frame.y.repartition(npartitions=2)):
+        fit = lmfast.ols(frame[["x"]], y, sample_weight=frame.w, cov="HC1")
+        assert_allclose(fit.params, [0, 2], atol=1e-9)
+        assert abs(fit.residuals(frame[["x"]], y).compute()).max() < 1e-9
+    if how != "unseeded":
+        for y in (frame.y.to_dask_array(), frame.y.compute()):
+            with pytest.raises(ValueError, match="same shuffle"):
+                lmfast.ols(frame[["x"]].to_dask_array(), y)
+
+
+def test_slices_of_one_array_are_computed_together(rng):
+    rows = da.from_array(np.outer(rng.normal(size=900), [1, 2]), (300, 2))
+    shuffled = rows.map_blocks(lambda block: np.random.default_rng().permutation(block))
+    assert_allclose(lmfast.ols(shuffled[:, :1], shuffled[:, 1]).coef, 2)
+
+
+def test_only_the_columns_in_use_are_read_from_parquet(rng, tmp_path):
+    table = pd.DataFrame(rng.normal(size=(900, 30))).add_prefix("c")
+    dd.from_pandas(table, 9).to_parquet(tmp_path)
+    frame, columns = dd.read_parquet(tmp_path), ["c1", "c2", "c3", "c4"]
+    widths = []
+
+    def scheduler(graph, keys, **options):
+        def note(key, result, *_):
+            widths.extend(result.shape[1:] if isinstance(result, pd.DataFrame) else ())
+
+        return dask.get(graph, keys, callbacks=[(None, None, None, note, None)])
+
+    with dask.config.set(scheduler=scheduler):
+        fit = lmfast.ols(frame[columns], frame.c0)
+    assert_same(fit, lmfast.ols(table[columns], table.c0))
+    assert max(widths, default=0) <= 5
 
 
 def test_only_summaries_come_back(rng):

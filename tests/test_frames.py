@@ -64,7 +64,7 @@ def test_without_an_intercept_the_first_factor_keeps_every_level(frame, data):
     [
         lambda values, order: pd.DataFrame({"c": pd.Categorical(values, order)}),
         lambda values, order: pl.DataFrame({"c": pl.Series(values, dtype=pl.Enum(order))}),
-        lambda values, order: pa.table(pd.DataFrame({"c": pd.Categorical(values, order)})),
+        lambda values, order: pa.table(pd.DataFrame({"c": pd.Categorical(values, order, True)})),
     ],
 )
 def test_a_categorical_keeps_its_order_and_loses_unused_levels(data, make):
@@ -234,7 +234,7 @@ def test_responses(data):
 
 def test_integer_powers_do_not_wrap_around():
     table = pd.DataFrame({"t": np.arange(5) * 10**7, "y": np.arange(5.0) ** 3})
-    assert lmfast.ols("y ~ I(t**3)", table).coef == pytest.approx(1e-21, abs=0)
+    assert lmfast.ols("y ~ I(t**3)", table).coef == pytest.approx(1e-21, rel=1e-14, abs=0)
 
 
 @pytest.mark.parametrize(
@@ -244,7 +244,7 @@ def test_integer_powers_do_not_wrap_around():
         "I((t - 1_750_000_000_000_000_000)**2) + t",
         "poly(t, 2)",
         "bs(t, df=4)",
-        "scale(t) + t:t + I(t*t) + C(g)",
+        "scale(t) + I(t*t) + C(g)",
     ],
 )
 def test_nanosecond_timestamps_do_not_wrap_around(terms):
@@ -258,8 +258,10 @@ def test_nanosecond_timestamps_do_not_wrap_around(terms):
 def test_huge_levels_are_never_merged():
     ids, y = [2**60 + k % 3 for k in range(6)], [1.0, 2, 4] * 2
     assert_allclose(lmfast.ols("y ~ C(id)", pl.DataFrame({"id": ids, "y": y})).params, [1, 1, 3])
+    holed = {"id": [*ids, None], "y": [*y, 0]}
+    assert_allclose(lmfast.ols("y ~ C(id)", pl.DataFrame(holed)).params, [1, 1, 3])
     with pytest.raises(ValueError, match="merged them"):
-        lmfast.ols("y ~ C(id)", pl.DataFrame({"id": [*ids, None], "y": [*y, 0]}))
+        lmfast.ols("y ~ C(id)", pd.DataFrame(holed))
 
 
 @pytest.mark.parametrize("action", ["ignore", "error"])
@@ -350,7 +352,7 @@ def test_path_takes_a_formula_and_a_column_of_folds(data):
         ("y ~ np.log(age)", {}, "cannot be evaluated.*age"),
         ("y ~ x", {"cluster": "state"}, "cluster is 'state', but"),
         ("y ~ x", {"sample_weight": pd.Series(np.ones(120))[::-1]}, "index of sample_weight"),
-        ("y ~ C(x.where(x > 2))", {}, "not finite"),
+        ("y ~ C(x.where(x > 2, np.inf))", {}, "has inf at row"),
         ("y ~ x", {"missing": "fill"}, "missing must be"),
     ],
 )

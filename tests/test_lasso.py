@@ -130,6 +130,13 @@ def test_weights_over_twelve_orders_of_magnitude(rng, model):
         )
 
 
+def test_a_model_too_flat_to_solve_is_damped(rng):
+    """About one draw in 400 leads the first steps to where nearly every row has saturated."""
+    for _ in range(2000):
+        X, w = rng.standard_normal((24, 8)), 10 ** rng.uniform(-6, 6, 24)
+        assert lmfast.multinomial(X, np.arange(24) % 3, sample_weight=w, l1=0.3).converged
+
+
 def test_ties_are_the_limit_of_a_vanishing_ridge(rng):
     for _ in range(200):
         X, y = 1.0 * (rng.random((12, 30)) < 0.3), np.arange(12) % 2

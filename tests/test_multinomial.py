@@ -7,7 +7,7 @@ import scipy.special
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from lmfast import kernels
-from lmfast._runtime import native
+from lmfast._core.runtime import native
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import (
     coin,

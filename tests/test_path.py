@@ -5,7 +5,7 @@ import pickle
 import lmfast
 import numpy as np
 import pytest
-from lmfast._splits import assign_folds
+from lmfast._data.splits import assign_folds
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import regression, violation
 

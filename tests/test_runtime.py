@@ -44,7 +44,15 @@ def test_fit_after_fork(data):
     assert_array_equal(after.params, before.params)
 
 
-def test_ctrl_c_ends_a_fit(data):
+@pytest.fixture
+def ctrl_c():
+    """A background job starts with SIGINT ignored, and Python then installs no handler."""
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, earlier)
+
+
+def test_ctrl_c_ends_a_fit(data, ctrl_c):
     threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
         lmfast.logistic(*data, solver="gd", max_iter=10**9, tol=0)
@@ -81,7 +89,7 @@ time.sleep(0.3)"""
 def test_choice_of_instruction_set():
     code = "import lmfast; print(lmfast.build_info()['isa'])"
     assert run_python(code).stdout.strip() == (
-        os.environ.get("LMFAST_ISA") or lmfast._cpu.supported[0]
+        os.environ.get("LMFAST_ISA") or lmfast._core._cpu.supported[0]
     )
     assert "LMFAST_ISA is 'mmx'" in run_python(code, LMFAST_ISA="mmx").stderr
 

@@ -16,15 +16,13 @@ STORED = Path(__file__).with_name("stored")
 X = np.c_[np.arange(12.0) - 5, np.arange(12) ** 2 % 7 - 2]
 Y, LABELS = np.arange(12) % 5, np.array(list("abcbacabccab"))
 TABLE = pd.DataFrame({"x": X[:, 0], "twice": 2 * X[:, 0], "kind": LABELS})
-FIRST = {
+FITS = {
     "ols": lambda: lmfast.ols(X, Y),
     "logistic": lambda: lmfast.logistic(X, LABELS == "a"),
     **{
         name: lambda name=name: getattr(lmfast, name)(X, LABELS)
         for name in ["multinomial", "lda", "qda", "gaussian_nb", "bernoulli_nb"]
     },
-}
-FITS = FIRST | {
     "frame": lambda: lmfast.ols(TABLE, X**2, cluster=Y, missing="drop"),
     "firth": lambda: lmfast.logistic(X, X[:, 0] > 0, firth=True),
     "softmax lasso": lambda: lmfast.multinomial(X, LABELS, l1=0.1),
@@ -40,16 +38,6 @@ def predictions(name, result):
 
 def through_json(result):
     return json.loads(json.dumps(result.to_dict(), allow_nan=False))
-
-
-@pytest.mark.parametrize("name", FIRST)
-def test_format_1_opens(name):
-    old, new = pickle.loads((STORED / "format1.pkl").read_bytes())[name], FITS[name]()
-    assert type(old) is type(new)
-    assert_allclose(
-        predictions(name, lmfast.from_dict(through_json(old))), predictions(name, new), atol=1e-7
-    )
-    assert not hasattr(old, "stderr")
 
 
 @pytest.mark.parametrize("name", FITS)
@@ -88,6 +76,27 @@ def test_format_2_formula_opens():
     assert_allclose(old.predict(TABLE), new.predict(TABLE), atol=1e-9)
     with pytest.raises(ValueError, match="pickle this fit"):
         new.to_dict()
+
+
+FORMULAS = pickle.loads((STORED / "format2-formulas.pkl").read_bytes())
+
+
+@pytest.mark.parametrize("name", FORMULAS["fits"])
+def test_format_2_formulas_predict_as_they_did(name):
+    old, expected = FORMULAS["fits"][name]
+    again = pickle.dumps(old)
+    assert b"formulaic" not in again
+    for fit in (old, pickle.loads(again)):
+        predict = getattr(fit, "predict_proba", fit.predict)
+        assert_allclose(predict(FORMULAS["rows"]), expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("name", FITS)
+def test_json_may_write_whole_floats_as_integers(name):
+    fit = FITS[name]()
+    number = {"parse_float": lambda text: int(v) if (v := float(text)).is_integer() else v}
+    twin = lmfast.from_dict(json.loads(json.dumps(fit.to_dict()), **number))
+    assert_array_equal(predictions(name, twin), predictions(name, fit))
 
 
 @pytest.mark.parametrize("name", FITS)
@@ -148,12 +157,26 @@ def test_any_array_of_another_shape_is_refused(name):
         {"type": "ols"},
         {"type": "__import__"},
         {"format": "2"},
-        {"formula": "y ~ print(1)"},
+        {"format": 1},
+        {"_recipe": [None, False, None, "y ~ print(1)", [], [], [], [], False]},
+        {
+            "_recipe": [
+                None,
+                False,
+                None,
+                None,
+                [["x", [], "print(1)", None, None, None]],
+                [],
+                [],
+                [],
+                False,
+            ]
+        },
         {"params": None},
         {"params": {"dtype": "<f8", "shape": [2], "data": [1, 2]}},
         {"params": {"dtype": "<f8", "shape": [10**12], "data": [1]}},
         {"rank": "3"},
-        {"_names": ["only one"]},
+        {"_recipe": [["only one"], False, None, None, [], [], [], [], False]},
         {"_covariance": []},
     ],
 )

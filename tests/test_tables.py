@@ -137,6 +137,16 @@ def test_rank_and_separation(kind):
         lmfast.logistic(KINDS[kind](X), np.maximum(y, X[:, 1]))
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_columns_so_close_that_they_need_qr(kind):
+    X, y = data("ols")
+    X[:, 7] = X[:, 6] + 1e-7 * X[:, 7] * X[:, 6].std() / X[:, 7].std()
+    right, given = lmfast.ols(X, y), KINDS[kind](X)
+    for fit in (lmfast.ols(given, y), lmfast.OLSAccumulator().update(given, y).fit()):
+        assert fit.rank == 13
+        assert_allclose([fit.params, fit.stderr], [right.params, right.stderr], rtol=1e-5)
+
+
 @pytest.mark.parametrize("kind", ["pandas mixed", "polars", "csr"])
 def test_same_bits_on_any_threads(kind):
     X, y = data("logistic")

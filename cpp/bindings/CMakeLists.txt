@@ -9,8 +9,8 @@ foreach(isa IN LISTS LMFAST_ISAS)
   target_compile_definitions(_lmfast_${isa} PRIVATE LMFAST_MODULE=_lmfast_${isa}
     LMFAST_EIGEN="${Eigen3_VERSION}"
     LMFAST_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
-  install(TARGETS _lmfast_${isa} DESTINATION lmfast COMPONENT python)
+  install(TARGETS _lmfast_${isa} DESTINATION lmfast/_core COMPONENT python)
 endforeach()
 
 pybind11_add_module(_cpu NO_EXTRAS cpu.cpp)
-install(TARGETS _cpu DESTINATION lmfast COMPONENT python)
+install(TARGETS _cpu DESTINATION lmfast/_core COMPONENT python)

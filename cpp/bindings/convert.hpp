@@ -17,20 +17,18 @@ struct HeldTable {
   py::object arrays;
   Vector epsilons;
   std::vector<std::string> names;
-  SparseStorage indicators;
+  SparseStorage interactions;
   std::unique_ptr<Table> table;
   ArrayView values;
   std::shared_ptr<Source> source;
+  bool vector = false;  // Python sees one dimension
 };
 
 // Views a table, or a one- or two-dimensional array of a type that the core reads. None gives an
 // empty view.
 inline ArrayView view(py::handle object) {
   if (object.is_none()) return {};
-  if (!py::isinstance<py::array>(object)) {
-    if (py::isinstance<HeldTable>(object)) return object.cast<const HeldTable&>().values;
-    return object.attr("table").cast<const HeldTable&>().values;  // Python's Remote
-  }
+  if (!py::isinstance<py::array>(object)) return object.cast<const HeldTable&>().values;
   const auto array = py::reinterpret_borrow<py::array>(object);
   const bool matrix = array.ndim() == 2;
   ArrayView result{.data = static_cast<const std::byte*>(array.data()),

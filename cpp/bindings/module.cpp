@@ -1,5 +1,5 @@
 // The extension's functions. Python has already checked types, dimensions and scalar arguments;
-// _native.pyi describes the signatures.
+// _core/native.pyi describes the signatures.
 #include "convert.hpp"
 #include "inference.hpp"
 #include "lmfast/data/labels.hpp"
@@ -120,9 +120,22 @@ void define_kernels(py::module_& module) {
   });
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): pybind11 fixes the signature.
+void translate_row_error(std::exception_ptr thrown) {
+  try {
+    std::rethrow_exception(std::move(thrown));
+  } catch (const InvalidRow& error) {
+    const std::string_view message = error.what();
+    const std::size_t end = error.position + std::to_string(error.row).size();
+    const py::object kind = py::module_::import("lmfast._core.exceptions").attr("RowError");
+    py::set_error(kind, kind(message.substr(0, error.position), error.row, message.substr(end)));
+  }
+}
+
 }  // namespace
 
 PYBIND11_MODULE(LMFAST_MODULE, module) {
+  py::register_local_exception_translator(translate_row_error);
   module.attr("eigen") = LMFAST_EIGEN;
   module.attr("compiler") = LMFAST_COMPILER;
   module.def("available_cpus", [] { return Execution{}.thread_count(); });

@@ -1,6 +1,7 @@
 // Summaries that travel between processes, and a source whose chunks Python runs the passes on.
 #pragma once
 
+#include "lmfast/data/checksums.hpp"
 #include "lmfast/model/classes/class_summary.hpp"
 #include "lmfast/model/survey.hpp"
 #include "lmfast/model/triangle.hpp"
@@ -36,9 +37,9 @@ class PythonSource final : public Source {
  public:
   explicit PythonSource(py::function ask) : ask_(std::move(ask)) {}
 
-  // A table that stands for each array of these widths, or None for a width below 0.
+  // A table that stands for each array, given the shape of one of its rows; or None for None.
   static py::list tables(py::function ask, const Doubles& surveyed,
-                         const std::array<Index, std::tuple_size_v<Chunk>>& widths,
+                         const std::array<std::optional<Indices>, std::tuple_size_v<Chunk>>& shapes,
                          const std::array<Doubles, 2>& class_and_group_weights) {
     const auto source = std::make_shared<PythonSource>(std::move(ask));
     const auto survey = from_message<Survey>(values_of(surveyed));
@@ -46,14 +47,15 @@ class PythonSource final : public Source {
     Chunk data;
     for (std::size_t role = 0; role < data.size(); ++role) {
       source->remotes_[role] = {source.get(), static_cast<Role>(role)};
-      if (widths[role] < 0) {
+      const std::optional<Indices>& shape = shapes[role];
+      if (!shape) {
         all.append(py::none());
         continue;
       }
-      auto held =
-          std::make_unique<HeldTable>(HeldTable{.epsilons = survey.epsilons, .source = source});
+      auto held = std::make_unique<HeldTable>(
+          HeldTable{.epsilons = survey.epsilons, .source = source, .vector = shape->empty()});
       data[role] = held->values = {.rows = survey.rows,
-                                   .cols = widths[role],
+                                   .cols = shape->empty() ? 1 : shape->front(),
                                    .column_epsilons = role == 0 ? held->epsilons.data() : nullptr,
                                    .remote = &source->remotes_[role]};
       all.append(std::move(held));
@@ -86,8 +88,9 @@ inline void define_sources(py::module_& module) {
     });
   });
   module.def("merge_surveys", merged<Survey>);
-  module.def("fingerprint", [](const Arrays& arrays, int threads) {
-    return released(threads, [chunk = to_chunk(arrays)] { return fingerprint(chunk); });
+  module.def("checksums", [](const Arrays& arrays, int threads) {
+    return to_rows(released(threads, [chunk = to_chunk(arrays)] { return checksums(chunk); }),
+                   false);
   });
   module.def("answer", [](const Doubles& request, const Arrays& arrays, int threads) {
     return message_from(threads, [asked = values_of(request), chunk = to_chunk(arrays)] {
@@ -107,6 +110,11 @@ inline void define_sources(py::module_& module) {
     });
   });
   module.def("merge_triangles", merged<Triangle>);
+  module.def("select_columns", [](const Doubles& triangle, const Indices& columns, int threads) {
+    return message_from(threads, [&, message = values_of(triangle)] {
+      return to_message(from_message<Triangle>(message).select(columns));
+    });
+  });
   module.def(
       "fit_triangle", [](const Doubles& triangle, bool one, const Model& model, int threads) {
         return to_fields(released(threads,

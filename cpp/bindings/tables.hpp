@@ -2,6 +2,8 @@
 #pragma once
 
 #include "convert.hpp"
+#include "lmfast/data/interactions.hpp"
+#include "lmfast/data/missing.hpp"
 
 namespace lmfast::bindings {
 
@@ -13,7 +15,7 @@ inline std::vector<DenseRun> runs_of(const std::vector<std::pair<Index, py::arra
     const ArrayView next = view(array);
     const bool related = array.base() && last_base.is(array.base()) && !last_base.is_none();
     last_base = array.base() ? array.base() : py::none();
-    if (related && place == runs.back().first + runs.back().values.cols) {
+    if (related && next.cols == 1 && place == runs.back().first + runs.back().values.cols) {
       ArrayView& run = runs.back().values;
       const Index gap = next.data - run.address(0, run.cols - 1);
       if (next.scalar == run.scalar && next.row_stride == run.row_stride &&
@@ -28,26 +30,42 @@ inline std::vector<DenseRun> runs_of(const std::vector<std::pair<Index, py::arra
   return runs;
 }
 
-// `sparse` is (int64 starts, int32 columns, float64 values), contiguous and checked; or None.
-inline std::unique_ptr<HeldTable> make_table(
-    std::pair<Index, Index> shape, const py::list& dense, const py::object& sparse,
-    const std::vector<std::pair<py::array, Indices>>& coded, py::handle epsilons,
-    std::vector<std::string> names) {
+// The starts (int64), columns (int32) and values (float64) of sparse rows, contiguous and checked.
+using CsrArrays = std::optional<std::array<py::array, 3>>;
+
+inline SparseRows sparse_rows(const CsrArrays& arrays) {
+  if (!arrays) return {};
+  const auto& [starts, columns, values] = *arrays;
+  return {static_cast<const std::int64_t*>(starts.data()),
+          static_cast<const std::int32_t*>(columns.data()),
+          static_cast<const double*>(values.data())};
+}
+
+// The first column of each interaction, and the members of each of its parts.
+using Interactions =
+    std::vector<std::pair<Index, std::vector<std::tuple<py::array, CsrArrays, Index>>>>;
+
+inline SparseStorage expand(Index rows, const Interactions& given, int threads) {
+  std::vector<Interaction> interactions;
+  for (const auto& [first, parts] : given) {
+    interactions.push_back({first, {}});
+    for (const auto& [values, contrasts, cols] : parts)
+      interactions.back().parts.push_back({view(values), sparse_rows(contrasts), cols});
+  }
+  return released(threads, [&] { return sparse_columns(rows, interactions); });
+}
+
+inline std::unique_ptr<HeldTable> make_table(std::pair<Index, Index> shape, const py::list& dense,
+                                             const CsrArrays& sparse,
+                                             const Interactions& interactions, py::handle epsilons,
+                                             std::vector<std::string> names, int threads) {
   const auto [rows, cols] = shape;
   auto held = std::make_unique<HeldTable>(
       HeldTable{py::make_tuple(dense, sparse), to_matrix(epsilons), std::move(names)});
-  SparseRows entries;
-  if (!sparse.is_none()) {
-    const auto [starts, columns, values] = sparse.cast<std::array<py::array, 3>>();
-    entries = {static_cast<const std::int64_t*>(starts.data()),
-               static_cast<const std::int32_t*>(columns.data()),
-               static_cast<const double*>(values.data())};
-  } else if (!coded.empty()) {
-    std::vector<CodedColumn> columns;
-    columns.reserve(coded.size());
-    for (const auto& [codes, places] : coded) columns.push_back({view(codes), places});
-    held->indicators = indicators_of(rows, columns);
-    entries = held->indicators.rows();
+  SparseRows entries = sparse_rows(sparse);
+  if (!interactions.empty()) {
+    held->interactions = expand(rows, interactions, threads);
+    entries = held->interactions.rows();
   }
   held->table = std::make_unique<Table>(
       rows, cols, runs_of(dense.cast<std::vector<std::pair<Index, py::array>>>()), entries);
@@ -63,10 +81,16 @@ inline void define_tables(py::module_& module) {
   py::class_<HeldTable>(module, "Table", py::module_local())
       .def(py::init(&make_table))
       .def("__len__", [](const HeldTable& held) { return held.values.rows; })
-      .def_property_readonly("ndim", [](const HeldTable&) { return 2; })
-      .def_property_readonly("shape", [](const HeldTable& held) {
-        return std::pair(held.values.rows, held.values.cols);
+      .def_property_readonly("ndim", [](const HeldTable& held) { return held.vector ? 1 : 2; })
+      .def_property_readonly("shape", [](const HeldTable& held) -> py::tuple {
+        if (held.vector) return py::make_tuple(held.values.rows);
+        return py::make_tuple(held.values.rows, held.values.cols);
       });
+  module.def("with_nan", [](const std::vector<py::handle>& arrays, int threads) {
+    std::vector<ArrayView> views(arrays.size());
+    std::ranges::transform(arrays, views.begin(), view);
+    return released(threads, [&] { return with_nan(views); });
+  });
   module.def("dense_rows", [](py::handle x, const std::optional<Indices>& rows) {
     const ArrayView values = view(x);
     return to_rows(values.gather(rows ? *rows : first_indices(values.rows)).transpose(), false);

@@ -5,19 +5,19 @@ from types import ModuleType
 
 from lmfast import kernels
 from lmfast._accumulator import OLSAccumulator
-from lmfast._chunks import Chunks
-from lmfast._errors import ConvergenceWarning, InferenceError, SeparationError
+from lmfast._core.exceptions import ConvergenceWarning, InferenceError, SeparationError
+from lmfast._core.runtime import build_info, get_num_threads, set_num_threads
 from lmfast._generative import GenerativeFit, bernoulli_nb, gaussian_nb, lda, qda
-from lmfast._inference import WaldTest
-from lmfast._influence import Influence
 from lmfast._linear import LinearFit, ols
 from lmfast._logistic import LogisticFit, logistic
 from lmfast._many import ManyFits, logistic_by, ols_by, rolling_ols
 from lmfast._multinomial import MultinomialFit, multinomial
 from lmfast._path import PenaltyPath, path
-from lmfast._runtime import build_info, get_num_threads, set_num_threads
-from lmfast._stored import from_dict
-from lmfast._summary import Summary
+from lmfast._results.inference import WaldTest
+from lmfast._results.influence import Influence
+from lmfast._results.storage import from_dict
+from lmfast._results.summary import Summary
+from lmfast._streaming.chunks import Chunks
 
 __version__ = "0.1.0"
 

@@ -1,21 +1,65 @@
 """Least squares on rows that are seen only once."""
 
-from typing import Any, Literal, Self
+from dataclasses import replace
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lmfast import _inputs
-from lmfast._frames import Coding, Column, learn_coding
-from lmfast._inputs import Floats, Rows, as_matrix, optional_vector, present
+from lmfast._core.checks import require_choice, require_flag
+from lmfast._core.runtime import native, threads
+from lmfast._core.types import Data, Fields, Floats, Mask, Missing
+from lmfast._data.arrays import width
+from lmfast._data.coding import Observed, learn
+from lmfast._data.columns import Factor
+from lmfast._data.fitting import FitFrame, Request, code, numbers_of, read_fit
+from lmfast._data.labels import Tally
+from lmfast._data.model_data import ModelData, UserRows
+from lmfast._data.recipe import Recipe
 from lmfast._linear import LinearFit, as_linear_fit
-from lmfast._model import Factors, specify
-from lmfast._reading import Missing, NoRowsError, read_in_memory
-from lmfast._results import FORMAT, Result
-from lmfast._runtime import native, threads
+from lmfast._prologue import Factors, specify
+from lmfast._results.migration import recipe_from_format_2
+from lmfast._results.storage import FORMAT, require_known_format
+from lmfast._streaming.chunks import require_in_memory
 
 # Rounding grows with the merges that a summary goes through, so they are made in two stages.
 _MERGES_IN_A_STAGE = 1024
+
+
+class _Columns(NamedTuple):
+    """What the first rows fixed, and which levels have occurred since."""
+
+    recipe: Recipe
+    width: int
+    targets: tuple[int, ...]  # the shape of a row of y
+    seen: dict[int, Mask]  # for each variable that is a factor
+
+    def merged(self, later: "_Columns") -> "_Columns":
+        for subject, new, old in [
+            ("number of columns of X", later.width, self.width),
+            ("shape of a row of y", later.targets, self.targets),
+            ("names of X", later.recipe.names, self.recipe.names),
+            ("levels of X", later.recipe.variables, self.recipe.variables),
+            ("names of y", later.recipe.targets, self.recipe.targets),
+        ]:
+            if new != old:
+                raise ValueError(
+                    f"these rows differ from the earlier ones in the {subject}: {new}, not {old}"
+                )
+        return self._replace(seen={j: own | later.seen[j] for j, own in self.seen.items()})
+
+    def as_ols_codes_them(self, intercept: bool) -> tuple[Recipe, list[int] | None]:
+        """The recipe without the levels that never occurred, and the columns that it keeps."""
+        if all(own.all() for own in self.seen.values()):
+            return self.recipe, None
+        observed = [Observed()] * len(self.recipe.variables)
+        for j, own in self.seen.items():
+            levels = np.array(self.recipe.variables[j].levels, object)
+            observed[j] = Observed(Tally("", levels, own, True, True), spans_intercept=True)
+        outline = replace(self.recipe, names=self.recipe.sources, variables=(), terms=())
+        recipe = learn(outline, observed, intercept)
+        place_of = {name: place for place, name in enumerate(self.recipe.names or ())}
+        return recipe, [place_of[name] for name in recipe.names or ()]
 
 
 class OLSAccumulator:
@@ -34,12 +78,11 @@ class OLSAccumulator:
     def __init__(
         self, fit_intercept: bool = True, *, missing: Missing = None, n_threads: int | None = None
     ) -> None:
-        _inputs.require_flag(fit_intercept, "fit_intercept")
-        _inputs.require_choice(missing, "missing", (None, "raise", "drop"))
+        require_flag(fit_intercept, "fit_intercept")
+        require_choice(missing, "missing", (None, "raise", "drop"))
         threads(n_threads)
         self._settings = bool(fit_intercept), missing, n_threads
-        self._layout: dict[str, Any] = {}
-        self._coding: Coding | None = None
+        self._columns: _Columns | None = None
         self._triangles: tuple[Floats, ...] = ()  # the latest rows, and then any earlier ones
         self._merges = self._n_obs = self._n_dropped = 0
         self._weighted = False
@@ -54,34 +97,43 @@ class OLSAccumulator:
         """The number of rows of positive weight so far."""
         return self._n_obs
 
-    def update(self, X: Rows, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def update(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Add rows, given as to `ols`. Returns this accumulator."""
         if isinstance(X, str):
             raise TypeError("an accumulator takes X and y; a formula needs Chunks")
+        require_in_memory(X)
         intercept, missing, n_threads = self._settings
-        by_row, coding = present(sample_weight=sample_weight), None
-
-        def learn(columns: list[Column], intercept: bool) -> Coding:
-            nonlocal coding
-            return (coding := self._coding or _with_every_level(columns, intercept))
-
-        try:
-            matrix, y, _, layout = read_in_memory(X, y, missing, intercept, by_row, learn)
-        except NoRowsError:
-            self._n_dropped += len(y)  # type: ignore[arg-type]
+        by_row = {} if sample_weight is None else {"sample_weight": sample_weight}
+        request = Request(X, y, "numbers", intercept, missing, by_row, threads(n_threads))
+        earlier = self._columns
+        read = read_fit(request, order=earlier.recipe.sources if earlier else None)
+        frame = read.frame
+        if not frame.rows:
+            self._n_dropped += frame.n_dropped
             return self
-        response, dropped = as_matrix(y, "y"), layout.pop("n_dropped", 0)
-        if len(matrix) == len(response) == 0:
-            return self
-        weights = optional_vector(by_row.get("sample_weight"), "sample_weight")
-        layout["_targets"] = _inputs.column_names(y)
-        layout["shapes"] = _inputs.width(matrix), response.shape[1:]
-        self._require_layout(layout)
-        triangle = native.triangle(matrix, response, weights, intercept, threads(n_threads))
-        self._add(triangle)
-        self._layout, self._coding = self._layout or layout, coding
-        self._n_obs += len(matrix) if weights is None else int((weights > 0).sum())
-        self._n_dropped += dropped
+        recipe = frame.recipe
+        if earlier is None or recipe.names != earlier.recipe.sources:
+            recipe = _with_every_level(read)
+        else:
+            recipe = replace(earlier.recipe, targets=recipe.targets)
+        response, weights = (
+            np.asarray(numbers_of(frame.roles, "y")),
+            numbers_of(frame.roles, "sample_weight"),
+        )
+        with UserRows(frame.keep):
+            matrix, values = code(frame, recipe, request.n_threads)
+            seen = {
+                j: np.bincount(values[j], None if weights is None else weights > 0, len(v.levels))
+                > 0
+                for j, v in enumerate(recipe.variables)
+                if v.levels is not None
+            }
+            columns = _Columns(recipe, width(matrix), response.shape[1:], seen)
+            columns = earlier.merged(columns) if earlier else columns
+            self._add(native.triangle(matrix, response, weights, intercept, request.n_threads))
+        self._columns = columns
+        self._n_obs += frame.rows if weights is None else int((weights > 0).sum())
+        self._n_dropped += frame.n_dropped
         self._weighted |= weights is not None
         return self
 
@@ -91,10 +143,10 @@ class OLSAccumulator:
             raise TypeError(f"merge takes an OLSAccumulator, not {type(other).__name__}")
         if other.fit_intercept != self.fit_intercept:
             raise ValueError("the accumulators differ in fit_intercept")
-        if other._layout:
-            self._require_layout(other._layout)
+        if (theirs := other._columns) is not None:
+            columns = self._columns.merged(theirs) if self._columns else theirs
             self._add(other._total())
-        self._layout, self._coding = self._layout or other._layout, self._coding or other._coding
+            self._columns = columns
         self._n_obs += other._n_obs
         self._n_dropped += other._n_dropped
         self._weighted |= other._weighted
@@ -110,33 +162,38 @@ class OLSAccumulator:
         cov: Literal["auto", "classical"] | None = "auto",
     ) -> LinearFit:
         """The fit to all the rows so far. The arguments are as in `ols`; errors are classical."""
-        if not self._n_obs:
+        if self._columns is None or not self._n_obs:
             raise ValueError("the accumulator has no rows of positive weight yet")
         if cov not in ("auto", "classical", None):
             raise ValueError(
                 f"cov must be 'auto', 'classical' or None, not {cov!r}; robust errors need a "
                 "second pass, which Chunks allows"
             )
-        known: dict[str, Any] = self._layout | {
-            "_weighted": self._weighted,
-            "n_dropped": self._n_dropped,
-        }
-        columns, targets = known.pop("shapes")
-        model = specify(
-            known, (1, columns), self.fit_intercept, l2, l1, penalty_factor, standardize, cov
-        )
-        fields = native.fit_triangle(self._total(), not targets, model, threads(self._settings[2]))
-        return as_linear_fit(fields, known)
+        recipe, kept = self._columns.as_ols_codes_them(self.fit_intercept)
+        total, count = self._total(), threads(self._settings[2])
+        if kept is not None:
+            total = native.select_columns(total, kept, count)
+        no_rows = np.empty((0, self._columns.width if kept is None else len(kept)))
+        data = ModelData(no_rows, no_rows, recipe, self.fit_intercept, n_dropped=self._n_dropped)
+        model = specify(data, l2, l1, penalty_factor, standardize, cov)
+        fields = native.fit_triangle(total, not self._columns.targets, model.for_core(), count)
+        return as_linear_fit(model.complete(fields, data), weighted=self._weighted)
 
     def __repr__(self) -> str:
         return f"OLSAccumulator(fit_intercept={self.fit_intercept}, n_obs={self.n_obs})"
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"format": FORMAT}
+    def __getstate__(self) -> Fields:
+        own = self._columns
+        return vars(self) | {"format": FORMAT, "_columns": own and (own.recipe.as_tuples, *own[1:])}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        Result.require_known_format(state["format"])
-        vars(self).update({name: value for name, value in state.items() if name != "format"})
+    def __setstate__(self, state: Fields) -> None:
+        state = dict(state)
+        require_known_format(version := state.pop("format"))
+        if version == 2:
+            state = _from_format_2(state)
+        elif (own := state["_columns"]) is not None:
+            state["_columns"] = _Columns(Recipe.from_tuples(own[0]), *own[1:])
+        vars(self).update(state)
 
     def _add(self, triangle: Floats) -> None:
         if self._merges % _MERGES_IN_A_STAGE:
@@ -153,25 +210,24 @@ class OLSAccumulator:
             native.merge_triangles(*self._triangles) if self._triangles[1:] else self._triangles[0]
         )
 
-    def _require_layout(self, layout: dict[str, Any]) -> None:
-        if not self._layout:
-            return
-        (columns, targets), (had_columns, had_targets) = layout["shapes"], self._layout["shapes"]
-        for subject, new, old in [
-            ("number of columns of X", columns, had_columns),
-            ("shape of a row of y", targets, had_targets),
-            ("names of X", layout["_names"], self._layout["_names"]),
-            ("levels of X", layout.get("_coding"), self._layout.get("_coding")),
-            ("names of y", layout["_targets"], self._layout["_targets"]),
-        ]:
-            if new != old:
-                raise ValueError(
-                    f"these rows differ from the earlier ones in the {subject}: {new}, not {old}"
-                )
 
-
-def _with_every_level(columns: list[Column], intercept: bool) -> Coding:
+def _with_every_level(read: FitFrame) -> Recipe:
     """A categorical's levels that this chunk lacks may come in a later one."""
-    return learn_coding(
-        [c._replace(values=np.arange(len(c.levels or ()))) for c in columns], intercept
-    )
+    observed = list(read.observe())
+    for j, column in enumerate(read.frame.columns):
+        if isinstance(column, Factor):
+            counts = np.bincount(column.codes, minlength=len(column.levels)) + 1e-9
+            tally = Tally(column.name, column.levels, counts, column.declared, column.ordered)
+            observed[j] = observed[j]._replace(tally=tally)
+    return learn(read.frame.recipe, observed, read.intercept)
+
+
+def _from_format_2(state: Fields) -> Fields:
+    """It did not record which levels had occurred, so all of them count."""
+    layout, columns = state.pop("_layout"), None
+    del state["_coding"]
+    if layout:
+        recipe = recipe_from_format_2(layout)
+        seen = {j: np.ones(len(v.levels), bool) for j, v in enumerate(recipe.variables) if v.levels}
+        columns = _Columns(recipe, layout["shapes"][0], layout["shapes"][1], seen)
+    return state | {"_columns": columns}

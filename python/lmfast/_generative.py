@@ -1,34 +1,25 @@
 """Classifiers that model each class's rows, and find the posterior by Bayes' rule."""
 
-import dataclasses
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, TypeAlias, get_args
+from typing import ClassVar, Literal, TypeAlias, get_args
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from lmfast import _inputs
-from lmfast._inputs import (
-    Floats,
-    Rows,
-    as_count,
-    as_nonnegative,
-    optional_vector,
-    present,
-)
-from lmfast._labels import encode_many
+from lmfast._core.checks import as_count, as_nonnegative, require_flag
+from lmfast._core.runtime import native, threads
+from lmfast._core.types import Array, Data, Fields, Floats, Link, Missing
+from lmfast._data.arrays import View, as_vector
+from lmfast._data.matching import by_label
+from lmfast._data.model_data import ModelData, in_memory
 from lmfast._logistic import LogisticFit
 from lmfast._multinomial import MultinomialFit
-from lmfast._reading import Missing, read
-from lmfast._results import (
-    WITHOUT_INFERENCE,
-    Classifier,
-    Fit,
-    expect,
-    expect_shape,
-    lazy_on_sources,
-)
-from lmfast._runtime import native, threads
+from lmfast._prologue import Task, prepare
+from lmfast._results.base import Classifier, lazy_on_sources
+from lmfast._results.storage import expect, expect_shape
+
+_TASK = Task("classes", with_gram=False)
 
 Model: TypeAlias = Literal["lda", "qda", "gaussian_nb", "bernoulli_nb"]
 
@@ -48,7 +39,7 @@ class GenerativeFit(Classifier):
     _shown: ClassVar = ("model", "classes", "priors", "n_columns", "n_obs")
 
     model: Model
-    classes: NDArray[Any]
+    classes: Array
     priors: Floats
     means: Floats
     n_obs: int
@@ -81,14 +72,14 @@ class GenerativeFit(Classifier):
         return np.multiply(self.variances[:, :, None], np.eye(self.n_columns))
 
     @lazy_on_sources
-    def decision_function(self, X: Rows) -> Floats:
+    def decision_function(self, X: Data) -> Floats:
         """With two classes, the log-odds of the second: (n,). With more, `predict_log_proba`."""
         logs = self.predict_log_proba(X)
         return logs[:, 1] - logs[:, 0] if len(self.classes) == 2 else logs
 
     def sample(
         self, n: int, rng: "np.random.Generator | int | None" = None
-    ) -> tuple[Floats, NDArray[Any]]:
+    ) -> tuple[Floats, Array]:
         """Draw n rows and their labels from the model. `rng` is a NumPy generator or a seed."""
         generator = np.random.default_rng(rng)
         codes = generator.choice(len(self.classes), as_count(n, "n", least=0), p=self.priors)
@@ -111,8 +102,9 @@ class GenerativeFit(Classifier):
                 f"the posterior of this {self.model} fit is quadratic; it is linear for lda, "
                 "bernoulli_nb and gaussian_nb(shared_variance=True)"
             )
-        fields: dict[str, Any] = {
-            **{shared.name: getattr(self, shared.name) for shared in dataclasses.fields(Fit)},
+        fields: Fields = {
+            "_recipe": self._recipe,
+            "n_dropped": self.n_dropped,
             "fit_intercept": True,
             "rank": self._rank,
             "_aliased": (),
@@ -121,9 +113,10 @@ class GenerativeFit(Classifier):
             "classes": self.classes,
             "converged": True,
             "loss_history": np.broadcast_to(np.nan, 1),
-            "deviance": np.nan,
-            "null_deviance": np.nan,
-            **WITHOUT_INFERENCE,
+            **dict.fromkeys(["deviance", "null_deviance", "l1", "l2", "loglik"], np.nan),
+            "_method": "derived",
+            "_cov": None,
+            "_covariance": None,
         }
         if len(self.classes) == 2:
             return LogisticFit(params=self._params[0], _has_offset=False, **fields)
@@ -154,7 +147,7 @@ class GenerativeFit(Classifier):
         expect_shape("local_params", self._local_params, nothing, (count * count, p + 1))
         super()._check_shapes()
 
-    def _apply(self, rows: Any, link: str) -> Floats:
+    def _apply(self, rows: View, link: Link) -> Floats:
         if self._local_params.size:
             return native.predict_local(rows, self.means, self._local_params, link, threads())
         if self._params.size:
@@ -178,8 +171,8 @@ def _with_spread(noise: Floats, spread: Floats) -> Floats:
 
 
 def lda(
-    X: Rows,
-    y: Any = None,
+    X: Data,
+    y: Data = None,
     *,
     priors: ArrayLike | None = None,
     shrinkage: float = 0.0,
@@ -204,8 +197,8 @@ def lda(
 
 
 def qda(
-    X: Rows,
-    y: Any = None,
+    X: Data,
+    y: Data = None,
     *,
     priors: ArrayLike | None = None,
     shrinkage: float = 0.0,
@@ -218,8 +211,8 @@ def qda(
 
 
 def gaussian_nb(
-    X: Rows,
-    y: Any = None,
+    X: Data,
+    y: Data = None,
     *,
     priors: ArrayLike | None = None,
     shared_variance: bool = False,
@@ -231,15 +224,15 @@ def gaussian_nb(
 
     With `shared_variance`, each column has one variance for all classes.
     """
-    _inputs.require_flag(shared_variance, "shared_variance")
+    require_flag(shared_variance, "shared_variance")
     return _fit(
         "gaussian_nb", X, y, priors, (shared_variance, 0.0), sample_weight, missing, n_threads
     )
 
 
 def bernoulli_nb(
-    X: Rows,
-    y: Any = None,
+    X: Data,
+    y: Data = None,
     *,
     priors: ArrayLike | None = None,
     alpha: float = 1.0,
@@ -265,49 +258,40 @@ def bernoulli_nb(
 
 def _fit(
     model: Model,
-    X: Rows,
-    y: Any,
+    X: Data,
+    y: Data,
     priors: ArrayLike | None,
-    settings: tuple[Any, ...],
+    settings: tuple[float, ...],
     sample_weight: ArrayLike | None,
     missing: Missing,
     n_threads: int | None,
 ) -> GenerativeFit:
     """`settings` are the model's own arguments in cpp/lmfast/model/generative.hpp."""
-    by_row, count = present(sample_weight=sample_weight), threads(n_threads)
-    matrix, y, _, known = read(X, y, missing, True, by_row, ("generative", (), n_threads))
-    weights = optional_vector(by_row.get("sample_weight"), "sample_weight")
-    classes, codes = encode_many(y, weights, count)
-    return fit_classes(
-        model, classes, (matrix, codes, weights), priors, None, settings, count, known
-    )
+    with prepare(_TASK, X, y, True, missing, n_threads, {"sample_weight": sample_weight}) as data:
+        return fit_classes(model, data, priors, None, settings, threads(n_threads))
 
 
 def fit_classes(
     model: Model,
-    classes: NDArray[Any],
-    rows: tuple[Any, Any, Any],
+    data: ModelData,
     priors: ArrayLike | None,
     summary: Floats | None,
-    settings: tuple[Any, ...],
+    settings: tuple[float, ...],
     n_threads: int,
-    fields: dict[str, Any],
 ) -> GenerativeFit:
-    """`rows` are X, the class indices and the weights. With a summary, they may all be None."""
-    X, y, weights = rows
+    """With a `summary` of the rows, the data may have none."""
+    classes = in_memory(data.classes)
     given = None if priors is None else _priors(priors, classes.tolist())
-    found = getattr(native, model)(
-        X, y, len(classes), weights, given, summary, *settings, n_threads
-    )
-    return GenerativeFit(fields.pop("_names"), model, classes, *found, **fields)
+    X, y = (data.X, data.y) if summary is None or len(data.X) else (None, None)
+    fit = getattr(native, model)
+    found = fit(X, y, len(classes), data.weights, given, summary, *settings, n_threads)
+    return GenerativeFit(data.recipe, model, classes, *found, n_dropped=data.n_dropped)
 
 
-def _priors(priors: Any, classes: list[Any]) -> NDArray[Any]:
-    if hasattr(priors, "keys"):  # a dict or a pandas Series
-        if set(priors.keys()) != set(classes):
-            raise ValueError(f"priors must be labelled with the classes {classes}")
-        priors = [dict(priors)[label] for label in classes]
-    values = _inputs.as_vector(priors, "priors")
+def _priors(priors: Data, classes: list[Hashable]) -> Array:
+    if hasattr(priors, "keys") and set(priors.keys()) != set(classes):  # a dict or a Series
+        raise ValueError(f"priors must be labelled with the classes {classes}")
+    values = as_vector(by_label(priors, classes, "priors"), "priors")
     if len(values) != len(classes) or not ((values > 0).all() and abs(values.sum() - 1) < 1e-6):
         raise ValueError(
             f"priors must be {len(classes)} positive numbers that sum to 1, for {classes}"

@@ -1,22 +1,27 @@
 """Least squares, with any penalty."""
 
 import warnings
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lmfast import _inputs
-from lmfast._errors import ConvergenceWarning, InferenceError
-from lmfast._inference import Covariance, InferenceFit, plain
-from lmfast._influence import Influence, measure_influence
-from lmfast._inputs import Floats, Rows, as_matrix, optional_vector, present
-from lmfast._missing import Mask, blanked, filled, missing_rows
-from lmfast._model import Cov, Factors, specify
-from lmfast._reading import Missing, read
-from lmfast._results import expect_shape, lazy_on_sources
-from lmfast._runtime import native, threads
+from lmfast._core.checks import require_choice
+from lmfast._core.exceptions import ConvergenceWarning, InferenceError
+from lmfast._core.runtime import native, threads
+from lmfast._core.types import Cov, Covariance, Data, Fields, Floats, Missing
+from lmfast._data.arrays import require_finite, row_weights
+from lmfast._data.columns import spread
+from lmfast._data.model_data import ModelData, in_memory
+from lmfast._prologue import Factors, Task, prepare, specify
+from lmfast._results.base import lazy_on_sources
+from lmfast._results.inference import InferenceFit, plain
+from lmfast._results.influence import Influence, measure_influence
+from lmfast._results.storage import expect_shape
+
+_TASK = Task("numbers")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,21 +71,21 @@ class LinearFit(InferenceFit):
         return plain(fdtrc(self.rank - self.fit_intercept, self._df_tests, self.f_statistic))
 
     @lazy_on_sources
-    def predict(self, X: Rows) -> Floats:
+    def predict(self, X: Data) -> Floats:
         """The fitted values for the rows of X: (n,), or (n, targets)."""
         return self._predict(X, "score")
 
     @lazy_on_sources
-    def residuals(self, X: Rows, y: ArrayLike) -> Floats:
-        """y less the fitted values."""
-        rows, observed, missing = self._observed(X, y)
-        fitted = self._apply(rows, "score")
-        return blanked(np.subtract(observed, fitted, out=fitted), missing)
+    def residuals(self, X: Data, y: ArrayLike | None = None) -> Floats:
+        """y less the fitted values. A formula finds its own y in the frame."""
+        with self._observed(X, y) as data:
+            fitted = self._apply(data.X, "score")
+        return spread(np.subtract(in_memory(data.y), fitted, out=fitted), data.keep)
 
     @lazy_on_sources
     def predict_interval(
         self,
-        X: Rows,
+        X: Data,
         kind: Literal["confidence", "prediction"] = "confidence",
         level: float = 0.95,
         *,
@@ -91,49 +96,45 @@ class LinearFit(InferenceFit):
         The shape is (n, 2), or (n, targets, 2). A row that breaks a dependency among the fit's
         columns has NaN. To predict from a weighted fit, pass the new rows' `sample_weight`.
         """
-        _inputs.require_choice(kind, "kind", ("confidence", "prediction"))
-        factors, (rows, missing) = self._factors(), self._rows(X)
-        fitted = blanked(self._apply(rows, "score"), missing)
-        errors = native.score_errors(factors, rows, threads()).reshape(fitted.T.shape).T
-        if kind == "prediction":
-            roots = np.sqrt(self._weights(X, sample_weight, len(rows)))
-            sigma = native.spreads(factors).reshape(fitted.shape[1:])
-            with np.errstate(divide="ignore"):
-                errors = np.hypot(errors, np.multiply.outer(1 / roots, sigma))
-        return self._around(fitted, errors, level)
+        require_choice(kind, "kind", ("confidence", "prediction"))
+        factors, by_row = self._factors(), {"sample_weight": sample_weight}
+        with self._read(X, None, None, **(by_row if kind == "prediction" else {})) as data:
+            fitted = self._apply(data.X, "score")
+            errors = native.score_errors(factors, data.X, threads()).reshape(fitted.T.shape).T
+            if kind == "prediction":
+                roots = np.sqrt(self._weights(data))
+                sigma = native.spreads(factors).reshape(fitted.shape[1:])
+                with np.errstate(divide="ignore"):
+                    errors = np.hypot(errors, np.multiply.outer(1 / roots, sigma))
+        return spread(self._around(fitted, errors, level), data.keep)
 
     def influence(
-        self, X: Rows, y: ArrayLike, *, sample_weight: ArrayLike | None = None
+        self, X: Data, y: ArrayLike | None = None, *, sample_weight: ArrayLike | None = None
     ) -> Influence:
         """The leverage, scaled residuals and Cook's distance of all the rows that were fitted.
 
-        A row of weight 0 or of leverage 1 has no residual to scale, and gets NaN.
+        A row of weight 0 or of leverage 1 has no residual to scale, and gets NaN. A formula finds
+        its own y in the frame, and the weights if it named them.
         """
-        rows, observed, missing = self._observed(X, y)
+        data = self._observed(X, y, sample_weight=sample_weight)
 
         def refit(weights: Floats) -> LinearFit:
-            return ols(
-                rows,
-                observed,
-                fit_intercept=self.fit_intercept,
-                sample_weight=weights,
-                cov="classical",
+            options: Fields = {"fit_intercept": self.fit_intercept, "cov": "classical"}
+            return ols(data.X, data.y, sample_weight=weights, **options)
+
+        with data:
+            leverage, *rest = measure_influence(
+                self, data.X, in_memory(data.y), self._weights(data), refit
             )
+        return Influence(spread(leverage, data.keep, 0), *(spread(v, data.keep) for v in rest))
 
-        weights = self._weights(X, sample_weight, len(rows))
-        weights = weights if missing is None else np.where(missing, 0, weights)
-        return measure_influence(self, rows, observed, weights, refit)
-
-    def _observed(self, X: Rows, y: ArrayLike) -> tuple[Any, Any, Mask | None]:
-        """The rows and their responses, with zeros in those that are missing."""
-        _inputs.require_same_index(X, y=y)
-        rows, missing = self._rows(X)
-        if (shape := np.shape(y)) != (expected := (len(rows), *self.params.shape[:-1])):
-            raise ValueError(f"y has shape {shape}, but X predicts {expected}")
-        if self._drops_missing and (gone := missing_rows(y, "y")).any():
-            y, missing = filled(y, gone), gone if missing is None else missing | gone
-        _inputs.require_finite(observed := as_matrix(y, "y"), "y")
-        return rows, observed, missing
+    def _observed(self, X: Data, y: Data, **by_row: Data) -> ModelData:
+        with self._read(X, "numbers", y, **by_row) as data:
+            require_finite(in_memory(data.y), "y")
+        if data.y.shape[1:] != self.params.shape[:-1]:
+            expected = (len(data.X), *self.params.shape[:-1])
+            raise ValueError(f"y has shape {data.y.shape}, but X predicts {expected}")
+        return data
 
     def _check_shapes(self) -> None:
         for name in ("sse", "r2"):
@@ -142,13 +143,10 @@ class LinearFit(InferenceFit):
             expect_shape(name, getattr(self, name), np.shape(self.params)[:-1])
         super()._check_shapes()
 
-    def _weights(self, X: Rows, sample_weight: Any, rows: int) -> Floats:
-        if sample_weight is None and self._weighted:
+    def _weights(self, data: ModelData) -> Floats:
+        if data.weights is None and self._weighted:
             raise ValueError("this model was fitted with weights; pass the rows' sample_weight")
-        _inputs.require_same_index(X, sample_weight=sample_weight)
-        if self._drops_missing and np.ndim(sample_weight):
-            sample_weight = filled(sample_weight, missing_rows(sample_weight, "sample_weight"))
-        return _inputs.row_weights(sample_weight, rows)
+        return row_weights(data.weights, len(data.X))
 
     @property
     def _df_tests(self) -> int:
@@ -172,8 +170,8 @@ class LinearFit(InferenceFit):
         self._require_freedom()
         return super()._criterion(price) + price
 
-    def _groups(self) -> list[Any]:
-        return list(self._targets or range(len(self.params)))
+    def _groups(self) -> list[Hashable]:
+        return list(self._recipe.targets or range(len(self.params)))
 
     def _facts(self) -> dict[str, str]:
         uncentred = "" if self.fit_intercept else "uncentred "
@@ -197,8 +195,8 @@ class LinearFit(InferenceFit):
 
 
 def ols(
-    X: Rows,
-    y: Any = None,
+    X: Data,
+    y: Data = None,
     *,
     fit_intercept: bool = True,
     sample_weight: ArrayLike | None = None,
@@ -239,24 +237,18 @@ def ols(
     >>> ols([1, 2, 3], [2, 3, 5]).params.round(4)
     array([0.3333, 1.5   ])
     """
-    by_row = present(sample_weight=sample_weight, cluster=cluster)
-    matrix, y, fit_intercept, known = read(
-        X, y, missing, fit_intercept, by_row, ("ols", ("cluster",), n_threads)
-    )
-    response = as_matrix(y, "y")
-    weights = optional_vector(by_row.get("sample_weight"), "sample_weight")
-    known["_weighted"] = weights is not None
-    if response.ndim == 2 and (targets := _inputs.column_names(y)):
-        known["_targets"] = targets
-    shape, cluster = (1, _inputs.width(matrix)), by_row.get("cluster")
-    model = specify(known, shape, fit_intercept, l2, l1, penalty_factor, standardize, cov, cluster)
-    fields = native.ols(matrix, response, response.ndim == 1, weights, model, threads(n_threads))
-    return as_linear_fit(fields, known)
+    by_row = {"sample_weight": sample_weight, "cluster": cluster}
+    data = prepare(_TASK, X, y, fit_intercept, missing, n_threads, by_row)
+    model = specify(data, l2, l1, penalty_factor, standardize, cov)
+    with data:
+        fields = native.ols(
+            data.X, data.y, data.y.ndim == 1, data.weights, model.for_core(), threads(n_threads)
+        )
+    return as_linear_fit(model.complete(fields, data), weighted=data.weights is not None)
 
 
-def as_linear_fit(fields: dict[str, Any], known: dict[str, Any]) -> LinearFit:
-    """From the fields that the core found, and the others."""
+def as_linear_fit(fields: Fields, *, weighted: bool) -> LinearFit:
     if not fields.pop("converged"):
         warnings.warn("stopped without reaching an optimum", ConvergenceWarning, stacklevel=3)
-    fields |= known
+    fields["_weighted"] = weighted
     return LinearFit._of(fields)

@@ -2,21 +2,24 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lmfast import _inputs
-from lmfast._frames import count_rows
-from lmfast._grouping import group_rows, key_columns
-from lmfast._inputs import Floats, Names, Rows, as_count, as_vector, optional_vector, present
-from lmfast._logistic import allow_firth, encode_two
-from lmfast._missing import with_empty_rows
-from lmfast._model import Cov, specify
-from lmfast._reading import Data, Missing, read_in_memory
-from lmfast._results import Result, expect, expect_shape
-from lmfast._runtime import native, threads
+from lmfast._core.checks import as_count, require_flag
+from lmfast._core.runtime import native, threads
+from lmfast._core.types import Array, Cov, Data, Floats, Missing, Names
+from lmfast._data.arrays import View, row_weights, width
+from lmfast._data.columns import spread
+from lmfast._data.grouping import group_rows, key_columns
+from lmfast._data.model_data import ModelData, in_memory
+from lmfast._logistic import allow_firth
+from lmfast._prologue import Task, prepare, specify
+from lmfast._results.storage import Result, expect, expect_shape
+
+_LEAST_SQUARES = Task("a number", takes_sources=False)
+_LOGISTIC = Task("two classes", takes_sources=False)
 
 _STATUSES = (
     "ok",
@@ -50,14 +53,14 @@ class ManyFits(Result):
     stderr: Floats
     n_obs: NDArray[np.int64]
     _status: NDArray[np.uint8]
-    _groups: NDArray[Any] | None
+    _groups: Array | None
     names: Names
     fit_intercept: bool
-    classes: NDArray[Any] | None
+    classes: Array | None
     n_dropped: int
 
     @property
-    def groups(self) -> NDArray[Any]:
+    def groups(self) -> Array:
         """The key of each group, in order; or the position of the row that ends each window."""
         return np.arange(len(self.params)) if self._groups is None else self._groups
 
@@ -94,8 +97,8 @@ class ManyFits(Result):
 
 
 def ols_by(
-    X: Rows,
-    y: Any,
+    X: Data,
+    y: Data,
     groups: ArrayLike,
     *,
     fit_intercept: bool = True,
@@ -115,20 +118,14 @@ def ols_by(
     >>> fits.coef.round(4).tolist(), fits.status.tolist()
     ([[1.5], [-2.5], [nan]], ['ok', 'ok', 'too_few_rows'])
     """
-    by_row = present(sample_weight=sample_weight) | key_columns(groups, X, y)
-    return _fit_groups(
-        read_in_memory(X, y, missing, fit_intercept, by_row),
-        by_row,
-        l2,
-        cov,
-        None,
-        threads(n_threads),
-    )
+    by_row = {"sample_weight": sample_weight} | key_columns(groups, X, y)
+    data = prepare(_LEAST_SQUARES, X, y, fit_intercept, missing, n_threads, by_row)
+    return _fit_groups(data, l2, cov, None, threads(n_threads))
 
 
 def logistic_by(
-    X: Rows,
-    y: Any,
+    X: Data,
+    y: Data,
     groups: ArrayLike,
     *,
     fit_intercept: bool = True,
@@ -140,21 +137,15 @@ def logistic_by(
     n_threads: int | None = None,
 ) -> ManyFits:
     """`logistic` for each group, as `ols_by`. `l2` or `firth` gives separated groups a fit."""
-    _inputs.require_flag(firth, "firth")
-    by_row = present(sample_weight=sample_weight) | key_columns(groups, X, y)
-    return _fit_groups(
-        read_in_memory(X, y, missing, fit_intercept, by_row),
-        by_row,
-        l2,
-        cov,
-        bool(firth),
-        threads(n_threads),
-    )
+    require_flag(firth, "firth")
+    by_row = {"sample_weight": sample_weight} | key_columns(groups, X, y)
+    data = prepare(_LOGISTIC, X, y, fit_intercept, missing, n_threads, by_row)
+    return _fit_groups(data, l2, cov, bool(firth), threads(n_threads))
 
 
 def rolling_ols(
-    X: Rows,
-    y: Any,
+    X: Data,
+    y: Data,
     window: int | None,
     *,
     min_obs: int | None = None,
@@ -179,69 +170,43 @@ def rolling_ols(
     least = length or 1 if min_obs is None else as_count(min_obs, "min_obs", least=1)
     if length is not None and least > length:
         raise ValueError(f"min_obs is {min_obs}, which a window of {window} rows cannot have")
-    by_row = present(sample_weight=sample_weight)
-    if (isinstance(X, str) or missing == "drop" or by_row) and hasattr(y, "__len__"):
-        # Rows may be dropped, and this follows which.
-        by_row["y's rows"] = np.arange(rows := count_rows(y))
-    matrix, y, intercept, fields = read_in_memory(X, y, missing, fit_intercept, by_row)
-    size = _size(matrix, intercept)
-    if length is not None and length < size:
+    by_row = {"sample_weight": sample_weight}
+    data = prepare(_LEAST_SQUARES, X, y, fit_intercept, missing, n_threads, by_row)
+    if (size := _size(data)) > (length or size):
         raise ValueError(f"a window of {length} rows cannot fit {size} parameters")
-    arrays = [
-        matrix,
-        as_vector(y, "y"),
-        optional_vector(by_row.get("sample_weight"), "sample_weight"),
-    ]
-    if len(kept := by_row.get("y's rows", ())) and len(kept) < rows:
-        mask = np.zeros(rows, bool)
-        mask[kept] = True
-        arrays[::2] = native.dense_rows(matrix, None), _inputs.row_weights(arrays[2], len(kept))
-        arrays = [with_empty_rows(values, mask) for values in arrays]
-    found = native.rolling(arrays, length or 2**62, least, intercept, threads(n_threads))
-    return _result(found, None, matrix, intercept, fields)
+    arrays: list[View | None] = [data.X, data.y, data.weights]
+    if data.keep is not None:  # A dropped row keeps its place, as a row of zeros with no weight.
+        with data:
+            kept = (
+                native.dense_rows(data.X, None),
+                in_memory(data.y),
+                row_weights(data.weights, len(data.X)),
+            )
+        arrays = [spread(values, data.keep, 0) for values in kept]
+    found = native.rolling(arrays, length or 2**62, least, data.intercept, threads(n_threads))
+    return _result(found, None, data)
 
 
 def _fit_groups(
-    data: Data, by_row: dict[str, Any], l2: float, cov: Cov, firth: bool | None, n_threads: int
+    data: ModelData, l2: float, cov: Cov, firth: bool | None, n_threads: int
 ) -> ManyFits:
     """`firth` is None for least squares."""
-    matrix, y, intercept, fields = data
-    weights = optional_vector(by_row.pop("sample_weight", None), "sample_weight")
-    if firth is None:
-        response = as_vector(y, "y")
-    else:
-        fields["classes"], response = encode_two(y, weights, n_threads)
-    shape = (1, _size(matrix, intercept) - intercept)
-    model = specify(fields, shape, intercept, l2, 0.0, None, False, cov)
-    allow_firth(bool(firth), fields, "auto")
-    keys, rows, starts = group_rows(by_row, len(matrix))
-    found = native.fit_groups([matrix, response, weights], rows, starts, model, firth, n_threads)
-    return _result(found, keys, matrix, intercept, fields)
+    _size(data)
+    model = specify(data, l2, 0.0, None, False, cov)
+    allow_firth(bool(firth), model, "auto")
+    with data:
+        keys, rows, starts = group_rows(data.keys, len(data.X))
+        arrays = [data.X, data.y, data.weights]
+        found = native.fit_groups(arrays, rows, starts, model.for_core(), firth, n_threads)
+    return _result(found, keys, data)
 
 
-def _size(matrix: Any, intercept: bool) -> int:
-    if (size := intercept + _inputs.width(matrix)) > MOST_PARAMETERS:
+def _size(data: ModelData) -> int:
+    if (size := data.intercept + width(data.X)) > MOST_PARAMETERS:
         raise ValueError(f"each fit is limited to {MOST_PARAMETERS:,} parameters, not {size:,}")
     return size
 
 
-def _result(
-    found: tuple[Any, ...],
-    keys: NDArray[Any] | None,
-    matrix: Any,
-    intercept: bool,
-    fields: dict[str, Any],
-) -> ManyFits:
-    params, stderr, n_obs, status = found
-    names = fields["_names"] or tuple(f"x{j}" for j in range(_inputs.width(matrix)))
-    return ManyFits(
-        params,
-        stderr,
-        n_obs,
-        status,
-        keys,
-        names,
-        bool(intercept),
-        fields.get("classes"),
-        fields.get("n_dropped", 0),
-    )
+def _result(found: "native.Many", keys: Array | None, data: ModelData) -> ManyFits:
+    names = data.recipe.names or tuple(f"x{j}" for j in range(width(data.X)))
+    return ManyFits(*found, keys, names, data.intercept, data.classes, data.n_dropped)

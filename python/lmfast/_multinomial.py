@@ -1,20 +1,27 @@
 """Softmax regression."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lmfast import _inputs
-from lmfast._inputs import Floats, Rows, optional_vector, present
-from lmfast._labels import encode_many
-from lmfast._likelihood import LikelihoodFit, OnSeparation, Solver, check_outcome, settings
-from lmfast._missing import blanked
-from lmfast._model import Cov, Factors, specify
-from lmfast._reading import Missing, read
-from lmfast._results import Classifier, expect, expect_shape, lazy_on_sources
-from lmfast._runtime import native, threads
+from lmfast._core.runtime import native, threads
+from lmfast._core.types import Cov, Data, Floats, Link, Missing
+from lmfast._data.arrays import View
+from lmfast._data.model_data import in_memory
+from lmfast._prologue import Factors, Task, prepare, specify
+from lmfast._results.base import Classifier, lazy_on_sources
+from lmfast._results.likelihood import (
+    LikelihoodFit,
+    OnSeparation,
+    Solver,
+    check_outcome,
+    settings,
+)
+from lmfast._results.storage import expect, expect_shape
+
+_TASK = Task("classes")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,12 +46,13 @@ class MultinomialFit(LikelihoodFit, Classifier):
         return with_first
 
     @lazy_on_sources
-    def decision_function(self, X: Rows) -> Floats:
+    def decision_function(self, X: Data) -> Floats:
         """The score of each class, X·coefᵀ + intercept: (n, classes)."""
-        rows, missing = self._rows(X)
-        return blanked(
-            native.predict_linear(rows, self._by_score, None, False, "score", threads()), missing
-        )
+        return self._predict(X, "score")
+
+    def _apply(self, rows: View, link: Link) -> Floats:
+        params = self._by_score if link == "score" else self.params
+        return native.predict_linear(rows, params, None, False, link, threads())
 
     def _check_shapes(self) -> None:
         expect(
@@ -56,8 +64,8 @@ class MultinomialFit(LikelihoodFit, Classifier):
 
 
 def multinomial(
-    X: Rows,
-    y: Any = None,
+    X: Data,
+    y: Data = None,
     *,
     fit_intercept: bool = True,
     sample_weight: ArrayLike | None = None,
@@ -85,22 +93,23 @@ def multinomial(
     >>> fit.predict_proba([1]).round(4)
     array([[0.25, 0.25, 0.5 ]])
     """
-    by_row = present(sample_weight=sample_weight, cluster=cluster)
-    matrix, y, fit_intercept, known = read(
-        X, y, missing, fit_intercept, by_row, ("classifier", ("cluster",), n_threads)
-    )
-    weights = optional_vector(by_row.get("sample_weight"), "sample_weight")
-    cluster, count = by_row.get("cluster"), threads(n_threads)
-    known["classes"], codes = encode_many(y, weights, count)
-    scores, columns = len(known["classes"]) - 1, _inputs.width(matrix)
-    model = specify(
-        known, (scores, columns), fit_intercept, l2, l1, penalty_factor, standardize, cov, cluster
-    )
-    shape = (scores, fit_intercept + columns)
+    by_row = {"sample_weight": sample_weight, "cluster": cluster}
+    data = prepare(_TASK, X, y, fit_intercept, missing, n_threads, by_row)
+    _, *others = in_memory(data.classes).tolist()
+    model = specify(data, l2, l1, penalty_factor, standardize, cov, len(others))
     checked = settings(
-        shape, known["l1"], on_separation, solver, start, tol, max_iter, learning_rate
+        data, others, model.l1, on_separation, solver, start, tol, max_iter, learning_rate
     )
-    fields = native.multinomial(matrix, codes, scores + 1, weights, model, checked, count)
-    fields |= known
+    with data:
+        fields = native.multinomial(
+            data.X,
+            data.y,
+            len(others) + 1,
+            data.weights,
+            model.for_core(),
+            checked,
+            threads(n_threads),
+        )
+    model.complete(fields, data)["classes"] = data.classes
     check_outcome(fields, on_separation)
     return MultinomialFit._of(fields)

@@ -2,43 +2,35 @@
 
 import numbers
 import warnings
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lmfast import _inputs
-from lmfast._chunks import is_source
-from lmfast._errors import ConvergenceWarning
-from lmfast._frames import count_rows
-from lmfast._inputs import (
-    Floats,
-    Rows,
-    as_count,
-    as_nonnegative,
-    as_vector,
-    optional_vector,
-    present,
-)
-from lmfast._labels import encode_many
-from lmfast._likelihood import raise_separation
+from lmfast._core.checks import as_count, as_nonnegative, require_choice, require_flag
+from lmfast._core.exceptions import ConvergenceWarning
+from lmfast._core.runtime import native, threads
+from lmfast._core.types import Data, Fields, Floats, Missing
+from lmfast._data.arrays import as_numbers, frozen
+from lmfast._data.model_data import ModelData
+from lmfast._data.splits import RandomFolds, as_splits, fold_count, holds_labels
 from lmfast._linear import LinearFit
-from lmfast._logistic import LogisticFit, encode_two
-from lmfast._model import Factors, specify
+from lmfast._logistic import LogisticFit
 from lmfast._multinomial import MultinomialFit
-from lmfast._reading import Missing, read
-from lmfast._results import Result, expect, expect_shape
-from lmfast._runtime import native, threads
-from lmfast._splits import as_splits, each_fold, fold_count
+from lmfast._prologue import Factors, Task, prepare, specify
+from lmfast._results.likelihood import raise_separation
+from lmfast._results.storage import Result, expect, expect_shape
+from lmfast._streaming.chunks import is_source
 
 Regression = LinearFit | LogisticFit | MultinomialFit
 
-_KINDS: dict[str, type[Regression]] = {
-    "ols": LinearFit,
-    "logistic": LogisticFit,
-    "multinomial": MultinomialFit,
+_KINDS: dict[str, tuple[type[Regression], Task]] = {
+    "ols": (LinearFit, Task("a number")),
+    "logistic": (LogisticFit, Task("two classes")),
+    "multinomial": (MultinomialFit, Task("classes")),
 }
 MOST_PENALTIES = 10_000
 
@@ -114,13 +106,13 @@ class PenaltyPath(Result):
 
 
 def path(
-    X: Rows,
-    y: Any = None,
+    X: Data,
+    y: Data = None,
     *,
     model: Literal["ols", "logistic", "multinomial"] = "ols",
     l1_ratio: float = 1.0,
     penalties: int | ArrayLike = 100,
-    cv: Any = None,
+    cv: Data = None,
     min_ratio: float | None = None,
     fit_intercept: bool = True,
     sample_weight: ArrayLike | None = None,
@@ -151,43 +143,35 @@ def path(
     array([[1. , 0. ],
            [2.5, 0.5]])
     """
-    _inputs.require_choice(model, "model", tuple(_KINDS))
-    _inputs.require_flag(progress, "progress")
-    _inputs.require_flag(scale_cv, "scale_cv")
-    given, seed = y if isinstance(X, str) else X, as_count(seed, "seed", least=0)
-    labelled = (isinstance(cv, str) and isinstance(X, str)) or getattr(cv, "ndim", 0) == 1
-    if remote := is_source(given):
-        cv, labelled = cv if labelled or cv is None else fold_count(cv), True
-    by_row = present(sample_weight=sample_weight, cv=cv if labelled else None)
-    task = ("ols" if model == "ols" else "classifier", ("cv",), n_threads, seed)
-    matrix, y, fit_intercept, shared = read(X, y, missing, fit_intercept, by_row, task)
-    cv, count = by_row.get("cv", cv), threads(n_threads)
-    by_position = not (labelled or isinstance(cv, numbers.Integral | None))
-    if by_position and len(matrix) != count_rows(given):
-        raise ValueError(
-            "rows were dropped, so cv must be a number of folds or an array of their labels"
-        )
-    weights = optional_vector(by_row.get("sample_weight"), "sample_weight")
-    response, scores = _response(model, y, weights, count, shared)
-    shape = (1, _inputs.width(matrix))
-    specified = specify(shared, shape, fit_intercept, 0.0, 1.0, penalty_factor, standardize)
-    if shared["_method"] == "plain":
+    require_choice(model, "model", tuple(_KINDS))
+    require_flag(progress, "progress")
+    require_flag(scale_cv, "scale_cv")
+    (kind, task), seed = _KINDS[model], as_count(seed, "seed", least=0)
+    folds = cv if holds_labels(cv) else None
+    if folds is None and cv is not None and is_source(y if isinstance(X, str) else X):
+        folds = RandomFolds(fold_count(cv), seed)
+    by_row = {"sample_weight": sample_weight, "cv": folds}
+    data = prepare(task, X, y, fit_intercept, missing, n_threads, by_row)
+    specified = specify(data, 0.0, 1.0, penalty_factor, standardize, None)
+    if not specified.l1:
         raise ValueError("penalty_factor is 0 for every column, so there is no path")
     values, grid = _grid(l1_ratio, penalties, min_ratio)
+    scores = 0 if data.classes is None else 1 if model == "logistic" else len(data.classes)
 
-    splits: Any = (None, None, None)
-    if cv is not None and remote:
-        splits = each_fold(cv, len(cv.labels))
-    elif cv is not None:
-        _inputs.require_rows(response, "y", len(matrix))
-        live = _inputs.row_weights(weights, len(matrix)) > 0
-        classes = response if scores else None
-        splits = as_splits(cv, live, classes, y, seed)
-    with _bar(progress, grid[2] * (1 + (0 if cv is None else len(splits[1])))) as bar:
-        tick = bar.update if progress else None
-        found, chosen, losses, shares, converged = native.path(
-            matrix, response, scores, weights, specified, (*grid, scale_cv, tick), splits, count
-        )
+    with data:
+        splits = None if cv is None and data.groups is None else as_splits(cv, data, seed)
+        with _bar(progress, grid[2] * (1 + (0 if splits is None else len(splits[1])))) as tick:
+            found, chosen, losses, shares, converged = native.path(
+                data.X,
+                data.y,
+                scores,
+                data.weights,
+                specified.for_core(),
+                (*grid, scale_cv, tick),
+                splits or (None, None, None),
+                threads(n_threads),
+            )
+    shared = specified.complete(_own_fields(model, data), data) | {"_cov": "auto"}
     if "blame" in found[0]:
         raise_separation(found[0] | shared)
     if not (converged and all(fields["converged"] for fields in found)):
@@ -198,32 +182,21 @@ def path(
     strengths = np.array(chosen)
     order = np.arange(len(chosen)) if values is None else np.searchsorted(-strengths, -values)
     fits = [
-        _KINDS[model]._of(_fields(fields, shared, strength, grid[0]))
+        kind._of(_fields(fields, shared, strength, grid[0]))
         for fields, strength in zip(found, chosen, strict=True)
     ]
-    scored = (None, None, None) if cv is None else _mean_and_error(losses[:, order], shares)
-    return PenaltyPath(
-        _inputs.frozen(strengths[order]), grid[0], tuple(fits[k] for k in order), *scored
-    )
+    scored = (None, None, None) if splits is None else _mean_and_error(losses[:, order], shares)
+    return PenaltyPath(frozen(strengths[order]), grid[0], tuple(fits[k] for k in order), *scored)
 
 
-def _response(
-    model: str, y: Any, weights: Any, n_threads: int, fields: dict[str, Any]
-) -> tuple[Any, int]:
-    """The response as the core takes it, and its number of scores. `fields` gain its labels."""
+def _own_fields(model: str, data: ModelData) -> Fields:
     if model == "ols":
-        fields["_weighted"] = weights is not None
-        return as_vector(y, "y"), 0
-    if model == "logistic":
-        fields["classes"], codes = encode_two(y, weights, n_threads)
-        fields["_has_offset"] = False
-        return codes, 1
-    fields["classes"], codes = encode_many(y, weights, n_threads)
-    return codes, len(fields["classes"])
+        return {"_weighted": data.weights is not None}
+    return {"classes": data.classes} | ({"_has_offset": False} if model == "logistic" else {})
 
 
 def _grid(
-    l1_ratio: float, penalties: Any, min_ratio: float | None
+    l1_ratio: float, penalties: Data, min_ratio: float | None
 ) -> tuple[Floats | None, tuple[float, list[float], int, float | None]]:
     if (ratio := as_nonnegative(l1_ratio, "l1_ratio")) > 1:
         raise ValueError(f"l1_ratio must lie between 0 and 1, but is {l1_ratio}")
@@ -233,7 +206,7 @@ def _grid(
     if isinstance(penalties, numbers.Integral):
         count = as_count(penalties, "penalties", least=1)
     else:
-        values = _inputs.as_numbers(penalties, "penalties").astype(float)
+        values = as_numbers(penalties, "penalties").astype(float)
         if values.ndim != 1 or not len(values) or not (np.isfinite(values) & (values > 0)).all():
             raise ValueError("penalties must be a count, or a list of finite, positive strengths")
         if min_ratio is not None:
@@ -245,22 +218,22 @@ def _grid(
     return values, (ratio, falling, count, min_ratio)
 
 
-def _bar(wanted: bool, total: int) -> Any:
+@contextmanager
+def _bar(wanted: bool, total: int) -> Iterator[Callable[[], object] | None]:
+    """Gives what to call after each fit."""
     if not wanted:
-        return nullcontext()
+        yield None
+        return
     from tqdm.auto import tqdm
 
-    return tqdm(total=total, unit="fit")
+    with tqdm(total=total, unit="fit") as bar:
+        yield bar.update
 
 
-def _fields(
-    own: dict[str, Any], shared: dict[str, Any], strength: float, l1_ratio: float
-) -> dict[str, Any]:
+def _fields(own: Fields, shared: Fields, strength: float, l1_ratio: float) -> Fields:
     if "classes" not in shared:
         del own["converged"]
-    return (
-        own | shared | {"l1": strength * l1_ratio, "l2": strength * (1 - l1_ratio), "_cov": "auto"}
-    )
+    return own | shared | {"l1": strength * l1_ratio, "l2": strength * (1 - l1_ratio)}
 
 
 def _mean_and_error(losses: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
@@ -270,7 +243,7 @@ def _mean_and_error(losses: Floats, weights: Floats) -> tuple[Floats, Floats, Fl
         :, None
     ]
     return (
-        _inputs.frozen(mean),
-        _inputs.frozen(np.hypot.reduce(gaps, axis=0, initial=0)),
-        _inputs.frozen(losses.T),
+        frozen(mean),
+        frozen(np.hypot.reduce(gaps, axis=0, initial=0)),
+        frozen(losses.T),
     )

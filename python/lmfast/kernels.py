@@ -4,15 +4,19 @@ The design Z is taken as given: no intercept is added, and nothing is centred or
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from lmfast._inputs import Floats, as_matrix, as_numbers, as_vector, optional_vector, width
-from lmfast._labels import find_classes
-from lmfast._reading import numeric_matrix
-from lmfast._runtime import native, threads
+from lmfast._core.runtime import native, threads
+from lmfast._core.types import Array, Data, Floats, Link
+from lmfast._data.arrays import as_matrix, as_numbers, as_vector, width
+from lmfast._data.columns import Numbers
+from lmfast._data.containers import is_frame
+from lmfast._data.frames import labels_of
+from lmfast._data.labels import find_classes
+from lmfast._data.matching import by_label
+from lmfast._data.table import numeric_matrix
 
 __all__ = [
     "gram",
@@ -57,7 +61,8 @@ def log_softmax(z: ArrayLike) -> Floats:
 
 def gram(Z: ArrayLike, weights: ArrayLike | None = None) -> Floats:
     """ZᵀWZ, for weights that are not negative."""
-    return native.gram(numeric_matrix(Z, "Z"), optional_vector(weights, "weights"), threads())
+    vector = None if weights is None else as_vector(weights, "weights")
+    return native.gram(numeric_matrix(Z, "Z"), vector, threads())
 
 
 def solve_normal(A: ArrayLike, b: ArrayLike) -> tuple[Floats, int, str]:
@@ -83,10 +88,16 @@ def logistic_loss_grad(Z: ArrayLike, y: ArrayLike, beta: ArrayLike) -> tuple[flo
 
 def softmax_loss_grad(Z: ArrayLike, y: ArrayLike, B: ArrayLike) -> tuple[float, Floats]:
     """The summed softmax loss and its gradient, for class indices y and B of shape (classes, p)."""
-    design, labels, params = numeric_matrix(Z, "Z"), as_vector(y, "y"), as_numbers(B, "B")
+    design, labels, params = (
+        numeric_matrix(Z, "Z"),
+        as_vector(y, "y"),
+        as_numbers(_for_columns(B, Z, "B"), "B"),
+    )
     if params.ndim != 2 or len(params) < 2 or params.shape[1] != width(design):
         raise ValueError(f"B must have shape (classes, {width(design)}), but has {params.shape}")
-    if not set(find_classes(labels, threads())[0].tolist()) <= set(range(len(params))):
+    if not set(find_classes(Numbers("y", labels), threads())[0].tolist()) <= set(
+        range(len(params))
+    ):
         raise ValueError(f"y must hold class indices from 0 to {len(params) - 1}")
     # Contrasts against the class with the smallest coefficients lose the fewest digits.
     first = int(np.abs(_finite(params, "B")).max(axis=1, initial=0).argmin())
@@ -108,15 +119,16 @@ def newton_step(
     Returns the new beta, and the loss, gradient and Hessian at the given one.
     """
     loss, gradient, hessian = _logistic_derivatives(Z, y, beta, with_hessian=True)
-    return as_vector(beta, "beta") - solve_normal(hessian, gradient)[0], loss, gradient, hessian
+    given = as_vector(_for_columns(beta, Z, "beta"), "beta")
+    return given - solve_normal(hessian, gradient)[0], loss, gradient, hessian
 
 
-def _elementwise(function: Callable[[NDArray[Any], int], Floats], z: ArrayLike) -> Floats:
+def _elementwise(function: Callable[[Array, int], Floats], z: ArrayLike) -> Floats:
     values = as_numbers(z, "z")
     return function(values.reshape(-1), threads()).reshape(values.shape)[()]
 
 
-def _over_last_axis(z: ArrayLike, link: str) -> Floats:
+def _over_last_axis(z: ArrayLike, link: Link) -> Floats:
     values = as_numbers(z, "z")
     if values.shape[-1:] in ((), (0,)):
         raise ValueError(f"z needs a last axis of classes, but has shape {values.shape}")
@@ -124,7 +136,12 @@ def _over_last_axis(z: ArrayLike, link: str) -> Floats:
     return native.softmax(rows, link, threads()).reshape(values.shape)
 
 
-def _finite(params: NDArray[Any], name: str) -> NDArray[Any]:
+def _for_columns(params: Data, Z: Data, name: str) -> Data:
+    """Parameters that have labels, in the order of a frame's columns."""
+    return by_label(params, labels_of(Z), name) if is_frame(Z) else params
+
+
+def _finite(params: Array, name: str) -> Array:
     if not np.isfinite(params).all():
         raise ValueError(f"{name} has {params[~np.isfinite(params)][0]}; it must be finite")
     return params
@@ -133,10 +150,14 @@ def _finite(params: NDArray[Any], name: str) -> NDArray[Any]:
 def _logistic_derivatives(
     Z: ArrayLike, y: ArrayLike, beta: ArrayLike, *, with_hessian: bool
 ) -> tuple[float, Floats, Floats]:
-    design, labels, params = numeric_matrix(Z, "Z"), as_vector(y, "y"), as_vector(beta, "beta")
+    design, labels, params = (
+        numeric_matrix(Z, "Z"),
+        as_vector(y, "y"),
+        as_vector(_for_columns(beta, Z, "beta"), "beta"),
+    )
     if len(params) != width(design):
         raise ValueError(f"beta has {len(params)} values, but Z has {width(design)} columns")
-    found = set(find_classes(labels, threads())[0].tolist())
+    found = set(find_classes(Numbers("y", labels), threads())[0].tolist())
     if not (found <= {0, 1} or found <= {-1, 1}):
         raise ValueError("y must hold only 0 and 1, or only -1 and +1")
     events = labels > 0 if -1 in found else labels

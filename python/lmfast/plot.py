@@ -3,6 +3,7 @@ the axes. Beyond a few thousand rows, points become a density in which single ro
 """
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -15,19 +16,20 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtri
 
-from lmfast import _inputs
-from lmfast._errors import InferenceError
-from lmfast._inference import InferenceFit
-from lmfast._inputs import Floats, Rows, as_count, as_vector, require_choice
-from lmfast._labels import class_indices
-from lmfast._likelihood import LikelihoodFit
+from lmfast._core.checks import as_count, require_choice
+from lmfast._core.exceptions import InferenceError
+from lmfast._core.runtime import native, threads
+from lmfast._core.types import Data, Floats
+from lmfast._data.arrays import row_weights
+from lmfast._data.columns import spread
+from lmfast._data.model_data import in_memory
 from lmfast._linear import LinearFit
 from lmfast._logistic import LogisticFit
-from lmfast._missing import missing_rows, take_rows
 from lmfast._multinomial import MultinomialFit
 from lmfast._path import PenaltyPath
-from lmfast._results import Classifier
-from lmfast._runtime import native, threads
+from lmfast._results.base import Classifier
+from lmfast._results.inference import InferenceFit
+from lmfast._results.likelihood import LikelihoodFit
 
 __all__ = [
     "calibration",
@@ -46,8 +48,8 @@ _DENSITY = LinearSegmentedColormap.from_list("density", ["#86b6dc", "#1f77b4", "
 
 def residuals(
     fit: LinearFit,
-    X: Rows,
-    y: ArrayLike,
+    X: Data,
+    y: ArrayLike | None = None,
     *,
     kind: Literal["fitted", "qq", "scale", "leverage"] = "fitted",
     sample_weight: ArrayLike | None = None,
@@ -65,13 +67,12 @@ def residuals(
     require_choice(kind, "kind", ("fitted", "qq", "scale", "leverage"))
     if fit.params.ndim != 1:
         raise ValueError("residuals draws one target; fit it alone")
-    fitted = fit.predict(X)
+    with fit._observed(X, y, sample_weight=sample_weight) as data:
+        fitted, weights = fit._apply(data.X, "score"), fit._weights(data)
     if kind == "fitted":
-        errors = fit.residuals(X, y)
-        weights = fit._weights(X, sample_weight, len(errors))
-        ax = _axes(ax, "fitted value", "residual" if sample_weight is None else "weighted residual")
-        live = (weights > 0) & np.isfinite(errors)
-        _trend(ax, fitted[live], (errors * np.sqrt(weights))[live])
+        ax = _axes(ax, "fitted value", "residual" if data.weights is None else "weighted residual")
+        errors, live = (in_memory(data.y) - fitted) * np.sqrt(weights), weights > 0
+        _trend(ax, fitted[live], errors[live])
         ax.axhline(0, **_GUIDE)
         return ax
 
@@ -85,7 +86,7 @@ def residuals(
         _quantiles(ax, errors)
     elif kind == "scale":
         ax = _axes(ax, "fitted value", "√|standardised residual|")
-        _trend(ax, fitted[rows], np.sqrt(np.abs(errors)))
+        _trend(ax, spread(fitted, data.keep)[rows], np.sqrt(np.abs(errors)))
     else:
         ax = _axes(ax, "leverage", "standardised residual")
         _cloud(ax, influence.leverage[rows], errors)
@@ -147,8 +148,8 @@ def coefficients(
 
 def calibration(
     fit: LogisticFit | Classifier,
-    X: Rows,
-    y: ArrayLike,
+    X: Data,
+    y: ArrayLike | None = None,
     *,
     bins: int = 10,
     sample_weight: ArrayLike | None = None,
@@ -162,22 +163,20 @@ def calibration(
     `offset` and `trials` are as in `logistic`.
     """
     _require(fit, (LogisticFit, Classifier), "a classifier")
-    _inputs.require_same_index(X, y=y, sample_weight=sample_weight, trials=trials)
-    if not isinstance(fit, LogisticFit) and not (offset is None and trials is None):
+    if isinstance(fit, LogisticFit):
+        by_row = {"sample_weight": sample_weight, "offset": offset, "trials": trials}
+        data = fit._with_offset(fit._read(X, "classes", y, **by_row))
+        apply = partial(fit._scores, data)
+    elif offset is None and trials is None:
+        data = fit._read(X, "classes", y, sample_weight=sample_weight)
+        apply = partial(fit._apply, data.X)
+    else:
         raise ValueError("offset and trials apply only to the result of logistic")
-    probabilities = fit.predict_proba(X, **({} if offset is None else {"offset": offset}))
-    rows, classes = probabilities.shape
-    if fit._drops_missing:
-        keep = ~(np.isnan(probabilities[:, 0]) | missing_rows(y, "y"))
-        probabilities, y, sample_weight, trials = (
-            take_rows(values, keep) for values in (probabilities, y, sample_weight, trials)
-        )
-        rows = len(probabilities)
-    weights = _inputs.row_weights(sample_weight, rows)
-    counts = _inputs.row_weights(trials, rows, "trials")
-    observed = class_indices(y, fit.classes) if trials is None else as_vector(y, "y")
-    _inputs.require_rows(observed, "y", rows)
-    if trials is not None and not ((observed >= 0) & (observed <= counts)).all():
+    with data:
+        probabilities, observed = apply("probability"), in_memory(data.y)
+        rows, classes = probabilities.shape
+        weights, counts = row_weights(data.weights, rows), row_weights(data.trials, rows, "trials")
+    if data.trials is not None and not ((observed >= 0) & (observed <= counts)).all():
         raise ValueError("y must lie between 0 and trials")
     levels = np.linspace(0, 1, as_count(bins, "bins", least=1) + 1)[1:-1]
 
@@ -186,7 +185,7 @@ def calibration(
     for k in drawn:
         chance = np.ascontiguousarray(probabilities[:, k])
         index = np.searchsorted(np.quantile(chance[:: 1 + rows // 50_000], levels), chance)
-        events = observed == k if trials is None else observed
+        events = observed == k if data.trials is None else observed
         terms = (counts, counts * chance, events, counts * weights)
         sums = np.array([np.bincount(index, weights * term) for term in terms])
         total, predicted, happened, squares = sums[:, sums[0] > 0]
@@ -214,7 +213,7 @@ def convergence(fit: LikelihoodFit, *, ax: Axes | None = None) -> Axes:
 
 
 def decision_boundary(
-    fit: LogisticFit | Classifier, X: Rows, y: ArrayLike, *, ax: Axes | None = None
+    fit: LogisticFit | Classifier, X: Data, y: ArrayLike | None = None, *, ax: Axes | None = None
 ) -> Axes:
     """The region of each class for a fit on two columns, under a sample of the rows.
 
@@ -223,15 +222,10 @@ def decision_boundary(
     _require(fit, (LogisticFit, Classifier), "a classifier")
     if fit.n_columns != 2:
         raise ValueError(f"decision_boundary needs a fit on two columns, not {fit.n_columns}")
-    _inputs.require_same_index(X, y=y)
     options: dict[str, Any] = {"offset": 0} if isinstance(fit, LogisticFit) else {}
-    matrix, missing = fit._rows(X)
-    points = native.predict_linear(matrix, np.eye(2), None, False, "score", threads())
-    if fit._drops_missing:
-        complete = ~(missing_rows(y, "y") | (False if missing is None else missing))
-        points, y = points[complete], take_rows(y, complete)
-    labels = class_indices(y, fit.classes)
-    _inputs.require_rows(labels, "y", len(points))
+    with fit._read(X, "classes", y) as data:
+        points = native.predict_linear(data.X, np.eye(2), None, False, "score", threads())
+    labels = in_memory(data.y)
     count, random = len(fit.classes), np.random.default_rng(0)
     keep = _MOST_POINTS / count / np.bincount(labels)[labels] if len(labels) > _MOST_POINTS else 1
     rows = random.permutation(np.flatnonzero(random.random(len(labels)) < keep))

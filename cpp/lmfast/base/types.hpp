@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <limits>
 #include <stdexcept>
+#include <string>
 #include <vector>
 
 namespace lmfast {
@@ -39,6 +40,17 @@ struct RowRange {
 // A fault in the caller's data. The message names the argument; Python sees a ValueError.
 struct InvalidInput : std::invalid_argument {
   using std::invalid_argument::invalid_argument;
+};
+
+// A fault in one row. A caller that left rows out can put its own number for it into the message.
+struct InvalidRow : InvalidInput {
+  InvalidRow(const std::string& before, Index number, const std::string& after)
+      : InvalidInput(before + std::to_string(number) + after),
+        row(number),
+        position(before.size()) {}
+
+  Index row;
+  std::size_t position;  // of the row's number in the message
 };
 
 constexpr Index ceil_div(Index value, Index divisor) { return (value + divisor - 1) / divisor; }

@@ -134,21 +134,24 @@ Matrix ArrayView::gather(const Indices& picked_rows) const {
   return values;
 }
 
-std::string describe_value(const ArrayView& values, std::string_view name, Index i, Index j) {
-  std::ostringstream text;
-  text << name << " has ";
+void refuse_value(const ArrayView& values, std::string_view name, Index i, Index j,
+                  std::string_view reason) {
+  std::ostringstream before;
+  before << name << " has ";
   if (std::isnan(values(i, j))) {
-    text << "NaN";
+    before << "NaN";
   } else {
-    text << values(i, j);
+    before << values(i, j);
   }
-  text << " at row " << i;
+  before << " at row ";
+  std::ostringstream after;
   if (values.names != nullptr) {
-    text << ", column " << values.names[j];
+    after << ", column " << values.names[j];
   } else if (values.cols > 1 || name == "X" || name == "Z") {
-    text << ", column " << j;
+    after << ", column " << j;
   }
-  return text.str();
+  after << "; " << reason;
+  throw InvalidRow(before.str(), i, after.str());
 }
 
 void require_finite(const ArrayView& values, std::string_view name) {
@@ -158,8 +161,7 @@ void require_finite(const ArrayView& values, std::string_view name) {
   }
   for (Index i = 0; i < values.rows; ++i) {
     const auto check = [&](Index j, double value) {
-      if (!std::isfinite(value))
-        throw InvalidInput(describe_value(values, name, i, j) + "; every value must be finite");
+      if (!std::isfinite(value)) refuse_value(values, name, i, j, "every value must be finite");
     };
     if (values.table != nullptr) {
       values.table->for_each_stored(i, check);

@@ -111,8 +111,9 @@ struct ArrayView {
   [[nodiscard]] double table_value(Index i, Index j) const;
 };
 
-// "name has −3 at row 7", with the column if there are several.
-std::string describe_value(const ArrayView& values, std::string_view name, Index i, Index j = 0);
+// Throws "name has −3 at row 7; reason", with the column if there are several.
+[[noreturn]] void refuse_value(const ArrayView& values, std::string_view name, Index i, Index j,
+                               std::string_view reason);
 
 // Throws InvalidInput for the first NaN or infinity. It is slow: passes notice such values in
 // their results, and only then call this to name the place.

@@ -57,7 +57,10 @@ class Block {
     });
   }
 
-  [[nodiscard]] PanelView<double> panel() { return panel_.top(padded(rows_.count)); }
+  [[nodiscard]] PanelView<double> panel() {
+    if (packed_cols() < cols()) throw std::logic_error("this pass must ask for a panel");
+    return panel_.top(padded(rows_.count));
+  }
 
   // For loops of the pass's own over panel().
   [[nodiscard]] Lookahead& lookahead() { return ahead_; }

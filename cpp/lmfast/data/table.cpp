@@ -13,22 +13,6 @@ Index row_at(std::span<const Index> rows, Index i) { return rows[i]; }
 
 }  // namespace
 
-SparseStorage indicators_of(Index rows, const std::vector<CodedColumn>& coded) {
-  SparseStorage storage{std::vector<std::int64_t>(rows + 1),
-                        std::vector<std::int32_t>((rows * count_of(coded)) + 1)};
-  Index filled = 0;
-  for (Index i = 0; i < rows; ++i) {
-    for (const auto& [codes, places] : coded) {
-      const Index place = places.at(static_cast<Index>(codes.get<std::int64_t>(i, 0)));
-      storage.columns[filled] = static_cast<std::int32_t>(place);
-      filled += Index{place >= 0};
-    }
-    storage.starts[i + 1] = filled;
-  }
-  storage.values.assign(filled, 1);
-  return storage;
-}
-
 Table::Table(Index rows, Index cols, std::vector<DenseRun> runs, SparseRows sparse)
     : rows_(rows), cols_(cols), runs_(std::move(runs)), sparse_(sparse) {
   for (const auto& [first, values] : runs_) {

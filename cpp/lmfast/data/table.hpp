@@ -32,15 +32,6 @@ struct DenseRun {
   ArrayView values;
 };
 
-// A column of levels. A row with the code c has a 1 in column places[c], unless that is negative.
-struct CodedColumn {
-  ArrayView codes;
-  Indices places;
-};
-
-// The places of each must lie beyond those of the one before.
-SparseStorage indicators_of(Index rows, const std::vector<CodedColumn>& coded);
-
 class Table {
  public:
   // `runs` are in order. All other columns are in `sparse`.

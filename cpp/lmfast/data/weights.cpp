@@ -24,8 +24,7 @@ WeightTally tally_weights(const ArrayView& values, std::string_view name, double
   if (std::isfinite(total.total)) return total;
   require_finite(values, name);
   for (Index i = 0; i < values.rows; ++i) {
-    if (values(i) < 0)
-      throw InvalidInput(describe_value(values, name, i) + "; it cannot be negative");
+    if (values(i) < 0) refuse_value(values, name, i, 0, "it cannot be negative");
   }
   return total;
 }

@@ -12,8 +12,8 @@ namespace {
 constexpr Index kMostClusterSums = 1 << 19;
 
 [[noreturn]] void refuse_full_leverage(Index row) {
-  throw InvalidInput(
-      "row " + std::to_string(row) +
+  throw InvalidRow(
+      "row ", row,
       " has leverage 1, to rounding: it alone decides a coefficient, so no robust error can be had "
       "for that. Is it the only row of a level, or a code for missing values?");
 }

@@ -40,7 +40,7 @@ Vector binomial_constants(const ArrayView& y, const ArrayView& all_trials, const
     const double successes = y(i);
     const double trials = all_trials(i);
     if (!(successes >= 0 && successes <= trials))
-      throw InvalidInput(describe_value(y, "y", i) + "; it must lie between 0 and trials");
+      refuse_value(y, "y", i, 0, "it must lie between 0 and trials");
     const double weight = given[i] / given.scale();
     sums[0] += weight * trials * entropy(successes, trials - successes);
     sums[1] += weight * (log_factorial(trials) - log_factorial(successes) -

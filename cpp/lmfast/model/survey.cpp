@@ -1,41 +1,10 @@
 #include "lmfast/model/survey.hpp"
 
-#include <bit>
-
 #include "lmfast/data/labels.hpp"
 #include "lmfast/model/columns/regressors.hpp"
 #include "lmfast/pass/gram.hpp"
 
 namespace lmfast {
-namespace {
-
-using Hash = std::uint64_t;
-
-// The part of a row's hash that one value makes. Zeros make none, so sparse rows can skip them.
-Hash hash_of(double value, Hash key) {
-  const auto bits = std::bit_cast<Hash>(value + 0.0);
-  const auto half = [](Hash word) { return Hash{static_cast<std::uint32_t>(word)}; };
-  return (half(bits ^ key) * ((bits ^ key) >> 32U)) - (half(key) * (key >> 32U));
-}
-
-void add_hashes(const ArrayView& values, RowRange rows, const std::vector<Hash>& keys,
-                const Standardizer& as_given, Panel<>& panel, Hash* __restrict hashes) {
-  if (is_sparse(values)) {
-    for (Index i = 0; i < rows.count; ++i)
-      values.table->for_each_stored(
-          rows.first + i, [&](Index j, double value) { hashes[i] += hash_of(value, keys[j]); });
-    return;
-  }
-  values.pack(rows, as_given.shift.data(), as_given.scale.data(), panel.col(0),
-              panel.top(0).outerStride());
-  for (Index j = 0; j < values.cols; ++j) {
-    const double* column = panel.col(j);
-    const Hash key = keys[j];
-    for (Index i = 0; i < rows.count; ++i) hashes[i] += hash_of(column[i], key);
-  }
-}
-
-}  // namespace
 
 Survey Survey::of(const Chunk& chunk, bool intercept, bool with_targets, bool with_gram) {
   const auto& [x, y, sample_weight, offset, trials, groups] = chunk;
@@ -110,34 +79,6 @@ void Survey::teach(const Chunk& data, const Vector& class_weights,
   source.remember<lmfast::gram>(gram,
                                 InputDesign(intercept, columns, with_targets ? &targets : nullptr),
                                 all, Precision::float64);
-}
-
-std::uint64_t fingerprint(const Chunk& chunk) {
-  const auto& [x, y, sample_weight, offset, trials, groups] = chunk;
-  const Index widest = std::max<Index>({x.cols, y.cols, 1});
-  const Index block_rows = padded(std::clamp<Index>(4096 / widest, 1, kMaxBlockRows));
-  std::vector<Hash> keys(widest);
-  for (Index j = 0; j < widest; ++j) keys[j] = static_cast<Hash>(scatter(j) * 0x1p64) | 1U;
-  const Standardizer as_given = Standardizer::identity(widest);
-  return reduce(Partition(x.rows, block_rows, static_cast<double>(8 * widest + 30)),
-                [&](RowRange task) {
-                  Hash total = 0;
-                  Panel<> panel(block_rows, widest);
-                  std::vector<Hash> hashes(block_rows);
-                  for_each_block(task, block_rows, [&](RowRange rows) {
-                    std::ranges::fill(hashes, 0);
-                    for (const ArrayView& values : chunk) {
-                      if (!values.given()) continue;
-                      add_hashes(values, rows, keys, as_given, panel, hashes.data());
-                      for (Hash& hash : hashes) hash = (hash ^ (hash >> 29U)) * 0xBF58476D1CE4E5B9U;
-                    }
-                    for (Index i = 0; i < rows.count; ++i) {
-                      if (!sample_weight.given() || sample_weight(rows.first + i) != 0)
-                        total += (hashes[i] ^ (hashes[i] >> 32U)) + 1;
-                    }
-                  });
-                  return total;
-                });
 }
 
 }  // namespace lmfast

@@ -34,7 +34,4 @@ struct Survey {
   [[nodiscard]] Standardizer coordinates() const;
 };
 
-// Of the rows of positive weight, whatever their order, dtype and layout. Those of chunks add up.
-std::uint64_t fingerprint(const Chunk& chunk);
-
 }  // namespace lmfast

@@ -169,6 +169,21 @@ void Triangle::operator+=(Triangle other) {
   epsilons = epsilons.cwiseMax(other.epsilons);
 }
 
+Triangle Triangle::select(const Indices& columns) const {
+  Indices kept = columns;
+  for (Index t = epsilons.size(); t < coordinates.scale.size(); ++t) kept.push_back(t);
+  Indices in_r(Index{intercept}, 0);
+  for (const Index j : kept) in_r.push_back(Index{intercept} + j);
+  Matrix triangle = Matrix::Zero(count_of(in_r), count_of(in_r));
+  absorb_rows(triangle, Matrix(r(kAll, at(in_r))));
+  return {intercept,
+          weights,
+          log_weights,
+          epsilons(at(columns)),
+          {coordinates.shift(at(kept)), coordinates.scale(at(kept))},
+          std::move(triangle)};
+}
+
 LeastSquaresFit Triangle::fit(const RegressionOptions& options) const {
   const Index cols = epsilons.size();
   const Index targets = coordinates.scale.size() - cols;

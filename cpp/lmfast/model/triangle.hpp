@@ -23,6 +23,9 @@ struct Triangle {
 
   [[nodiscard]] bool empty() const { return weights.positive == 0; }
 
+  // The triangle of the same rows without the other columns of X.
+  [[nodiscard]] Triangle select(const Indices& columns) const;
+
   // The covariance may only be the classical one.
   [[nodiscard]] LeastSquaresFit fit(const RegressionOptions& options) const;
 

@@ -83,7 +83,7 @@ Matrix column_moments(const Design& design, const Weights& weights) {
 Matrix triangular_factor(const Design& design, const Weights& weights) {
   if (Source* source = design.source())
     return source->run<triangular_factor, absorb_rows>(design, weights);
-  const BlockPlan plan(design, {.grams = 1});
+  const BlockPlan plan(design, {.grams = 1, .needs_panel = true});
   const auto summarize = [&](RowRange task) {
     Matrix triangle = Matrix::Zero(design.cols(), design.cols());
     Vector roots(plan.block_rows());

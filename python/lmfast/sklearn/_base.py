@@ -10,13 +10,17 @@ from sklearn.utils import check_array, check_consistent_length, column_or_1d, ge
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from lmfast import _inputs
-from lmfast._frames import is_frame
-from lmfast._inputs import Floats
-from lmfast._labels import find_classes
-from lmfast._reading import numeric_matrix
-from lmfast._runtime import native, threads
-from lmfast._sparse import as_csr, is_sparse
+from lmfast._core.runtime import native, threads
+from lmfast._core.types import Floats, Link
+from lmfast._data.arrays import READ_IN_PLACE, row_weights
+from lmfast._data.columns import Factor, Numbers
+from lmfast._data.containers import is_frame, is_sparse
+from lmfast._data.frames import require_same_index
+from lmfast._data.labels import find_classes
+from lmfast._data.reader import read_column
+from lmfast._data.recipe import Recipe
+from lmfast._data.sparse import as_csr
+from lmfast._data.table import numeric_matrix
 
 # These pick a solver or how it runs. Every fit reaches the optimum, so they change no answer.
 _SOLVER_SETTINGS = frozenset(
@@ -47,7 +51,7 @@ def _fixed_parameters(estimator: Any) -> dict[str, Any]:
 
 def _is_ready(values: Any, ndim: int) -> bool:
     """Whether scikit-learn's checks, which outlast a small fit, would pass it on unchanged."""
-    plain = type(values) is np.ndarray and values.dtype in _inputs.READ_IN_PLACE
+    plain = type(values) is np.ndarray and values.dtype in READ_IN_PLACE | {np.dtype(bool)}
     return plain and values.ndim == ndim and values.size > 0
 
 
@@ -95,7 +99,7 @@ class Native:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
-        _inputs.require_same_index(X, y=y, sample_weight=sample_weight)
+        require_same_index(X, {"y": y, "sample_weight": sample_weight})
         rows = self._rows(X, reset=reset, by_index=by_index)
         if not (_is_ready(y, 1) and len(y) == rows.shape[0]):
             tags = get_tags(self)
@@ -109,7 +113,7 @@ class Native:
             return rows, y, None
         if np.ndim(np.asarray(sample_weight)) > 1:
             raise ValueError("sample_weight must be one-dimensional, or one number")
-        weights = _inputs.row_weights(sample_weight, len(y))
+        weights = row_weights(sample_weight, len(y))
         if reset and not weights.any():
             raise ValueError("sample_weight must contain at least one non-zero weight")
         return rows, y, weights
@@ -117,9 +121,9 @@ class Native:
     def _named(self, fit: Any) -> Any:
         """The fit with the names of the frame, so that it too matches columns by name."""
         names = getattr(self, "feature_names_in_", None)
-        return fit if names is None else dataclasses.replace(fit, _names=tuple(names))
+        return fit if names is None else dataclasses.replace(fit, _recipe=Recipe(tuple(names)))
 
-    def _linear(self: Any, X: Any, link: str) -> Floats:
+    def _linear(self: Any, X: Any, link: Link) -> Floats:
         """From `coef_` and `intercept_` as they stand, since callers may set or sparsify them."""
         rows = numeric_matrix(self._rows(X))
         coef = self.coef_.toarray() if is_sparse(self.coef_) else np.asarray(self.coef_)
@@ -140,9 +144,15 @@ class NativeRegressor(Native):
         return self._linear(X, "score")
 
 
+def as_labels(y: NDArray[Any]) -> Numbers | Factor:
+    """scikit-learn takes labels as they are spelled, however alike they look."""
+    column = read_column(y, "y")
+    return column._replace(declared=True) if isinstance(column, Factor) else column
+
+
 def encode_target(y: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     """The classes, in y's own dtype, and each row's index among them."""
-    classes, codes = find_classes(y, threads())
+    classes, codes = find_classes(as_labels(y), threads())
     classes = classes.astype(y.dtype)
     if classes.dtype.kind not in "biuf" or (classes.astype(float) % 1).any():
         check_classification_targets(np.tile(classes, 2))

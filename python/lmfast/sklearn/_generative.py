@@ -7,13 +7,14 @@ from numpy.typing import NDArray
 from sklearn import discriminant_analysis, naive_bayes, preprocessing
 from sklearn.exceptions import NotFittedError
 
+from lmfast._core.runtime import native, threads
+from lmfast._core.types import Floats
+from lmfast._data.containers import is_sparse
+from lmfast._data.labels import class_indices, encode_classes, require_classes
+from lmfast._data.model_data import ModelData
+from lmfast._data.table import numeric_matrix
 from lmfast._generative import GenerativeFit, Model, fit_classes
-from lmfast._inputs import Floats
-from lmfast._labels import class_indices, encode_many
-from lmfast._reading import numeric_matrix
-from lmfast._runtime import native, threads
-from lmfast._sparse import is_sparse
-from lmfast.sklearn._base import Native, encode_target
+from lmfast.sklearn._base import Native, as_labels, encode_target
 
 
 class _Generative(Native):
@@ -41,14 +42,18 @@ class _Generative(Native):
         X, y, weights = self._begin(X, y, sample_weight, reset=first)
         if weights is not None and not weights.any():
             return self
-        rows = numeric_matrix(self._features(X)), class_indices(y, labels), weights
+        rows = (
+            numeric_matrix(self._features(X)),
+            class_indices(as_labels(y), labels, threads()),
+            weights,
+        )
         summary, totals = self._summarize(rows, labels)
         if not first:
             summary, totals = (
                 native.merge_class_summaries(self._summary, summary),
                 totals + self._totals,
             )
-        self._solve((None, None, None), labels, summary, totals)
+        self._solve((np.empty(0), np.empty(0), None), labels, summary, totals)
         self._include_unseen_classes()
         return self
 
@@ -84,7 +89,8 @@ class _Generative(Native):
         if np.count_nonzero(totals) < 2:
             raise ValueError("sample_weight leaves only one class with any weight")
         if not totals.all() or len(labels) > 20:
-            codes = encode_many(codes, weights, threads())[1]
+            weighted, codes = encode_classes(as_labels(codes), weights, threads())
+            require_classes(weighted, len(codes), binary=False)
         self._solve((X, codes, weights), labels, summary, totals)
         return self
 
@@ -103,12 +109,8 @@ class _Generative(Native):
         if priors is not None and len(priors) == len(labels) and not seen.all():
             priors = np.asarray(priors)[seen] / np.asarray(priors)[seen].sum()
         if seen.sum() > 1:
-            fields = {"_names": None}
-            fit = self._named(
-                fit_classes(
-                    self._model, labels[seen], rows, priors, summary, settings, threads(), fields
-                )
-            )
+            data = ModelData(*rows[:2], classes=labels[seen], weights=rows[2])
+            fit = self._named(fit_classes(self._model, data, priors, summary, settings, threads()))
             self._report(fit, totals[seen])
         self.result_, self.classes_ = fit, labels[seen]
         self._labels, self._summary, self._totals = labels, summary, totals

@@ -9,12 +9,12 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import GridSearchCV, check_cv
 
-from lmfast._inputs import Floats
+from lmfast._core.runtime import native, threads
+from lmfast._core.types import Floats
+from lmfast._data.containers import is_sparse
+from lmfast._data.table import numeric_matrix
 from lmfast._linear import ols
 from lmfast._path import path
-from lmfast._reading import numeric_matrix
-from lmfast._runtime import native, threads
-from lmfast._sparse import is_sparse
 from lmfast.sklearn._base import total_weight
 from lmfast.sklearn._least_squares import LeastSquares, Ridge
 

@@ -13,12 +13,12 @@ from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
 from sklearn.utils import compute_class_weight
 
-import lmfast
-from lmfast._inputs import Floats
+from lmfast._core import exceptions
+from lmfast._core.types import Floats
 from lmfast._logistic import logistic
 from lmfast._multinomial import multinomial
 from lmfast._path import path
-from lmfast.sklearn._base import Native, encode_target
+from lmfast.sklearn._base import Native, as_labels, encode_target
 
 _DEFAULT_ITERATIONS = 100
 
@@ -62,13 +62,13 @@ class _Logistic(Native):
         # The default limit is for other solvers' iterations, so only a lower one stops a fit early.
         limit = self.max_iter if self.max_iter < _DEFAULT_ITERATIONS else None
         with (
-            warnings.catch_warnings(action="ignore", category=lmfast.ConvergenceWarning)
+            warnings.catch_warnings(action="ignore", category=exceptions.ConvergenceWarning)
             if limit is not None
             else nullcontext()
         ):
             fit = model(
                 X,
-                y,
+                y if y.dtype.kind in "biuf" else as_labels(y),
                 fit_intercept=self.fit_intercept,
                 sample_weight=weights,
                 l1=ratio / C,
@@ -207,7 +207,7 @@ class LogisticRegressionCV(_Logistic, linear_model.LogisticRegressionCV):
         counts = np.bincount(np.arange(len(y))[train], minlength=len(y))
         fits: Any = path(
             X,
-            y,
+            as_labels(y),
             model="logistic" if len(self.classes_) == 2 else "multinomial",
             l1_ratio=ratio,
             penalties=1 / self.Cs_,

@@ -1,0 +1,26 @@
+// The columns of a model's factors, and of their products with each other and with numbers. Most
+// of their values are zero, so they are written straight into sparse rows.
+#pragma once
+
+#include "lmfast/data/table.hpp"
+
+namespace lmfast {
+
+// Columns of numbers, or a factor.
+struct InteractionPart {
+  ArrayView values;      // the numbers; or int64 codes, of which a negative one has only zeros
+  SparseRows contrasts;  // for a factor, the row of columns that each code stands for
+  Index cols = 0;
+};
+
+// Every product of one column from each part: their row-wise Kronecker product. It starts at column
+// `first` of the table, and the columns of the first part change fastest.
+struct Interaction {
+  Index first = 0;
+  std::vector<InteractionPart> parts;
+};
+
+// The interactions must be in the order of their columns.
+SparseStorage sparse_columns(Index rows, const std::vector<Interaction>& interactions);
+
+}  // namespace lmfast

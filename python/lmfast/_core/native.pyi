@@ -1,0 +1,180 @@
+# Every _lmfast_<isa> extension has this interface. `threads` of 0 means every available CPU.
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from lmfast._core.types import (
+    Array,
+    Covariance,
+    CsrArrays,
+    Fields,
+    Floats,
+    Indices,
+    Link,
+    Settings,
+)
+
+# Columns of numbers, or int64 codes with the row of contrasts for each; and the number of columns.
+Part: TypeAlias = tuple[Array, CsrArrays | None, int]
+
+class Table:
+    """Dense columns at their places, with either sparse rows or interactions at theirs.
+
+    One that `remote_tables` made stands for rows that lie in a source's chunks.
+    """
+
+    ndim: int
+    shape: tuple[int, ...]
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        dense: list[tuple[int, Array]],
+        sparse: CsrArrays | None,
+        interactions: list[tuple[int, list[Part]]],
+        epsilons: Floats,
+        names: list[str],
+        threads: int,
+        /,
+    ) -> None: ...
+    def __len__(self) -> int: ...
+
+# One or two dimensions of float64, float32, int64, uint8 or bool.
+View: TypeAlias = Array | Table
+
+# intercept, l2, l1, penalty factors, standardize, the kind of errors, cluster codes
+Model: TypeAlias = tuple[bool, float, float, Floats | None, bool, str, View | None]
+
+# params, stderr, n_obs, status
+Many: TypeAlias = tuple[Floats, Floats, Array, Array]
+
+# An array, or None, for each of X, y, weights, offset, trials and groups.
+Chunk: TypeAlias = Sequence[View | None]
+
+eigen: str
+compiler: str
+
+def available_cpus() -> int: ...
+def dense_rows(x: View, rows: list[int] | None, /) -> Floats: ...
+def with_nan(arrays: list[Array], threads: int, /) -> list[int]: ...
+def distinct_labels(y: View, threads: int, /) -> list[float] | None: ...
+
+# Regressions return the fields of their results, with `blame` if the data are separated.
+def ols(
+    x: View, y: View, one_target: bool, weights: View | None, model: Model, threads: int, /
+) -> Fields: ...
+def logistic(
+    x: View,
+    y: View,
+    weights: View | None,
+    offset: View | None,
+    trials: View | None,
+    firth: bool,
+    model: Model,
+    settings: Settings,
+    threads: int,
+    /,
+) -> Fields: ...
+def multinomial(
+    x: View,
+    y: View,
+    classes: int,
+    weights: View | None,
+    model: Model,
+    settings: Settings,
+    threads: int,
+    /,
+) -> Fields: ...
+
+# -> the fields of each fit, strengths, held-out losses and weights, whether the splits converged
+def path(
+    x: View,
+    y: View,
+    scores: int,
+    weights: View | None,
+    model: Model,
+    grid: tuple[float, list[float], int, float | None, bool, Callable[[], object] | None],
+    splits: tuple[View | None, ...],
+    threads: int,
+    /,
+) -> tuple[list[Fields], list[float], Floats, Floats, bool]: ...
+
+# These take [x, y, weights].
+def fit_groups(
+    arrays: Chunk, rows: View, starts: View, model: Model, firth: bool | None, threads: int, /
+) -> Many: ...
+def rolling(
+    arrays: Chunk, window: int, least_rows: int, intercept: bool, threads: int, /
+) -> Many: ...
+
+# -> the rows in the order of their codes, and where each code starts
+def rows_by_group(codes: View, count: int, /) -> tuple[Indices, Indices]: ...
+
+# Requests and summaries are flat arrays.
+def survey(
+    chunk: Chunk, intercept: bool, with_targets: bool, with_gram: bool, threads: int, /
+) -> Floats: ...
+def merge_surveys(first: Floats | None, second: Floats | None, /) -> Floats: ...
+def checksums(chunk: Chunk, threads: int, /) -> Floats: ...
+def remote_tables(
+    ask: Callable[[Floats, bool], Floats],
+    survey: Floats | None,
+    row_shapes: list[tuple[int, ...] | None],
+    class_and_group_weights: list[Floats],
+    /,
+) -> list[Table | None]: ...
+def answer(request: Floats, chunk: Chunk, threads: int, /) -> Floats: ...
+def merge_answers(request: Floats, first: Floats, second: Floats, /) -> Floats: ...
+def triangle(
+    x: View, y: View, weights: View | None, intercept: bool, threads: int, /
+) -> Floats: ...
+def merge_triangles(first: Floats, second: Floats, /) -> Floats: ...
+def select_columns(triangle: Floats, columns: list[int], threads: int, /) -> Floats: ...
+def fit_triangle(triangle: Floats, one_target: bool, model: Model, threads: int, /) -> Fields: ...
+def class_summary(
+    x: View, y: View, weights: View | None, classes: int, model: str, threads: int, /
+) -> Floats: ...
+def merge_class_summaries(first: Floats, second: Floats, /) -> Floats: ...
+
+# These return a row for each target.
+def spreads(covariance: Covariance, /) -> Floats: ...
+def standard_errors(covariance: Covariance, threads: int, /) -> Floats: ...
+def covariance_matrices(covariance: Covariance, threads: int, /) -> Floats: ...
+def score_errors(covariance: Covariance, x: View, threads: int, /) -> Floats: ...
+def wald_statistics(
+    covariance: Covariance, contrasts: Floats, gaps: Floats, threads: int, /
+) -> Floats: ...
+
+# These hold for all targets.
+def unit_leverages(covariance: Covariance, x: View, threads: int, /) -> Floats: ...
+def dependencies(covariance: Covariance, /) -> list[list[int]]: ...
+
+# (x, y, classes, weights, priors, summary, *settings, threads) -> GenerativeFit from `priors` on
+def lda(*arguments: object) -> tuple[Floats | int, ...]: ...
+
+qda = gaussian_nb = bernoulli_nb = lda
+
+def predict_linear(
+    x: View, params: Floats, offset: View | None, indicators: bool, link: Link, threads: int, /
+) -> Floats: ...
+def predict_local(
+    x: View, means: Floats, params: Floats, link: Link, threads: int, /
+) -> Floats: ...
+def predict_quadratic(
+    x: View,
+    means: Floats,
+    scale: Floats,
+    whitening: Floats,
+    constants: Floats,
+    link: Link,
+    threads: int,
+    /,
+) -> Floats: ...
+def sigmoid(z: View, threads: int, /) -> Floats: ...
+def log1pexp(z: View, threads: int, /) -> Floats: ...
+def softmax(z: View, link: Link, threads: int, /) -> Floats: ...
+def gram(z: View, weights: View | None, threads: int, /) -> Floats: ...
+def solve_normal(a: View, b: View, threads: int, /) -> tuple[Floats, int, str]: ...
+
+# `params` has a column for each class but the first. -> loss, gradient (transposed), Hessian
+def derivatives(
+    z: View, y: View, params: View, with_hessian: bool, threads: int, /
+) -> tuple[float, Floats, Floats]: ...

@@ -1,0 +1,1 @@
+"""Formulas: their grammar, and the Python expressions in their terms."""

@@ -1,0 +1,61 @@
+"""The data of one fit or prediction, as the core takes them."""
+
+from types import TracebackType
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from lmfast._core.exceptions import RowError
+from lmfast._core.types import Array, Mask
+from lmfast._data.arrays import View
+from lmfast._data.columns import Factor, Numbers
+from lmfast._data.recipe import OF_AN_ARRAY, Recipe
+
+
+class UserRows(NamedTuple):
+    """Within `with`, an error in a kept row gets the number that it has among all the rows."""
+
+    keep: Mask | None
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        if isinstance(error, RowError) and self.keep is not None:
+            before, row, after = error.args
+            error.args = before, int(np.flatnonzero(self.keep)[row]), after
+
+
+class ModelData(NamedTuple):
+    """`with data:` acts as `UserRows`."""
+
+    X: View
+    y: View  # numbers, or indices of `classes`; empty for most predictions
+    recipe: Recipe = OF_AN_ARRAY
+    intercept: bool = True
+    classes: Array | None = None
+    weights: View | None = None
+    offset: View | None = None
+    trials: View | None = None
+    groups: View | None = None  # the index of each row's cluster, or of its fold
+    n_folds: int = 0
+    keys: tuple[Numbers | Factor, ...] = ()  # the columns that divide the rows among many fits
+    keep: Mask | None = None  # which of the given rows these are, unless all
+    n_dropped: int = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        if kind is not None:
+            UserRows(self.keep).__exit__(kind, error, None)
+
+
+def in_memory(values: View | None) -> Array:
+    """For calls that take no `Chunks` or Dask, whose values for each row are therefore arrays."""
+    assert isinstance(values, np.ndarray)
+    return values

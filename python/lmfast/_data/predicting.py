@@ -1,0 +1,124 @@
+"""New rows, in the columns that a fit was made on."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from lmfast._core.types import Array, Data
+from lmfast._data.arrays import View, width
+from lmfast._data.columns import Factor
+from lmfast._data.containers import (
+    has_index,
+    is_column,
+    is_dict,
+    is_frame,
+    require_eager,
+    unwrapped,
+)
+from lmfast._data.fitting import code, labels_in, numbers_of
+from lmfast._data.frames import labels_of, require_same_index
+from lmfast._data.labels import class_indices
+from lmfast._data.model_data import ModelData, UserRows
+from lmfast._data.model_frame import ModelFrame, model_frame
+from lmfast._data.reader import as_numeric, read_column
+from lmfast._data.recipe import Recipe
+from lmfast._data.roles import NUMERIC_ROLES, Response, takes_classes
+from lmfast._data.table import require_seen_cells
+
+_NO_Y = np.empty(0)
+
+
+def as_new_frame(X: Data, recipe: Recipe) -> Data:
+    """The frame that a Series stands for: one row, or one column."""
+    sources, label = recipe.sources, getattr(X, "name", None)
+    if has_index(X) and sources:
+        telling = isinstance(sources[0], str) or 1 < len(sources) == len(X)
+        if telling and all(name in X.index for name in sources):
+            return X.to_dict()
+    named = label is not None and label != ""
+    # Any name will do for a lone column, unless it could be mistaken for a term's own values.
+    if len(sources) == 1 and not any(variable.code for variable in recipe.variables):
+        own = read_column(X, "X")
+        is_factor = bool(recipe.terms) and recipe.variables[0].levels is not None
+        if named or isinstance(own, Factor) or not is_factor:
+            return {sources[0]: X}
+    return {label: X} if named and sources else as_numeric(read_column(X, "X")).values
+
+
+def new_data(
+    recipe: Recipe,
+    n_columns: int,
+    X: Data,
+    by_row: Mapping[str, Data],
+    n_threads: int,
+    response: Response | None = None,
+    y: Data = None,
+    classes: Array | None = None,
+) -> ModelData:
+    """A role in `by_row` that is None is read from the column that the fit named for it, if any."""
+    X, y = unwrapped(X), unwrapped(y)
+    require_eager(X, "X")
+    roles = {role: unwrapped(values) for role, values in by_row.items() if values is not None}
+    if is_column(X):
+        if not is_dict(frame_of_x := as_new_frame(X, recipe)):
+            require_same_index(X, {"y": y} | roles)
+        X = frame_of_x
+    labels = labels_of(X) if is_frame(X) else None
+    if labels is not None and by_row:
+        roles = {role: name for role, name in recipe.named_arguments if role in by_row} | roles
+    if labels is not None and recipe.names is None:
+        names = tuple(f"x{j}" for j in range(n_columns)) if is_dict(X) else labels
+        recipe = Recipe(names, recipe.drops_missing, recipe.targets)
+    if response and y is None and (labels is None or not recipe.response):
+        raise TypeError(
+            "y is needed, unless the fit has a formula and X is a frame with its response"
+        )
+
+    frame = model_frame(recipe, X, y, response, roles, n_threads, labels)
+    if response and y is not None and labels is not None:
+        _require_transformed(frame, X, response, roles, n_threads)
+    with UserRows(frame.keep):
+        if frame.rows or frame.matrix is not None:
+            matrix, values = code(frame, recipe, n_threads)
+            if values:
+                require_seen_cells(values, recipe)
+        else:
+            matrix = np.empty((0, len(recipe.names or ())))
+        observed = numbers_of(frame.roles, "y")
+        if classes is not None and takes_classes(response, roles):
+            observed = class_indices(labels_in(frame.roles, "y"), classes, n_threads)
+    require_width(matrix, n_columns)
+    if not frame.roles:
+        return ModelData(matrix, _NO_Y, recipe, keep=frame.keep)
+    weights, offset, trials = (numbers_of(frame.roles, role) for role in NUMERIC_ROLES)
+    observed = _NO_Y if observed is None else observed
+    return ModelData(
+        matrix, observed, recipe, True, classes, weights, offset, trials, keep=frame.keep
+    )
+
+
+def require_width(matrix: View, n_columns: int) -> None:
+    if width(matrix) != n_columns:
+        hint = "; pass one row as [row]" if matrix.ndim == 1 else ""
+        raise ValueError(f"X has {width(matrix)} columns, but the fit has {n_columns}{hint}")
+
+
+def _require_transformed(
+    frame: ModelFrame, X: Data, response: Response, roles: Mapping[str, Data], n_threads: int
+) -> None:
+    """Refuses the raw column for y where the formula's response is made from it."""
+    outcomes, y = frame.recipe.response, numbers_of(frame.roles, "y")
+    if len(outcomes) != 1 or not outcomes[0].code or y is None:
+        return
+    if not set(outcomes[0].sources) <= set(labels_of(X)):
+        return
+    raw = read_column(X[outcomes[0].sources[0]], "y")
+    raw = raw if frame.keep is None else raw.take(frame.keep)
+    if isinstance(raw, Factor) or not np.array_equal(raw.values, y):
+        return
+    own = model_frame(frame.recipe, X, None, response, roles, n_threads, labels_of(X))
+    if not np.array_equal(np.asarray(numbers_of(own.roles, "y")), y):
+        raise ValueError(
+            f"y is the column {outcomes[0].sources[0]!r}, but the fit's response is "
+            f"{outcomes[0].name}; leave y out, and it is computed from the frame"
+        )

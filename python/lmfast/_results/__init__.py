@@ -1,0 +1,1 @@
+"""What the results of fits share: prediction, inference, summaries and storage."""

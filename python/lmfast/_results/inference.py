@@ -1,0 +1,351 @@
+"""Standard errors, tests and intervals. The core supplies variances and SciPy distributions."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lmfast._core.checks import as_nonnegative
+from lmfast._core.exceptions import InferenceError
+from lmfast._core.runtime import native, threads
+from lmfast._core.types import Cov, Covariance, Data, Floats
+from lmfast._data.arrays import as_numbers
+from lmfast._data.containers import has_index
+from lmfast._data.frames import nearest_hint
+from lmfast._data.matching import by_label
+from lmfast._results.base import RegressionFit
+from lmfast._results.storage import expect, expect_shape
+from lmfast._results.summary import Columns, Summary
+
+MOST_AUTOMATIC = 2_000  # parameters, for a covariance that was not asked for by name
+
+_PENALIZED = (
+    "a penalty biases the estimates and hides how many are free, so p-values, degrees of freedom "
+    "and information criteria would be wrong; refit without it"
+)
+_DERIVED = "this model was converted or stored without what inference needs; fit it to the rows"
+
+
+class WaldTest(NamedTuple):
+    """An F test on (df, df_denominator) degrees of freedom, or a χ² test if the second is None."""
+
+    statistic: float | Floats
+    pvalue: float | Floats
+    df: int
+    df_denominator: int | None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class InferenceFit(RegressionFit):
+    """A regression that can say how uncertain it is. What it cannot say raises `InferenceError`.
+
+    Attributes:
+        l1, l2: The penalties.
+        loglik: The log-likelihood at the estimate, without any penalty.
+    """
+
+    _title: ClassVar[str]
+    _group: ClassVar[str]  # what a row of two-dimensional params belongs to
+
+    l1: float
+    l2: float
+    loglik: float | Floats
+    _method: Literal["plain", "penalized", "firth", "derived"]
+    _cov: Cov
+    _covariance: Covariance | None
+
+    @property
+    def cov_type(self) -> str | None:
+        """The kind of covariance held: "classical", "HC0" to "HC3", "cluster", or "posterior"."""
+        if self._covariance is None:
+            return None
+        if self._method == "penalized":
+            return "posterior"
+        return "cluster" if self.n_clusters else "classical" if self._cov == "auto" else self._cov
+
+    @property
+    def n_clusters(self) -> int | None:
+        """The number of clusters with a row of positive weight, if `cluster` was given."""
+        return (self._covariance and self._covariance[0]) or None
+
+    @property
+    def covariance(self) -> Floats:
+        """The covariance of the flattened `params`; with several targets, one for each."""
+        matrices = native.covariance_matrices(self._factors(), threads())
+        size = math.isqrt(matrices.shape[1])
+        return matrices.reshape(*np.shape(self.loglik), size, size)
+
+    @property
+    def stderr(self) -> Floats:
+        """The standard errors of `params`. One that the data cannot identify is NaN."""
+        return native.standard_errors(self._factors(), threads()).reshape(self.params.shape)
+
+    @property
+    def tvalues(self) -> Floats:
+        """`params` over `stderr`: t statistics for least squares, and z for the others."""
+        self._require_unpenalized()
+        with np.errstate(divide="ignore", invalid="ignore"):  # a perfect fit has no errors
+            return self.params / self.stderr
+
+    @property
+    def pvalues(self) -> Floats:
+        """Two-sided, for the hypothesis that each parameter is 0."""
+        from scipy.special import ndtr, stdtr
+
+        tail, df = -np.abs(self.tvalues), self._df_tests
+        return np.asarray(2 * (ndtr(tail) if df is None else stdtr(df, tail)), float)
+
+    def conf_int(self, level: float = 0.95) -> Floats:
+        """The lower and upper bound of each of `params`, along a last axis."""
+        return self._around(self.params, self.stderr, level)
+
+    @property
+    def df_resid(self) -> int:
+        """The rows of positive weight, less the independent parameters."""
+        self._require_unpenalized()
+        return self.n_obs - self._n_estimated
+
+    @property
+    def aic(self) -> float | Floats:
+        """Akaike's information criterion. For least squares, σ counts as a parameter."""
+        return self._criterion(2)
+
+    @property
+    def bic(self) -> float | Floats:
+        """The Bayesian information criterion, with n the rows of positive weight."""
+        return self._criterion(math.log(self.n_obs))
+
+    def wald_test(self, R: ArrayLike | Sequence[Hashable], value: ArrayLike = 0.0) -> WaldTest:
+        """Test that R·params = value: by F for least squares, and by χ² for the others.
+
+        Args:
+            R: A row for each hypothesis and a column for each of the flattened `params` (of one
+                target). Or one or more of `terms`, to test their coefficients. A dict, Series or
+                frame is matched to `terms` by its labels, and those that it lacks count as 0.
+            value: One number, or one for each hypothesis. A dict or Series is matched to the
+                terms that R names, or to the index of a frame.
+        """
+        from scipy.special import chdtrc, fdtrc
+
+        self._require_unpenalized()
+        factors, (contrasts, labels) = self._factors(), self._contrasts(R)
+        count, size = contrasts.shape
+        values = as_numbers(by_label(value, labels, "value") if labels else value, "value")
+        if values.shape not in ((), (1,), (count,)) or not np.isfinite(values).all():
+            raise ValueError(f"value must be one finite number, or {count} of them")
+        gaps = self.params.reshape(-1, size) @ contrasts.T - values
+        found = native.wald_statistics(factors, contrasts, gaps, threads())
+        statistic = found.reshape(np.shape(self.loglik))[()]
+        if (df := self._df_tests) is None:
+            return WaldTest(plain(statistic), plain(chdtrc(count, statistic)), count, None)
+        return WaldTest(
+            plain(statistic / count), plain(fdtrc(count, df, statistic / count)), count, df
+        )
+
+    def summary(self, level: float = 0.95) -> Summary:
+        """The table of coefficients, as text that notebooks show as HTML."""
+        require_level(level)
+        groups = self._groups() if self.params.ndim == 2 else None
+        columns: Columns = {}
+        if groups is not None:
+            columns[self._group] = [group for group in groups for _ in self.terms]
+        columns["term"] = list(self.terms) * len(groups or [0])
+        columns["estimate"] = self.params.flatten()
+        notes = self._notes()
+        try:
+            columns["stderr"] = self.stderr.ravel()
+            if self._method != "penalized":
+                columns["z" if self._df_tests is None else "t"] = self.tvalues.ravel()
+                columns["pvalue"] = self.pvalues.ravel()
+            columns["lower"], columns["upper"] = self.conf_int(level).reshape(-1, 2).T
+            notes = [self._describe_errors(level), *notes, *self._describe_gaps()]
+        except InferenceError as error:
+            notes.insert(0, f"No standard errors: {error}.")
+            if self.aliased:
+                notes.append(
+                    f"Dependent columns: {_listed([self.names[j] for j in self._aliased])}."
+                )
+        facts = {name: value for name, value in (("l1", self.l1), ("l2", self.l2)) if value > 0}
+        for label, attribute in self._facts().items():
+            if (value := getattr(self, attribute, None)) is not None:
+                facts[label] = value
+        if self.n_dropped:
+            facts["dropped for missing values"] = self.n_dropped
+        title = f"{self._title}: {self.formula}" if self.formula else self._title
+        return Summary.of(title, facts, columns, notes)
+
+    @property
+    def _n_estimated(self) -> int:
+        return self.rank
+
+    @property
+    def _df_tests(self) -> int | None:
+        """The degrees of freedom of t, or None for the normal distribution."""
+        return None
+
+    @abstractmethod
+    def _groups(self) -> list[Hashable]:
+        """The label of each row of two-dimensional params."""
+
+    @abstractmethod
+    def _facts(self) -> dict[str, str]:
+        """The labels and attributes that head a summary."""
+
+    def _check_shapes(self) -> None:
+        super()._check_shapes()
+        expect(self._method in ("plain", "penalized", "firth", "derived"), "method")
+        for name in ("l1", "l2"):
+            expect_shape(name, getattr(self, name), ())
+        if self._covariance is None:
+            return
+        expect(len(self._covariance) == 10, "covariance")
+        _, intercept, shift, scale, root, spreads, meats, _, null, slack = self._covariance
+        targets, rank = np.size(self.loglik), len(root)
+        expect(intercept is self.fit_intercept and (null is None) == (slack is None), "covariance")
+        expected = [
+            (shift, (self.n_columns,)),
+            (scale, (self.n_columns,)),
+            (root, (rank, self.params.size // targets)),
+            (spreads, (targets,)),
+            *([] if meats is None else [(meats, (targets * rank, rank))]),
+            *(
+                []
+                if null is None
+                else [(part, (len(null), len(self.terms))) for part in (null, slack)]
+            ),
+        ]
+        for values, shape in expected:
+            expect_shape("covariance", values, shape)
+
+    def _notes(self) -> list[str]:
+        return []
+
+    def _criterion(self, price: float) -> float | Floats:
+        self._require_unpenalized()
+        return price * self._n_estimated - 2 * self.loglik
+
+    def _require_unpenalized(self) -> None:
+        if self._method in ("penalized", "derived"):
+            raise InferenceError(_PENALIZED if self._method == "penalized" else _DERIVED)
+
+    def _factors(self) -> Covariance:
+        if self._covariance is not None:
+            return self._covariance
+        if self._method == "derived":
+            reason = _DERIVED
+        elif self._method == "penalized" and self._cov != "classical":
+            hint = "" if self.l1 else ", or pass cov='classical' for the posterior covariance"
+            reason = _PENALIZED + hint
+        elif self._cov is None:
+            reason = "this model was fitted with cov=None"
+        elif self._cov == "auto" and (
+            self.n_columns > self.n_obs or self.params.size > MOST_AUTOMATIC
+        ):
+            reason = (
+                f"cov='auto' skips fits of over {MOST_AUTOMATIC:,} parameters, or of more columns "
+                "than rows; pass cov='classical'"
+            )
+        else:
+            reason = "the Hessian at the estimate is singular to rounding"
+        raise InferenceError(reason)
+
+    def _around(self, centres: Floats, errors: Floats, level: float) -> Floats:
+        from scipy.special import ndtri, stdtrit
+
+        require_level(level)
+        tail, df = (1 - level) / 2, self._df_tests
+        reach = errors * -float(ndtri(tail) if df is None else stdtrit(df, tail))
+        return np.stack([centres - reach, centres + reach], axis=-1)
+
+    def _contrasts(self, R: Data) -> tuple[Floats, list[Hashable]]:
+        """A row for each hypothesis, and the labels of those rows if they have any."""
+        size = self.params.size // np.size(self.loglik)
+        names = [R] if isinstance(R, str) else R
+        if self._are_terms(names, size):
+            names = list(names)
+            if unknown := [name for name in names if self.terms.count(name) != 1]:
+                raise ValueError(
+                    f"R names {unknown}, which must each be one of {_listed(self.terms)}"
+                    f"{nearest_hint(unknown[0], self.terms)}"
+                )
+            chosen = [self.terms.index(name) for name in names]
+            picked = np.add.outer(np.arange(0, size, len(self.terms)), chosen).reshape(-1, 1)
+            return np.asarray(picked == np.arange(size), float), names
+        labels = R.index.tolist() if has_index(R) and R.ndim == 2 else []
+        columns: Sequence[Hashable] = self.terms
+        if size > len(self.terms):
+            columns = [(group, term) for group in self._groups() for term in self.terms]
+        contrasts = np.atleast_2d(as_numbers(by_label(R, columns, "R", 0), "R").astype(float))
+        if contrasts.shape[1:] != (size,) or not contrasts.size or not np.isfinite(contrasts).all():
+            raise ValueError(
+                f"R must be finite, with a column for each of the {size} parameters (the intercept "
+                f"first), but has shape {contrasts.shape}"
+            )
+        return contrasts, labels
+
+    def _are_terms(self, items: Data, size: int) -> bool:
+        if np.ndim(items) != 1 or not len(items):
+            return False
+        if any(isinstance(item, str) for item in items):
+            return True
+        if has_index(items):
+            return False
+        labels = not isinstance(items, np.ndarray) and len({*items} & {*self.terms}) == len(items)
+        if labels and len(items) == size:
+            raise ValueError(
+                "R could be column names or one hypothesis; pass a matrix of hypotheses"
+            )
+        return labels
+
+    def _describe_errors(self, level: float) -> str:
+        df, bounds = self._df_tests, f"{100 * level:g}%"
+        if self._method == "penalized":
+            return f"Posterior deviations and {bounds} credible intervals, with the ridge as prior."
+        if self.n_clusters:
+            kind = f"Cluster-robust errors ({self._cov}, {self.n_clusters:,} clusters)"
+        elif self.cov_type == "classical":
+            kind = "Classical errors"
+        else:
+            kind = f"Robust errors ({self._cov})"
+        law = "the normal distribution" if df is None else f"t({df:,})"
+        return f"{kind}; tests and {bounds} intervals use {law}."
+
+    def _describe_gaps(self) -> list[str]:
+        """Why some standard errors are NaN."""
+        groups = native.dependencies(self._factors())
+        notes = []
+        for group in groups[:10]:
+            names = _listed([self.terms[j] for j in group])
+            how = "depend on each other" if len(group) > 1 else "is 0 in every row"
+            notes.append(f"Not identified: {names} {how}.")
+        if len(groups) > 10:
+            notes.append(f"There are {len(groups) - 10} more dependencies.")
+        vanishing = np.isnan(np.atleast_2d(self.stderr).sum(axis=0))
+        vanishing[[j for group in groups for j in group]] = False
+        if vanishing.any():
+            names = _listed([self.terms[j] for j in np.flatnonzero(vanishing)])
+            notes.append(
+                f"No robust error for {names}: their residuals vanish, or cancel within clusters."
+            )
+        if math.isnan(np.sum(getattr(self, "f_statistic", 0))) and self.n_clusters:
+            notes.append("There is no F test: the clusters are too few for all the slopes.")
+        return notes
+
+
+def require_level(level: float) -> None:
+    if not 0 < as_nonnegative(level, "level") < 1:
+        raise ValueError(f"level must lie between 0 and 1, as 0.95 does, but is {level}")
+
+
+def plain(values: Data) -> float | Floats:
+    """A float for one target, and an array for several."""
+    return np.asarray(values, float) if np.ndim(values) else float(values)
+
+
+def _listed(names: Sequence[Hashable], most: int = 12) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(map(str, names[:most])) + more

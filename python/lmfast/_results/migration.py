@@ -1,0 +1,36 @@
+"""Brings the state of a model that an earlier release stored up to today's format."""
+
+from lmfast._core.types import Fields
+from lmfast._data.formulas.format_2 import from_coding, from_spec
+from lmfast._data.recipe import Recipe
+
+# Format 2 had these fields where format 3 has a recipe.
+_BEFORE_RECIPES = (
+    "_names",
+    "formula",
+    "_drops_missing",
+    "_coding",
+    "_spec",
+    "_offset_column",
+    "_targets",
+)
+
+
+def recipe_from_format_2(state: Fields) -> Recipe:
+    names, formula, drops_missing, coding, spec, offset, targets = map(state.get, _BEFORE_RECIPES)
+    variables, terms = from_coding(coding or ()) if spec is None else from_spec(spec, coding or ())
+    return Recipe(
+        names,
+        bool(drops_missing),
+        targets,
+        formula,
+        variables,
+        terms,
+        named_arguments=(("offset", offset),) if offset else (),
+        format_2=spec is not None,
+    )
+
+
+def fit_from_format_2(state: Fields) -> Fields:
+    rest = {name: value for name, value in state.items() if name not in _BEFORE_RECIPES}
+    return rest | {"_recipe": recipe_from_format_2(state).as_tuples}
