@@ -5,8 +5,8 @@
 #include <pybind11/stl.h>
 
 #include "gil.hpp"
+#include "lmfast/data/interactions.hpp"
 #include "lmfast/data/source.hpp"
-#include "lmfast/data/table.hpp"
 
 namespace lmfast::bindings {
 
@@ -17,7 +17,7 @@ struct HeldTable {
   py::object arrays;
   Vector epsilons;
   std::vector<std::string> names;
-  SparseStorage interactions;
+  InteractionRows interactions;
   std::unique_ptr<Table> table;
   ArrayView values;
   std::shared_ptr<Source> source;

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "convert.hpp"
-#include "lmfast/data/interactions.hpp"
 #include "lmfast/data/missing.hpp"
 
 namespace lmfast::bindings {
@@ -45,7 +44,7 @@ inline SparseRows sparse_rows(const CsrArrays& arrays) {
 using Interactions =
     std::vector<std::pair<Index, std::vector<std::tuple<py::array, CsrArrays, Index>>>>;
 
-inline SparseStorage expand(Index rows, const Interactions& given, int threads) {
+inline InteractionRows expand(Index rows, const Interactions& given, int threads) {
   std::vector<Interaction> interactions;
   for (const auto& [first, parts] : given) {
     interactions.push_back({first, {}});

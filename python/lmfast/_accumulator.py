@@ -12,9 +12,10 @@ from lmfast._core.types import Data, Fields, Floats, Mask, Missing
 from lmfast._data.arrays import width
 from lmfast._data.coding import Observed, learn
 from lmfast._data.columns import Factor
-from lmfast._data.fitting import FitFrame, Request, code, numbers_of, read_fit
+from lmfast._data.fitting import FitFrame, code, numbers_of, read_fit
 from lmfast._data.labels import Tally
 from lmfast._data.model_data import ModelData, UserRows
+from lmfast._data.model_frame import Request
 from lmfast._data.recipe import Recipe
 from lmfast._linear import LinearFit, as_linear_fit
 from lmfast._prologue import Factors, specify

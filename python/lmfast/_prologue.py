@@ -11,10 +11,11 @@ from lmfast._core.runtime import native, threads
 from lmfast._core.types import Cov, Data, Fields, Floats, Missing
 from lmfast._data.arrays import View, as_matrix, as_numbers, width
 from lmfast._data.containers import is_dask, unwrapped
-from lmfast._data.fitting import Request, fit_data
+from lmfast._data.fitting import fit_data
 from lmfast._data.frames import nearest_hint
 from lmfast._data.labels import encode_classes, require_classes
 from lmfast._data.model_data import ModelData
+from lmfast._data.model_frame import Request
 from lmfast._data.reader import read_column
 from lmfast._data.recipe import OF_AN_ARRAY, Recipe
 from lmfast._data.roles import Response
@@ -45,17 +46,26 @@ def prepare(
 ) -> ModelData:
     """`by_row` has each other argument that takes a value for each row, even if it is None."""
     response, given = task.response, {}
+    plain = type(X) is type(y) is np.ndarray and missing is None and fit_intercept is True
     for role, values in by_row.items():
         if values is not None:
             given[role] = values
-    if type(X) is type(y) is np.ndarray and missing is None and fit_intercept is True and not given:
-        # There is nothing to match, evaluate or drop, and a small fit would notice the detour.
+            plain = (
+                plain
+                and role == "sample_weight"
+                and type(values) is np.ndarray
+                and values.shape == y.shape[:1]
+            )
+    if (
+        plain
+    ):  # There is nothing to match, evaluate or drop, and a small fit would notice the detour.
+        weights = as_numbers(given["sample_weight"], "sample_weight") if given else None
         if response == "numbers":
-            return ModelData(as_matrix(X, "X"), as_matrix(y, "y"))
+            return ModelData(as_matrix(X, "X"), as_matrix(y, "y"), OF_AN_ARRAY, True, None, weights)
         if response != "a number" and y.dtype.kind in "biuf":
-            classes, codes = encode_classes(read_column(y, "y"), None, threads(n_threads))
-            require_classes(classes, len(y), binary=response == "two classes")
-            return ModelData(as_matrix(X, "X"), codes, OF_AN_ARRAY, True, classes)
+            classes, codes = encode_classes(read_column(y, "y"), weights, threads(n_threads))
+            require_classes(classes, len(codes), binary=response == "two classes")
+            return ModelData(as_matrix(X, "X"), codes, OF_AN_ARRAY, True, classes, weights)
 
     request = Request(X, y, response, fit_intercept, missing, given, threads(n_threads))
     rows = y if isinstance(X, str) else X
@@ -109,7 +119,8 @@ def specify(
     """`scores` is the number of rows of `params` that share one covariance."""
     if standardize is not False:
         require_flag(standardize, "standardize")
-    l2, l1 = as_nonnegative(l2, "l2"), as_nonnegative(l1, "l1")
+    if not (type(l2) is type(l1) is float and l2 == l1 == 0):
+        l2, l1 = as_nonnegative(l2, "l2"), as_nonnegative(l1, "l1")
     columns, factors = width(data.X), None
     if penalty_factor is not None:
         factors = _factors(penalty_factor, data.recipe, columns)

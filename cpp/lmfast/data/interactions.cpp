@@ -1,13 +1,12 @@
 #include "lmfast/data/interactions.hpp"
 
-#include <numeric>
-
 #include "lmfast/base/reduce.hpp"
 
 namespace lmfast {
 namespace {
 
 constexpr Index kExpansionBlock = 512;
+using Counts = Eigen::Matrix<std::int64_t, kExpansionBlock, 1>;
 
 Index code_at(const InteractionPart& factor, Index i) {
   std::int64_t code = 0;
@@ -16,8 +15,8 @@ Index code_at(const InteractionPart& factor, Index i) {
 }
 
 // Writes how many entries the interaction has in each of the rows.
-void count_entries(const Interaction& interaction, RowRange rows, Index* counts) {
-  std::fill_n(counts, rows.count, 1);
+void count_entries(const Interaction& interaction, RowRange rows, Counts& counts) {
+  counts.head(rows.count).setOnes();
   for (const InteractionPart& part : interaction.parts) {
     const std::int64_t* starts = part.contrasts.starts;
     for (Index i = 0; i < rows.count; ++i) {
@@ -25,7 +24,8 @@ void count_entries(const Interaction& interaction, RowRange rows, Index* counts)
         counts[i] *= part.cols;
       } else {
         const Index code = code_at(part, rows.first + i);
-        counts[i] *= code < 0 ? 0 : starts[code + 1] - starts[code];
+        if (code < 0) throw InvalidRow("X has a missing level at row ", rows.first + i, "");
+        counts[i] *= starts[code + 1] - starts[code];
       }
     }
   }
@@ -57,38 +57,65 @@ void write_entries(const Interaction& interaction, Index row, std::int32_t* colu
   }
 }
 
+// A lone factor, which is the usual case, just has its rows of contrasts copied. `ends` holds where
+// the next entry of each row goes.
+void write_factor(const Interaction& interaction, RowRange rows, std::int64_t* ends,
+                  InteractionRows& out) {
+  const InteractionPart& factor = interaction.parts[0];
+  const auto [starts, columns, values] = factor.contrasts;
+  const auto first = static_cast<std::int32_t>(interaction.first);
+  for (Index i = 0; i < rows.count; ++i) {
+    const Index code = code_at(factor, rows.first + i);
+    for (Index k = starts[code]; k < starts[code + 1]; ++k) {
+      out.columns[ends[i]] = first + columns[k];
+      out.values[ends[i]++] = values[k];
+    }
+  }
+}
+
+void write_block(const Interaction& interaction, RowRange rows, std::int64_t* ends,
+                 InteractionRows& out) {
+  if (interaction.parts.size() == 1 && interaction.parts[0].contrasts.starts != nullptr)
+    return write_factor(interaction, rows, ends, out);
+  Counts counts;
+  count_entries(interaction, rows, counts);
+  for (Index i = 0; i < rows.count; ++i) {
+    if (counts[i] == 0) continue;
+    write_entries(interaction, rows.first + i, &out.columns[ends[i]], &out.values[ends[i]]);
+    ends[i] += counts[i];
+  }
+}
+
 }  // namespace
 
-SparseStorage sparse_columns(Index rows, const std::vector<Interaction>& interactions) {
-  SparseStorage storage{std::vector<std::int64_t>(rows + 1)};
+InteractionRows sparse_columns(Index rows, const std::vector<Interaction>& interactions) {
+  InteractionRows out{Eigen::VectorX<std::int64_t>(rows + 1)};
   const Partition tasks(rows, kExpansionBlock, 60 * static_cast<double>(interactions.size()));
-  // Calls visit(interaction, row, its number of entries), with the interactions of a row in order.
-  const auto for_each_cell = [&](const auto& visit) {
-    for_each_task(tasks, [&](RowRange task) {
-      std::array<Index, kExpansionBlock> counts{};
-      for_each_block(task, kExpansionBlock, [&](RowRange block) {
-        for (const Interaction& interaction : interactions) {
-          count_entries(interaction, block, counts.data());
-          for (Index i = 0; i < block.count; ++i) visit(interaction, block.first + i, counts[i]);
-        }
-      });
-    });
+  const auto for_each_part_of_rows = [&](const auto& visit) {
+    for_each_task(tasks, [&](RowRange task) { for_each_block(task, kExpansionBlock, visit); });
   };
 
   // ends[i] first counts the entries of row i. It then moves from their start to their end.
-  std::int64_t* ends = storage.starts.data() + 1;
-  for_each_cell([&](const Interaction&, Index row, Index count) { ends[row] += count; });
-  const Index total = std::reduce(ends, ends + rows);
-  std::exclusive_scan(ends, ends + rows, ends, std::int64_t{0});
-  if (total > 1 << 20) require_workspace(1.5 * static_cast<double>(total));
-  storage.columns.resize(total);
-  storage.values.resize(total);
-  for_each_cell([&](const Interaction& interaction, Index row, Index count) {
-    if (count == 0) return;
-    write_entries(interaction, row, &storage.columns[ends[row]], &storage.values[ends[row]]);
-    ends[row] += count;
+  out.starts[0] = 0;
+  auto ends = out.starts.tail(rows);
+  for_each_part_of_rows([&](RowRange block) {
+    auto totals = ends.segment(block.first, block.count).setZero();
+    Counts counts;
+    for (const Interaction& interaction : interactions) {
+      count_entries(interaction, block, counts);
+      totals += counts.head(block.count);
+    }
   });
-  return storage;
+  Index total = 0;
+  for (std::int64_t& end : ends) total += std::exchange(end, total);
+  require_workspace(1.5 * static_cast<double>(total));
+  out.columns.resize(total);
+  out.values.resize(total);
+  for_each_part_of_rows([&](RowRange block) {
+    for (const Interaction& interaction : interactions)
+      write_block(interaction, block, &ends[block.first], out);
+  });
+  return out;
 }
 
 }  // namespace lmfast

@@ -8,7 +8,7 @@ namespace lmfast {
 
 // Columns of numbers, or a factor.
 struct InteractionPart {
-  ArrayView values;      // the numbers; or int64 codes, of which a negative one has only zeros
+  ArrayView values;      // the numbers; or the int64 code of each row's level
   SparseRows contrasts;  // for a factor, the row of columns that each code stands for
   Index cols = 0;
 };
@@ -20,7 +20,16 @@ struct Interaction {
   std::vector<InteractionPart> parts;
 };
 
+// Unlike a SparseStorage, it is not filled with zeros first, which would take as long as the rest.
+struct InteractionRows {
+  Eigen::VectorX<std::int64_t> starts;
+  Eigen::VectorX<std::int32_t> columns;
+  Vector values;
+
+  [[nodiscard]] SparseRows rows() const { return {starts.data(), columns.data(), values.data()}; }
+};
+
 // The interactions must be in the order of their columns.
-SparseStorage sparse_columns(Index rows, const std::vector<Interaction>& interactions);
+InteractionRows sparse_columns(Index rows, const std::vector<Interaction>& interactions);
 
 }  // namespace lmfast

@@ -1,24 +1,32 @@
 """Learns how factors and interactions are coded, from the rows that remain."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from lmfast._core.types import Array, Names
+from lmfast._core.types import Array, Data, Names
 from lmfast._data.ambiguity import require_no_numbers_as_text
 from lmfast._data.arrays import is_real
 from lmfast._data.columns import Column, Factor, Matrix
 from lmfast._data.formulas import contrasts
-from lmfast._data.formulas.functions import FactorOptions
 from lmfast._data.labels import Tally
 from lmfast._data.recipe import Block, Recipe, Term, Variable, plain_levels
 
 # Of one term. Naming more would take seconds, and nearly all would be empty.
 MOST_COLUMNS = 5_000_000
+
+
+class FactorOptions(NamedTuple):
+    """The arguments of C() after the first."""
+
+    contrasts: Data = None  # one of formulaic's, or a matrix
+    levels: Iterable[object] | None = None
+    spans_intercept: bool = True
+    keeps_unused: bool = False  # whether levels that do not occur get columns too
 
 
 class Observed(NamedTuple):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lmfast._core.runtime import native
-from lmfast._core.types import Data, Mask, Names
+from lmfast._core.types import Data, Mask, Missing, Names
 from lmfast._data.arrays import as_array, as_matrix, require_rows
 from lmfast._data.columns import (
     Column,
@@ -17,10 +17,8 @@ from lmfast._data.columns import (
     Numbers,
     missing_in,
     require_complete,
-    union,
 )
-from lmfast._data.containers import is_sparse
-from lmfast._data.formulas.variables import Variables
+from lmfast._data.containers import is_dict, is_sparse
 from lmfast._data.frames import (
     as_one_array,
     count_rows,
@@ -39,6 +37,18 @@ from lmfast._data.roles import (
     takes_classes,
 )
 from lmfast._data.sparse import as_csr
+
+
+class Request(NamedTuple):
+    """The arguments of a fit that say what its data are."""
+
+    X: Data  # or a formula
+    y: Data  # or its frame
+    response: Response
+    intercept: bool
+    missing: Missing
+    by_row: Mapping[str, Data]
+    n_threads: int
 
 
 class ModelFrame(NamedTuple):
@@ -70,90 +80,100 @@ def _is_coarse(column: Column) -> bool:
 def model_frame(
     recipe: Recipe,
     X: Data,
+    labels: Names | None,
     y: Data,
     response: Response | None,
     by_row: Mapping[str, Data],
     n_threads: int,
-    labels: Names | None,
 ) -> ModelFrame:
-    """Without a `response` there is no y; with one, a formula finds its own if `y` is None.
+    """`labels` are the columns of X, if it is a frame. Variables that have no state yet learn one.
 
-    `labels` are the columns of X, if it is a frame. Variables that have no state yet learn one.
+    Without a `response` there is no y; with one, a formula finds its own if `y` is None.
     """
     drop = recipe.drops_missing
-    given = {
-        role: named_column(X, value, role) if isinstance(value, str) else value
-        for role, value in by_row.items()
-    }
-    require_same_index(X, given if y is None else {"y": y} | given)
     outcomes = recipe.response if response and y is None else ()
     variables = recipe.variables + outcomes
-
-    # Read.
-    matrix = None
-    columns: list[Column] = []
-    sources: dict[Hashable, Numbers | Factor] = {}
-    if labels is None:
-        matrix = _read_matrix(X, drop=drop)
-        rows = matrix.shape[0]
-    else:
-        wanted = sources_of(variables) if outcomes else recipe.sources
-        if not variables and wanted == labels and (matrix := as_one_array(X)) is not None:
-            rows = len(matrix)
-        else:
-            read = read_columns(X, wanted, labels)
-            rows = read[0].rows if read else count_rows(X)
-            if variables:
-                sources = dict(zip(wanted, read, strict=True))
-            else:
-                columns += read
-    roles: dict[str, Column] = {}
-    if response and y is not None:
-        roles["y"] = read_response(y, response, drop=drop, targets=recipe.targets)
-        require_rows(range(roles["y"].rows), "y", rows)
-    roles |= {role: read_role(role, values, rows, drop=drop) for role, values in given.items()}
+    matrix, read, rows = _read_x(X, labels, recipe, variables)
+    roles = _read_roles(X, y, response, by_row, recipe, rows) if by_row or y is not None else {}
     weightless = _weightless(roles) if response else None
 
-    # Evaluate, and find the rows to drop.
-    others = [*roles.values(), *_as_column(matrix)]
+    columns: list[Column] = list(read.values())
+    missing = None
     if matrix is None and variables:
-        evaluated = Variables(recipe, variables, sources, rows)
-        missing = missing_in(others, n_threads) if drop and others else None
+        from lmfast._data.formulas.variables import Variables
+
+        evaluated = Variables(recipe, variables, read, rows)
+        missing = missing_in(roles.values(), n_threads) if drop and roles else None
         columns, missing = evaluated.evaluate(missing, weightless, n_threads, drop=drop)
         recipe = evaluated.learned(recipe)
     elif drop:
-        missing = missing_in([*columns, *others], n_threads)
-    else:
-        missing = None
+        missing = missing_in([*columns, *roles.values(), *_as_column(matrix)], n_threads)
+    elif columns:
         require_complete([column for column in columns if isinstance(column, Factor)])
-    emptied_by = None
-    if missing is not None and missing.all():
-        emptied_by = _emptied_by([*columns, *roles.values(), *_apart(matrix, labels)], rows)
     if outcomes:
         columns, found = columns[: -len(outcomes)], columns[-len(outcomes) :]
         roles["y"] = _formula_response(found, outcomes)
     if response:
-        roles["y"] = as_response(roles["y"], response, classes=takes_classes(response, roles))
-        if isinstance(roles["y"], Matrix) and recipe.targets is None and roles["y"].labels:
-            recipe = replace(recipe, targets=roles["y"].labels)
+        roles["y"] = y = as_response(roles["y"], response, classes=takes_classes(response, roles))
+        if isinstance(y, Matrix) and y.labels and recipe.targets is None:
+            recipe = replace(recipe, targets=y.labels)
 
-    # Drop.
-    n_dropped = 0 if missing is None else int(np.count_nonzero(missing))
+    frame = ModelFrame(recipe, matrix, columns, roles, read if variables else {}, rows)
     if weightless is not None and _would_leave_a_trace(weightless, missing, recipe, columns):
-        missing = union([missing, weightless])
-    if missing is None:
-        return ModelFrame(recipe, matrix, columns, roles, sources, rows)
-    keep = ~missing
-    return ModelFrame(
-        recipe,
-        None if matrix is None else matrix[keep],
-        [column.take(keep) for column in columns],
-        {role: column.take(keep) for role, column in roles.items()},
-        sources,
-        int(np.count_nonzero(keep)),
-        keep,
-        n_dropped,
-        emptied_by,
+        return _without(frame, missing, weightless)
+    return frame if missing is None else _without(frame, missing, missing)
+
+
+def _read_x(
+    X: Data, labels: Names | None, recipe: Recipe, variables: tuple[Variable, ...]
+) -> tuple[Data, dict[Hashable, Numbers | Factor], int]:
+    """One matrix, or else the columns by name; and the number of rows."""
+    if labels is None:
+        matrix = _read_matrix(X, drop=recipe.drops_missing)
+        return matrix, {}, matrix.shape[0]
+    wanted = recipe.sources if len(variables) == len(recipe.variables) else sources_of(variables)
+    if not variables and wanted == labels and (matrix := as_one_array(X)) is not None:
+        return matrix, {}, len(matrix)
+    read = read_columns(X, wanted, labels)
+    if is_dict(X):
+        require_same_index(X, {})
+    return None, dict(zip(wanted, read, strict=True)), read[0].rows if read else count_rows(X)
+
+
+def _read_roles(
+    X: Data,
+    y: Data,
+    response: Response | None,
+    by_row: Mapping[str, Data],
+    recipe: Recipe,
+    rows: int,
+) -> dict[str, Column]:
+    given = {
+        role: named_column(X, value, role) if isinstance(value, str) else value
+        for role, value in by_row.items()
+    }
+    require_same_index(X, {"y": y} | given)
+    roles: dict[str, Column] = {}
+    if response and y is not None:
+        roles["y"] = read_response(y, response, drop=recipe.drops_missing, targets=recipe.targets)
+        require_rows(range(roles["y"].rows), "y", rows)
+    for role, values in given.items():
+        roles[role] = read_role(role, values, rows, drop=recipe.drops_missing)
+    return roles
+
+
+def _without(frame: ModelFrame, missing: Mask | None, others: Mask) -> ModelFrame:
+    """Drops the rows that are missing, and the others."""
+    keep = ~(others if missing is None else missing | others)
+    rows = int(np.count_nonzero(keep))
+    return frame._replace(
+        matrix=None if frame.matrix is None else frame.matrix[keep],
+        columns=[column.take(keep) for column in frame.columns],
+        roles={role: column.take(keep) for role, column in frame.roles.items()},
+        rows=rows,
+        keep=keep,
+        n_dropped=0 if missing is None else int(np.count_nonzero(missing)),
+        emptied_by=None if rows or not frame.rows else _emptied_by(frame),
     )
 
 
@@ -174,7 +194,7 @@ def _as_column(matrix: Data) -> list[Column]:
 def _apart(matrix: Data, labels: Names | None) -> list[Column]:
     if not isinstance(matrix, np.ndarray) or matrix.ndim == 1:
         return _as_column(matrix)
-    names = labels or range(matrix.shape[1])
+    names = labels if labels and len(labels) == matrix.shape[1] else range(matrix.shape[1])
     return [Numbers(f"column {name!r}", own) for name, own in zip(names, matrix.T, strict=True)]
 
 
@@ -211,7 +231,9 @@ def _would_leave_a_trace(
     return any(not np.isin(codes[weightless], codes[live]).all() for codes in factors)
 
 
-def _emptied_by(columns: list[Column], rows: int) -> str:
+def _emptied_by(frame: ModelFrame) -> str:
+    rows = frame.rows
+    columns = [*frame.columns, *frame.roles.values(), *_apart(frame.matrix, frame.recipe.names)]
     counts = [np.count_nonzero(False if (m := c.missing()) is None else m) for c in columns]
     worst = columns[int(np.argmax(counts))].name
     if max(counts) == rows:

@@ -74,7 +74,7 @@ def new_data(
             "y is needed, unless the fit has a formula and X is a frame with its response"
         )
 
-    frame = model_frame(recipe, X, y, response, roles, n_threads, labels)
+    frame = model_frame(recipe, X, labels, y, response, roles, n_threads)
     if response and y is not None and labels is not None:
         _require_transformed(frame, X, response, roles, n_threads)
     with UserRows(frame.keep):
@@ -116,7 +116,7 @@ def _require_transformed(
     raw = raw if frame.keep is None else raw.take(frame.keep)
     if isinstance(raw, Factor) or not np.array_equal(raw.values, y):
         return
-    own = model_frame(frame.recipe, X, None, response, roles, n_threads, labels_of(X))
+    own = model_frame(frame.recipe, X, labels_of(X), None, response, roles, n_threads)
     if not np.array_equal(np.asarray(numbers_of(own.roles, "y")), y):
         raise ValueError(
             f"y is the column {outcomes[0].sources[0]!r}, but the fit's response is "

@@ -13,7 +13,7 @@ from lmfast._core.exceptions import RowError
 from lmfast._core.runtime import native
 from lmfast._core.types import Array, CsrArrays, Data, Indices, Names
 from lmfast._data.arrays import View, as_matrix, as_numbers
-from lmfast._data.columns import Column, Matrix
+from lmfast._data.columns import Column, Matrix, Numbers, require_complete
 from lmfast._data.containers import is_frame, is_sparse
 from lmfast._data.frames import as_one_array, count_rows, labels_of, read_columns
 from lmfast._data.labels import as_factor, codes_among
@@ -34,6 +34,8 @@ def conform(columns: Sequence[Column], recipe: Recipe) -> list[Array]:
         if isinstance(column, Matrix):
             values.append(as_numbers(column.values, column.name))
         elif recipe.terms and recipe.variables[j].levels is not None:
+            if isinstance(column, Numbers):
+                require_complete([column])
             values.append(codes_among(as_factor(column), recipe.level_places[j]))
         else:
             values.append(as_numeric(column).values)
@@ -126,7 +128,8 @@ def to_table(
     names = recipe.quoted_names
     epsilons = np.full(len(names), _FLOAT64_EPSILON)
     if not recipe.terms:
-        epsilons[list(coarse)] = _FLOAT32_EPSILON
+        for j in coarse:
+            epsilons[j] = _FLOAT32_EPSILON
         return native.Table((rows, len(values)), [*enumerate(values)], None, [], epsilons, names, 1)
     layout = _layouts.get(recipe)
     if layout is None or 2 in [column.ndim for column in values]:  # A matrix may change its width.

@@ -1,7 +1,6 @@
 """Brings the state of a model that an earlier release stored up to today's format."""
 
 from lmfast._core.types import Fields
-from lmfast._data.formulas.format_2 import from_coding, from_spec
 from lmfast._data.recipe import Recipe
 
 # Format 2 had these fields where format 3 has a recipe.
@@ -17,6 +16,8 @@ _BEFORE_RECIPES = (
 
 
 def recipe_from_format_2(state: Fields) -> Recipe:
+    from lmfast._data.formulas.format_2 import from_coding, from_spec
+
     names, formula, drops_missing, coding, spec, offset, targets = map(state.get, _BEFORE_RECIPES)
     variables, terms = from_coding(coding or ()) if spec is None else from_spec(spec, coding or ())
     return Recipe(

@@ -12,11 +12,11 @@ from lmfast._core.runtime import native
 from lmfast._core.types import Array, Floats
 from lmfast._data.arrays import View
 from lmfast._data.columns import Factor, Numbers
-from lmfast._data.fitting import FitFrame, Request, code, labels_in, numbers_of, read_fit
+from lmfast._data.fitting import FitFrame, code, labels_in, numbers_of, read_fit
 from lmfast._data.frames import count_rows
 from lmfast._data.labels import Tally, complete_factor, find_classes
 from lmfast._data.model_data import UserRows
-from lmfast._data.model_frame import ModelFrame
+from lmfast._data.model_frame import ModelFrame, Request
 from lmfast._data.recipe import Recipe
 from lmfast._data.roles import NUMERIC_ROLES, takes_classes
 from lmfast._data.splits import RandomFolds

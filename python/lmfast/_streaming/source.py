@@ -12,9 +12,9 @@ from lmfast._core.runtime import native
 from lmfast._core.types import Data, Floats
 from lmfast._data.arrays import frozen
 from lmfast._data.coding import learn
-from lmfast._data.fitting import Request
 from lmfast._data.labels import plainest
 from lmfast._data.model_data import ModelData
+from lmfast._data.model_frame import Request
 from lmfast._data.splits import RandomFolds
 from lmfast._data.table import with_cells
 from lmfast._streaming.chunk_reader import ROLES, Answer, ChunkReader, LabelIndex

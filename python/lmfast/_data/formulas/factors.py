@@ -3,8 +3,8 @@
 import numpy as np
 
 from lmfast._core.exceptions import RowError
+from lmfast._data.coding import FactorOptions
 from lmfast._data.columns import Column, Factor, Matrix, Numbers
-from lmfast._data.formulas.functions import FactorOptions
 from lmfast._data.labels import complete_factor, places_among
 from lmfast._data.reader import recode
 

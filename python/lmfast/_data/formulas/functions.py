@@ -1,22 +1,13 @@
 """The names that a term may use, beside the frame's columns and Python's built-in functions."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 import numpy as np
 
 from lmfast._core.checks import as_count
 from lmfast._core.types import Array, Data
+from lmfast._data.coding import FactorOptions
 from lmfast._data.formulas.transforms import TRANSFORMS, powers
-
-
-class FactorOptions(NamedTuple):
-    """The arguments of C() after the first."""
-
-    contrasts: Data = None  # one of formulaic's, or a matrix
-    levels: Iterable[object] | None = None
-    spans_intercept: bool = True
-    keeps_unused: bool = False  # whether levels that do not occur get columns too
 
 
 def _factor_options(
