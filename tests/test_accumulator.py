@@ -1,6 +1,7 @@
 """Rows that are seen once: OLSAccumulator and partial_fit."""
 
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import lmfast
 import lmfast.sklearn as ours
@@ -177,3 +178,34 @@ def test_naive_bayes_lists_classes_not_yet_seen(rng, name, seen):
     assert_allclose(got.predict_proba(X), expected.predict_proba(X), atol=1e-9)
     assert_array_equal(got.predict(X), expected.predict(X))
     assert_array_equal(got.class_count_, expected.class_count_)
+
+
+def test_threads_can_share_one(rng):
+    rows, total = rng.standard_normal((20_000, 60)), lmfast.OLSAccumulator()
+
+    def add(part):
+        total.update(part[::2, 1:], part[::2, 0])
+        total.merge(lmfast.OLSAccumulator().update(part[1::2, 1:], part[1::2, 0]))
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(add, np.split(rows, 80)))
+    fit = total.fit()
+    assert total.n_obs == fit.n_obs == len(rows)
+    assert_allclose(fit.params, lmfast.ols(rows[:, 1:], rows[:, 0]).params, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "model", [ours.LinearDiscriminantAnalysis, ours.QuadraticDiscriminantAnalysis]
+)
+@pytest.mark.parametrize("parts", [3, 100])
+@pytest.mark.parametrize("in_time_order", [False, True])
+def test_discriminants_in_parts_keep_the_digits_of_two_timestamps(rng, model, parts, in_time_order):
+    y, start = np.arange(300) % 3, 1.75e9 + rng.uniform(0, 3e7, 300)
+    start = np.sort(start) if in_time_order else start
+    X = np.c_[start, start + 6 * y + 2 * rng.standard_normal(300)]
+    fit = model()
+    for rows in np.split(np.arange(300), parts):
+        fit.partial_fit(X[rows], y[rows], classes=[0, 1, 2])
+    right = model().fit(X, y)
+    assert right.score(X, y) > 0.8
+    assert_allclose(fit.predict_proba(X), right.predict_proba(X), atol=1e-5)

@@ -83,3 +83,16 @@ def test_separation_points_to_firth():
 def test_refuses_what_it_cannot_join(options):
     with pytest.raises(ValueError, match="firth=True cannot"):
         lmfast.logistic([1, 2, 3, 4], [0, 0, 1, 1], firth=True, **options)
+
+
+@pytest.mark.parametrize("seed", [13, 25, 92, 141, 142, 271, 321, 378, 388, 402, 403])
+def test_no_other_start_finds_a_lower_minimum(seed):
+    """Each of these heavy-tailed samples has several minima."""
+    rng = np.random.default_rng(seed)
+    n, p = rng.choice([15, 25, 40]), rng.integers(1, 4)
+    X = [rng.normal(size=(n, p)), rng.lognormal(0, 1.5, (n, p)), rng.standard_t(2, (n, p))][1]
+    y = X @ rng.normal(size=p) * 2 + rng.logistic(size=n) > 0
+    best = lmfast.logistic(X, y, firth=True)
+    starts = rng.standard_normal((100, p + 1)) * rng.uniform(0, 2, (100, 1)) / [1, *X.std(axis=0)]
+    others = [lmfast.logistic(X, y, firth=True, start=start).loss_history[-1] for start in starts]
+    assert best.loss_history[-1] < min(others) + 1e-7 < max(others)

@@ -261,14 +261,16 @@ def test_hard_alpha_zero(hard):
 
 
 @pytest.mark.parametrize("model", [lmfast.lda, lmfast.qda])
-def test_wide_data_is_the_limit_of_shrinkage_in_any_column_order(rng, model):
+def test_wide_data_in_any_column_order(rng, model):
     y = np.arange(660) % 3
     X = rng.standard_normal((660, 200)) + y[:, None] * (np.arange(200) < 20)
     plain = model(X[:60], y[:60]).predict(X[60:])
     assert_array_equal(model(X[:60, ::-1], y[:60]).predict(X[60:, ::-1]), plain)
+    if model is lmfast.lda:  # It leaves the directions that the rows do not span to shrinkage.
+        units = 10 ** rng.uniform(-6, 6, 200)
+        assert_array_equal(model(X[:60] * units, y[:60]).predict(X[60:] * units), plain)
+        plain = model(X[:60], y[:60], shrinkage=1e-9).predict(X[60:])
     assert np.mean(plain == y[60:]) > 0.8
-    if model is lmfast.lda:
-        assert_array_equal(model(X[:60], y[:60], shrinkage=1e-9).predict(X[60:]), plain)
 
 
 @pytest.mark.parametrize("model", [*GAUSSIAN, partial(lmfast.lda, shrinkage=1e-20)])
@@ -311,3 +313,26 @@ def test_labelled_priors_are_matched_by_label(rng):
     )
     with pytest.raises(ValueError, match="priors must be labelled with the classes"):
         lmfast.lda(X, y, priors={"a": 0.5, "b": 0.5})
+
+
+@pytest.mark.parametrize(("rows", "cols", "resampled"), [(60, 200, 0), (60, 59, 0), (150, 120, 1)])
+def test_lda_is_not_certain_of_noise_for_want_of_rows(rng, rows, cols, resampled):
+    X, y = rng.standard_normal((rows, cols)), np.arange(rows) % 2
+    picked = rng.integers(0, rows, rows) if resampled else np.arange(rows)
+    fit = lmfast.lda(X[picked], y[picked])
+    means = np.array([X[picked][y[picked] == k].mean(axis=0) for k in (0, 1)])
+    within = X[picked] - means[y[picked]]
+    units = within.std(axis=0)
+    right = np.linalg.pinv(np.corrcoef(within.T), 1e-10) @ ((means[1] - means[0]) / units) / units
+    assert_allclose(fit.to_logistic().coef, right, atol=1e-6 * abs(right).max())
+
+
+@pytest.mark.parametrize("drift", [0, 200])
+def test_a_timestamp_does_not_make_lda_grow_with_the_square_of_the_classes(rng, drift):
+    y = np.arange(2000) % 100
+    X = rng.standard_normal((2000, 3)) + np.outer(y, [0.1, 0, drift / 10])
+    X[:, 2] = np.round(X[:, 2] * 1024) / 1024
+    stamped = X + np.array([0, 0, 1.75e9])
+    fit = lmfast.lda(stamped, y)
+    assert len(pickle.dumps(fit)) < 30_000
+    assert_allclose(fit.predict_proba(stamped), lmfast.lda(X, y).predict_proba(X), atol=1e-5)

@@ -204,7 +204,7 @@ def test_robust_variance_that_vanishes_by_construction_is_nan(rng):
     groups = np.arange(40) % 4
     fit = lmfast.ols(np.eye(4)[groups][:, 1:], rng.standard_normal(40), cluster=groups)
     assert np.isnan([*fit.stderr, fit.f_statistic]).all()
-    assert "cancel within clusters" in " ".join(fit.summary().split())
+    assert "rests on a single cluster" in " ".join(fit.summary().split())
 
 
 @pytest.mark.parametrize(

@@ -247,3 +247,16 @@ def test_progress_counts_every_fit(rng, capsys, model, l1_ratio):
 def test_refusals(rng, options, message):
     with pytest.raises(ValueError, match=message):
         lmfast.path(rng.random((12, 2)), np.arange(12) % 2, **options)
+
+
+@pytest.mark.parametrize("model", ["ols", "logistic"])
+@pytest.mark.parametrize("shape", [(300, 5), (150, 400)])
+@pytest.mark.parametrize("unit", [1e3, 1e7])
+def test_a_column_in_large_units_does_not_blind_the_default_grid(rng, model, shape, unit):
+    X = rng.standard_normal(shape)
+    y = X[:, :3].sum(axis=1) + 0.5 * rng.standard_normal(len(X))
+    y = y if model == "ols" else y > 0
+    plain = lmfast.path(X, y, model=model, cv=5)
+    mixed = lmfast.path(np.c_[X, unit * rng.standard_normal(len(X))], y, model=model, cv=5)
+    assert mixed.best.coef[:3].all()
+    assert mixed.cv_loss.min() < 1.15 * plain.cv_loss.min()

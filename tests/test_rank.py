@@ -33,13 +33,6 @@ def test_rank_does_not_depend_on_the_number_of_rows(rng, rows, dtype):
     assert fit.coef[3] == 0
 
 
-def test_rounding_is_judged_in_the_stored_dtype(rng):
-    x = rng.normal(1000, 1, 2000)
-    X = np.c_[x, x / 3].astype(np.float32)
-    assert lmfast.ols(X, x).rank == 2
-    assert lmfast.ols(X.astype(float), x).rank == 3
-
-
 def test_column_that_varies_only_by_rounding_is_constant(rng):
     x, y = rng.standard_normal((2, 500))
     fit = lmfast.ols(np.c_[x, (x * 0.3 + 7) / (x * 0.3 + 7) * 0.1 + (x > 0) * 2e-17], y)

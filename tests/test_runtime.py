@@ -86,6 +86,20 @@ time.sleep(0.3)"""
     assert (ended.returncode, ended.stderr) == (0, "")
 
 
+def test_a_long_fit_in_a_finaliser_at_exit():
+    code = """import os, numpy as np, lmfast
+class Late:
+    def __init__(self):
+        self.fit, self.write = lmfast.multinomial, os.write
+        self.data = np.random.default_rng(0).random((200_000, 40)), np.arange(200_000) % 8
+        self.fit(*self.data, max_iter=9, tol=1.0)
+    def __del__(self):
+        self.write(1, b"%d" % self.fit(*self.data, solver="newton").converged)
+late = Late()"""
+    ended = run_python(code)
+    assert (ended.returncode, ended.stdout, ended.stderr) == (0, "1", "")
+
+
 def test_choice_of_instruction_set():
     code = "import lmfast; print(lmfast.build_info()['isa'])"
     assert run_python(code).stdout.strip() == (

@@ -61,12 +61,21 @@ def test_two_timestamps_among_very_many_columns(rng, model, intercept, gap, l2):
 
 
 def test_rounding_in_the_objective_does_not_end_a_wide_fit_early():
-    """The scores' rounding alone takes about one draw in 600 past 1e-5, and which one depends on
-    the build. A fit that stops early is off by up to 1e-2."""
-    draws = map(np.random.default_rng, range(150))
-    errors = np.array([error_on_two_timestamps(rng, "ols", False, 1, 1) for rng in draws])
-    assert np.sum(errors > 1e-5) <= 2
-    assert errors.max() < 1e-3
+    for rng in map(np.random.default_rng, range(150)):
+        assert error_on_two_timestamps(rng, "ols", False, 1, 1) < 1e-5
+
+
+@pytest.mark.parametrize("model", ["ols", "logistic", "multinomial"])
+@pytest.mark.parametrize(("share", "pairs"), [(0.5, 1), (0.05, 1), (0.3, 50)])
+def test_partly_filled_timestamps_among_very_many_columns(rng, model, share, pairs):
+    has = rng.random((600, pairs)) < share
+    start, took = 1.75e9 + rng.uniform(0, 3e7, has.shape), rng.exponential(6, has.shape)
+    words = sp.random_array((600, 2500), density=0.01, rng=rng)
+    X = sp.hstack([words, np.c_[start * has, (start + took) * has]], format="csr")
+    y = (took * has)[:, 0] + rng.standard_normal(600)
+    y = {"ols": y, "logistic": y > 1, "multinomial": np.digitize(y, [0, 1])}[model]
+    fit, right = (getattr(lmfast, model)(rows, y, l2=1) for rows in (X, X.toarray()))
+    assert_allclose(fit.coef, right.coef, atol=1e-5 * abs(right.coef).max())
 
 
 def test_a_shape_that_no_dense_matrix_could_hold(rng):

@@ -72,18 +72,26 @@ inline Eigen::Map<const Matrix> by_columns(const Doubles& array) {
   return {array.data(), array.shape(1), array.shape(0)};
 }
 
-inline py::array_t<double> to_array(const double* values, Index count) {
-  py::array_t<double> array(count);
-  std::copy_n(values, count, array.mutable_data());
+// pybind11's constructors would allocate a shape and strides each time, which a small fit notices.
+template <std::size_t Dimensions>
+py::array_t<double> copy_to_array(const double* values, std::array<Py_intptr_t, Dimensions> shape) {
+  const auto& numpy = py::detail::npy_api::get();
+  auto array = py::reinterpret_steal<py::array_t<double>>(
+      numpy.PyArray_NewFromDescr_(numpy.PyArray_Type_, py::dtype::of<double>().release().ptr(),
+                                  Dimensions, shape.data(), nullptr, nullptr, 0, nullptr));
+  if (!array) throw py::error_already_set();
+  std::copy_n(values, array.size(), array.mutable_data());
   return array;
+}
+
+inline py::array_t<double> to_array(const double* values, Index count) {
+  return copy_to_array<1>(values, {count});
 }
 
 // Each column of `values` becomes a row; with `squeeze`, a single column becomes a vector.
 inline py::array_t<double> to_rows(const Matrix& values, bool squeeze) {
   if (squeeze) return to_array(values.data(), values.size());
-  py::array_t<double> array({values.cols(), values.rows()});
-  std::copy_n(values.data(), values.size(), array.mutable_data());
-  return array;
+  return copy_to_array<2>(values.data(), {values.cols(), values.rows()});
 }
 
 inline py::array frozen(py::array array) {

@@ -8,10 +8,13 @@
 
 namespace lmfast::bindings {
 
+// Whether this thread is the one that ends the interpreter, and is running a finaliser.
+inline thread_local bool finalising = false;
+
 // Before 3.14, Python at exit ends a daemon thread by unwinding its stack, which aborts the process
 // at the first destructor that needs the GIL. Such a thread sleeps here instead, as in 3.14.
 inline void sleep_if_exiting() {
-  while (Py_IsInitialized() == 0) pause();
+  while (Py_IsInitialized() == 0 && !finalising) pause();
 }
 
 template <class Call>
@@ -54,7 +57,8 @@ class WithoutGil {
 // Runs `work` on up to `threads` threads, without the GIL and with an ear for Ctrl-C.
 template <class Work>
 auto released(int threads, const Work& work) {
-  execution() = {threads, [] {
+  finalising = Py_IsInitialized() == 0;  // No other thread may take the GIL by then.
+  execution() = {finalising ? 1 : threads, [] {
                    with_gil([] {
                      if (PyErr_CheckSignals() != 0) throw pybind11::error_already_set();
                    });

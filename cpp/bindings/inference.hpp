@@ -13,11 +13,11 @@ inline py::object to_state(const std::optional<Covariance>& covariance) {
   const auto matrix = [](const Matrix& values) {
     return values.size() > 0 ? py::object(to_rows(values, false)) : py::none();
   };
-  const auto& [clusters, intercept, coordinates, root, spreads, meats, resolution, null, slack] =
-      *covariance;
+  const auto& [clusters, intercept, coordinates, root, spreads, meats, resolution, null, slack,
+               lone] = *covariance;
   return py::make_tuple(clusters, intercept, vector(coordinates.shift), vector(coordinates.scale),
                         to_rows(root, false), vector(spreads), matrix(meats), resolution,
-                        matrix(null), matrix(slack));
+                        matrix(null), matrix(slack), matrix(lone));
 }
 
 inline Covariance to_covariance(const py::tuple& state) {
@@ -32,7 +32,8 @@ inline Covariance to_covariance(const py::tuple& state) {
           part(6),
           state[7].cast<double>(),
           part(8),
-          part(9)};
+          part(9),
+          part(10)};
 }
 
 // Runs query(covariance, target) for each target, and stacks the flattened results.

@@ -22,7 +22,7 @@ py::tuple generative(py::handle x, py::handle y, Index classes, py::handle weigh
                      py::handle priors, const std::optional<Doubles>& summarized,
                      Settings... settings, int threads) {
   const auto summary =
-      summarized ? from_message<ClassSummary>(values_of(*summarized)) : ClassSummary{};
+      summarized ? from_stored<ClassSummary>(values_of(*summarized)) : ClassSummary{};
   const LabelledData data{view(x),
                           view(y),
                           classes,

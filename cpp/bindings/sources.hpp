@@ -24,11 +24,20 @@ py::array message_from(int threads, const Work& work) {
   return to_array(message.data(), count_of(message));
 }
 
+// A class summary of format 2 ends before its roots. Two more zeros read as an empty matrix.
+template <class Summary>
+Summary from_stored(MessageView stored) {
+  if constexpr (!std::is_same_v<Summary, ClassSummary>) return from_message<Summary>(stored);
+  Message padded(stored.size() + 2);
+  std::ranges::copy(stored, padded.begin());
+  return from_message<Summary>(padded);
+}
+
 template <class Summary>
 py::array merged(const Doubles& first, const Doubles& second) {
   return message_from(1, [a = values_of(first), b = values_of(second)] {
-    auto total = from_message<Summary>(a);
-    total += from_message<Summary>(b);
+    auto total = from_stored<Summary>(a);
+    total += from_stored<Summary>(b);
     return to_message(total);
   });
 }
@@ -130,7 +139,9 @@ inline void define_sources(py::module_& module) {
                                                          "qda"};
     return message_from(threads, [classes, x = view(x), y = view(y), weights = view(weights),
                                   scatter = parse<Scatter>(kByScatter, model)] {
-      return to_message(ClassSummary::of(x, y, weights, classes, scatter));
+      auto summary = ClassSummary::of(x, y, weights, classes, scatter);
+      summary.take_roots(x, y, weights);
+      return to_message(summary);
     });
   });
   module.def("merge_class_summaries", merged<ClassSummary>);

@@ -1,5 +1,7 @@
 """Least squares on rows that are seen only once."""
 
+import threading
+from copy import copy
 from dataclasses import replace
 from typing import Literal, NamedTuple, Self
 
@@ -68,6 +70,7 @@ class OLSAccumulator:
 
     It holds a triangular factor of O(p²) numbers, and has the accuracy of QR. A refused call
     leaves it unchanged. The first chunk fixes the columns, and the levels of any factor.
+    Threads may share it.
 
     Args:
         fit_intercept, missing, n_threads: As in `ols`.
@@ -87,6 +90,7 @@ class OLSAccumulator:
         self._triangles: tuple[Floats, ...] = ()  # the latest rows, and then any earlier ones
         self._merges = self._n_obs = self._n_dropped = 0
         self._weighted = False
+        self._lock = threading.RLock()
 
     @property
     def fit_intercept(self) -> bool:
@@ -110,7 +114,8 @@ class OLSAccumulator:
         read = read_fit(request, order=earlier.recipe.sources if earlier else None)
         frame = read.frame
         if not frame.rows:
-            self._n_dropped += frame.n_dropped
+            with self._lock:
+                self._n_dropped += frame.n_dropped
             return self
         recipe = frame.recipe
         if earlier is None or recipe.names != earlier.recipe.sources:
@@ -131,11 +136,17 @@ class OLSAccumulator:
             }
             columns = _Columns(recipe, width(matrix), response.shape[1:], seen)
             columns = earlier.merged(columns) if earlier else columns
-            self._add(native.triangle(matrix, response, weights, intercept, request.n_threads))
-        self._columns = columns
-        self._n_obs += frame.rows if weights is None else int((weights > 0).sum())
-        self._n_dropped += frame.n_dropped
-        self._weighted |= weights is not None
+            triangle = native.triangle(matrix, response, weights, intercept, request.n_threads)
+        with self._lock:
+            if self._columns is not earlier:  # Another thread has added rows meanwhile.
+                if earlier is None:
+                    return self.update(X, y, sample_weight)
+                columns = columns.merged(self._columns or earlier)
+            self._add(triangle)
+            self._columns = columns
+            self._n_obs += frame.rows if weights is None else int((weights > 0).sum())
+            self._n_dropped += frame.n_dropped
+            self._weighted |= weights is not None
         return self
 
     def merge(self, other: "OLSAccumulator") -> Self:
@@ -144,13 +155,15 @@ class OLSAccumulator:
             raise TypeError(f"merge takes an OLSAccumulator, not {type(other).__name__}")
         if other.fit_intercept != self.fit_intercept:
             raise ValueError("the accumulators differ in fit_intercept")
-        if (theirs := other._columns) is not None:
-            columns = self._columns.merged(theirs) if self._columns else theirs
-            self._add(other._total())
-            self._columns = columns
-        self._n_obs += other._n_obs
-        self._n_dropped += other._n_dropped
-        self._weighted |= other._weighted
+        other = copy(other)
+        with self._lock:
+            if (theirs := other._columns) is not None:
+                columns = self._columns.merged(theirs) if self._columns else theirs
+                self._add(other._total())
+                self._columns = columns
+            self._n_obs += other._n_obs
+            self._n_dropped += other._n_dropped
+            self._weighted |= other._weighted
         return self
 
     def fit(
@@ -163,29 +176,38 @@ class OLSAccumulator:
         cov: Literal["auto", "classical"] | None = "auto",
     ) -> LinearFit:
         """The fit to all the rows so far. The arguments are as in `ols`; errors are classical."""
-        if self._columns is None or not self._n_obs:
+        now = copy(self)
+        if now._columns is None or not now._n_obs:
             raise ValueError("the accumulator has no rows of positive weight yet")
         if cov not in ("auto", "classical", None):
             raise ValueError(
                 f"cov must be 'auto', 'classical' or None, not {cov!r}; robust errors need a "
                 "second pass, which Chunks allows"
             )
-        recipe, kept = self._columns.as_ols_codes_them(self.fit_intercept)
-        total, count = self._total(), threads(self._settings[2])
+        recipe, kept = now._columns.as_ols_codes_them(self.fit_intercept)
+        total, count = now._total(), threads(self._settings[2])
         if kept is not None:
             total = native.select_columns(total, kept, count)
-        no_rows = np.empty((0, self._columns.width if kept is None else len(kept)))
-        data = ModelData(no_rows, no_rows, recipe, self.fit_intercept, n_dropped=self._n_dropped)
+        no_rows = np.empty((0, now._columns.width if kept is None else len(kept)))
+        data = ModelData(no_rows, no_rows, recipe, self.fit_intercept, n_dropped=now._n_dropped)
         model = specify(data, l2, l1, penalty_factor, standardize, cov)
-        fields = native.fit_triangle(total, not self._columns.targets, model.for_core(), count)
-        return as_linear_fit(model.complete(fields, data), weighted=self._weighted)
+        fields = native.fit_triangle(total, not now._columns.targets, model.for_core(), count)
+        return as_linear_fit(model.complete(fields, data), weighted=now._weighted)
 
     def __repr__(self) -> str:
         return f"OLSAccumulator(fit_intercept={self.fit_intercept}, n_obs={self.n_obs})"
 
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        with self._lock:
+            vars(twin).update(vars(self), _lock=threading.RLock())
+        return twin
+
     def __getstate__(self) -> Fields:
-        own = self._columns
-        return vars(self) | {"format": FORMAT, "_columns": own and (own.recipe.as_tuples, *own[1:])}
+        state = vars(copy(self))
+        del state["_lock"]
+        own = state["_columns"]
+        return state | {"format": FORMAT, "_columns": own and (own.recipe.as_tuples, *own[1:])}
 
     def __setstate__(self, state: Fields) -> None:
         state = dict(state)
@@ -194,7 +216,7 @@ class OLSAccumulator:
             state = _from_format_2(state)
         elif (own := state["_columns"]) is not None:
             state["_columns"] = _Columns(Recipe.from_tuples(own[0]), *own[1:])
-        vars(self).update(state)
+        vars(self).update(state, _lock=threading.RLock())
 
     def _add(self, triangle: Floats) -> None:
         if self._merges % _MERGES_IN_A_STAGE:

@@ -144,7 +144,8 @@ class GenerativeFit(Classifier):
         expect_shape("params", self._params, (count - 1, p + 1) if linear or counts else nothing)
         expect_shape("whitening", self._whitening, nothing if linear else spread)
         expect_shape("constants", self._constants, (0 if linear else count,))
-        expect_shape("local_params", self._local_params, nothing, (count * count, p + 1))
+        blocks = min(max(len(self._local_params) // count, 1), count)
+        expect_shape("local_params", self._local_params, nothing, (blocks * count, p + 1))
         super()._check_shapes()
 
     def _apply(self, rows: View, link: Link) -> Floats:

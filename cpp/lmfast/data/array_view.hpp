@@ -81,8 +81,7 @@ struct ArrayView {
 
   [[nodiscard]] Vector epsilons() const {
     if (column_epsilons != nullptr) return Eigen::Map<const Vector>(column_epsilons, cols);
-    return Vector::Constant(
-        cols, scalar == Scalar::float32 ? std::numeric_limits<float>::epsilon() : kEpsilon);
+    return Vector::Constant(cols, scalar == Scalar::float32 ? kFloatEpsilon : kEpsilon);
   }
 
   [[nodiscard]] ArrayView transposed() const;

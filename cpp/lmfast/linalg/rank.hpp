@@ -7,10 +7,17 @@
 
 namespace lmfast {
 
-// The budget of a column, from its norm as stored and its norm after centring.
+// The budget of a column, from its norm as stored and its norm after centring. The margin for a few
+// operations in float32 would swallow a column of a few dozen neighbouring values. So where a
+// column varies by more than one rounding, most of its variation counts as real.
 inline Vector rounding_budget(const Vector& epsilons, const Vector& stored_norms,
                               const Vector& centred_norms) {
-  return (4 * epsilons.cwiseProduct(stored_norms)) + (1000 * kEpsilon * centred_norms);
+  return Vector::NullaryExpr(epsilons.size(), [&](Index j) {
+    const double once = epsilons[j] * stored_norms[j];
+    const bool varies = epsilons[j] > kEpsilon && centred_norms[j] > once;
+    return std::min(4 * once, varies ? centred_norms[j] / 4 : kInfinity) +
+           (1000 * kEpsilon * centred_norms[j]);
+  });
 }
 
 // Independent columns, and how the others depend on them.

@@ -36,14 +36,28 @@ void set_linear_posterior(GenerativeFit& fit, const ClassGaussians& classes,
         slopes;
     return params;
   };
-  fit.params = about(0).rightCols(count - 1);
+  Matrix local = about(0);
+  fit.params = local.rightCols(count - 1);
   const auto slopes = fit.params.bottomRows(classes.cols());
   fit.params.row(0) -= classes.means.col(0).transpose() * slopes;
 
   constexpr double kHarmless = 1e6;  // terms of this size leave ten decimals in the log-odds
   if ((classes.means.cwiseAbs().transpose() * slopes.cwiseAbs()).maxCoeff() < kHarmless) return;
-  fit.local_params.resize(1 + classes.cols(), count * count);
-  for (Index k = 0; k < count; ++k) fit.local_params.middleCols(k * count, count) = about(k);
+
+  // One reference serves all the classes that are near it.
+  std::vector<double> blocks;
+  Indices unserved = first_indices(count);
+  while (!unserved.empty()) {
+    const Index reference = unserved.front();
+    if (reference > 0) local = about(reference);
+    blocks.insert(blocks.end(), local.data(), local.data() + local.size());
+    std::erase_if(unserved, [&](Index k) {
+      const Vector gap = (classes.means.col(k) - classes.means.col(reference)).cwiseAbs();
+      return k == reference || gap.dot(local.col(k).tail(gap.size()).cwiseAbs()) < kHarmless;
+    });
+  }
+  fit.local_params =
+      Eigen::Map<const Matrix>(blocks.data(), local.rows(), count_of(blocks) / local.rows());
 }
 
 }  // namespace

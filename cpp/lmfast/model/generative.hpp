@@ -35,8 +35,8 @@ struct GenerativeFit {
   Vector constants;
 
   // Where `params` would cancel (a deciding column, a far-off class), the same linear posterior
-  // about each class r, side by side: the log-odds of every class against r are [1, x − mean_r]
-  // times these.
+  // about as few classes r as serve, side by side: the log-odds of every class against r are [1, x
+  // − mean_r] times these.
   Matrix local_params;
 };
 

@@ -15,13 +15,13 @@ constexpr int kMostRefinements = 30;
 
 // The rounding of one far-out row can exceed all the variation in the others without explaining it.
 // If the rank is higher with such rows discounted, only the rounding of float64 may drop columns.
-ColumnSpace analyze(const Regressors& x, const Matrix& gram) {
-  ColumnSpace space = analyze_columns(x, gram, x.rounding());
+ColumnSpace analyze(Regressors& x, const Matrix& gram) {
+  ColumnSpace space = analyze_columns(x, gram);
   if (space.full_rank()) return space;
   Regressors tamed = x;
   if (!tamed.discount_far_rows(gram)) return space;
   const Matrix tamed_gram = tamed.settle_gram();
-  const Index rank = analyze_columns(tamed, tamed_gram, tamed.rounding()).factor.rank();
+  const Index rank = analyze_columns(tamed, tamed_gram).factor.rank();
   if (rank <= space.factor.rank()) return space;
   Rounding exact = x.rounding();
   exact.epsilons.setConstant(kEpsilon);

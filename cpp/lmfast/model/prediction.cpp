@@ -155,15 +155,24 @@ void predict(const ArrayView& x, const QuadraticModel& model, Link link, RowMajo
 void predict_locally(const ArrayView& x, const ConstMatrixRef& means, const ConstMatrixRef& params,
                      Link link, RowMajorMap out) {
   const Index classes = means.cols();
+  // A block's reference has log-odds of 0 against itself, and far classes have very low ones.
+  const Index blocks = params.cols() / classes;
+  Indices references = first_indices(blocks);
+  Indices nearest = first_indices(classes);
+  for (Index b = 0; blocks < classes && b < blocks; ++b)
+    params.middleCols(b * classes, classes).cwiseAbs().colwise().sum().minCoeff(&references[b]);
+  for (Index k = 0; blocks < classes && k < classes; ++k)
+    params.row(0)(Eigen::seqN(k, blocks, classes)).maxCoeff(&nearest[k]);
+
   predict_from_panels(x, classes, 4 * classes, link, out, [&](Block& block, MatrixRef scores) {
     Vector row = Vector::Ones(1 + x.cols);
     Vector odds(classes);
     for (Index i = 0; i < scores.rows(); ++i) {
       Index best = 0;
-      for (Index tries = 0, reference = -1; best != reference && tries < classes; ++tries) {
-        reference = best;
-        row.tail(x.cols) = block.panel().row(i).transpose() - means.col(reference);
-        odds = params.middleCols(reference * classes, classes).transpose().lazyProduct(row);
+      for (Index tries = 0, used = -1; nearest[best] != used && tries < blocks; ++tries) {
+        used = nearest[best];
+        row.tail(x.cols) = block.panel().row(i).transpose() - means.col(references[used]);
+        odds = params.middleCols(used * classes, classes).transpose().lazyProduct(row);
         odds.maxCoeff(&best);
       }
       scores.row(i) = odds;

@@ -26,7 +26,8 @@ struct QuadraticModel {
 
 void predict(const ArrayView& x, const QuadraticModel& model, Link link, RowMajorMap out);
 
-// The local_params of a GenerativeFit. Each row is scored about the class that it favours.
+// The local_params of a GenerativeFit. Each row is scored about the reference that is nearest
+// to the class that it favours.
 void predict_locally(const ArrayView& x, const ConstMatrixRef& means, const ConstMatrixRef& params,
                      Link link, RowMajorMap out);
 

@@ -19,14 +19,17 @@ Matrix squared_up(Matrix rows) {
 
 // Cholesky loses digits in proportion to the condition number. Where that would show, it is
 // repeated on the columns that it whitens, which is as exact as Householder's QR and several times
-// faster.
-Matrix factor_rows(const Design& design, const Weights& weights, const Matrix& moments) {
+// faster. The rows will be gone when the rank is decided, so any doubt about x's rounding is
+// settled here.
+Matrix factor_rows(const Design& design, Regressors& x, const Matrix& moments) {
+  const Weights& weights = x.weights();
   constexpr double kHarmless = 1e3;
   const Vector norms = moments.diagonal().cwiseSqrt();
   Factor factor = cholesky(moments);
   const double condition = factor.inverse_norm(norms);
-  if (factor.rank() < (norms.array() > 0).count() || condition > kCholeskyLimit)
-    return triangular_factor(design, weights);
+  const bool singular = factor.rank() < (norms.array() > 0).count();
+  x.reconsider_rounding(moments, weights.total(), singular ? kInfinity : condition);
+  if (singular || condition > kCholeskyLimit) return triangular_factor(design, weights);
   const auto kept = at(factor.kept);
   if (condition > kHarmless) {
     Matrix whitening = Matrix::Zero(design.cols(), factor.rank());
@@ -127,12 +130,13 @@ Triangle Triangle::of(const ArrayView& x, const ArrayView& y, const ArrayView& s
   Standardized targets{y, Standardizer::guess(y, weights, intercept)};
   const Matrix moments = columns.settle_gram(&targets);
   const InputDesign design(intercept, columns.columns(), &targets);
-  Matrix r = x.rows < design.cols() ? materialize(design) : factor_rows(design, weights, moments);
+  if (x.rows < design.cols()) columns.reconsider_rounding(moments, weights.total(), kInfinity);
+  Matrix r = x.rows < design.cols() ? materialize(design) : factor_rows(design, columns, moments);
   for (Index i = 0; x.rows < design.cols() && i < x.rows; ++i) r.row(i) *= std::sqrt(weights[i]);
   return {intercept,
           weights.tally(),
           weights.log_product(),
-          x.epsilons(),
+          columns.rounding().epsilons.tail(x.cols),
           columns.columns().coordinates.followed_by(targets.coordinates),
           r / std::sqrt(weights.total())};
 }

@@ -28,7 +28,17 @@ Fields: TypeAlias = dict[str, Any]
 # The factors of a covariance, in the order of cpp/bindings/inference.hpp. The first entry is the
 # number of clusters.
 Covariance: TypeAlias = tuple[
-    int, bool, Floats, Floats, Floats, Floats, Floats | None, float, Floats | None, Floats | None
+    int,
+    bool,
+    Floats,
+    Floats,
+    Floats,
+    Floats,
+    Floats | None,
+    float,
+    Floats | None,
+    Floats | None,
+    Floats | None,
 ]
 
 # solver, start, tol, max_iter, learning_rate

@@ -1,6 +1,7 @@
 """The first three steps: read each column, evaluate each term on all the rows, and drop rows by one
 mask. A fit, a prediction and each chunk of either all take them here."""
 
+from collections import Counter
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
@@ -65,11 +66,23 @@ class ModelFrame(NamedTuple):
     emptied_by: str | None = None  # why no row remains
 
     def coarse(self) -> set[int]:
-        """The variables that carry the rounding of a float32 column."""
+        """The variables that carry the rounding of a float32 column.
+
+        A column that feeds several, as in x + I(x**2), gives them all the same rounding, which
+        cannot explain how they differ. The core judges those from their values alone.
+        """
         if not self.sources:
             return {j for j, column in enumerate(self.columns) if _is_coarse(column)}
         names = {name for name, column in self.sources.items() if _is_coarse(column)}
-        variables = self.recipe.variables if names else ()
+        if not names:
+            return set()
+        variables, uses = self.recipe.variables, Counter[Hashable]()
+        for term in self.recipe.terms:
+            for j in term.variables:
+                uses.update(
+                    variables[j].sources * (2 if isinstance(self.columns[j], Matrix) else 1)
+                )
+        names = {name for name in names if uses[name] < 2}
         return {j for j, variable in enumerate(variables) if names.intersection(variable.sources)}
 
 

@@ -202,8 +202,8 @@ class InferenceFit(RegressionFit):
             expect_shape(name, getattr(self, name), ())
         if self._covariance is None:
             return
-        expect(len(self._covariance) == 10, "covariance")
-        _, intercept, shift, scale, root, spreads, meats, _, null, slack = self._covariance
+        expect(len(self._covariance) == 11, "covariance")
+        _, intercept, shift, scale, root, spreads, meats, _, null, slack, lone = self._covariance
         targets, rank = np.size(self.loglik), len(root)
         expect(intercept is self.fit_intercept and (null is None) == (slack is None), "covariance")
         expected = [
@@ -212,6 +212,7 @@ class InferenceFit(RegressionFit):
             (root, (rank, self.params.size // targets)),
             (spreads, (targets,)),
             *([] if meats is None else [(meats, (targets * rank, rank))]),
+            *([] if lone is None else [(lone, (len(lone), len(self.terms)))]),
             *(
                 []
                 if null is None
@@ -328,8 +329,10 @@ class InferenceFit(RegressionFit):
         vanishing[[j for group in groups for j in group]] = False
         if vanishing.any():
             names = _listed([self.terms[j] for j in np.flatnonzero(vanishing)])
+            unit = "cluster" if self.n_clusters else "row"
             notes.append(
-                f"No robust error for {names}: their residuals vanish, or cancel within clusters."
+                f"No robust error for {names}: each rests on a single {unit}, or on residuals that "
+                "vanish, so nothing shows how much it varies."
             )
         if math.isnan(np.sum(getattr(self, "f_statistic", 0))) and self.n_clusters:
             notes.append("There is no F test: the clusters are too few for all the slopes.")

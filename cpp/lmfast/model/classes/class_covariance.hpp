@@ -13,11 +13,15 @@ namespace lmfast {
 
 // The inverse of a singular covariance as shrinkage falls to 0: the pseudo-inverse, and a huge
 // multiple of the projection on the null space, along which nothing varies within classes.
+// Combinations that are null only for want of rows are no evidence, and get no such multiple.
+// The pseudo-inverse is then that of the standardised columns, so that units cannot matter.
 class PooledInverse {
  public:
   PooledInverse(const ClassGaussians& classes, const Matrix& covariance, const Vector& ridge,
                 double kept_share)
-      : scale_(classes.scale), size_(classes.totals.sum() / std::max(kept_share, kEpsilon)) {
+      : scale_(classes.scale),
+        units_(scale_),
+        size_(classes.totals.sum() / std::max(kept_share, kEpsilon)) {
     const Vector& epsilons = classes.epsilons;
     const Matrix stored = (classes.variances.array() > 0).select(classes.rounding.cwiseAbs2(), 0);
     const Vector noise = (stored * classes.totals / classes.totals.sum()).cwiseSqrt();
@@ -28,7 +32,6 @@ class PooledInverse {
     });
     factor_ = std::move(space.factor);
     if (space.dropped.empty()) return;
-    null_ = {scale_.asDiagonal() * space.null, scale_.asDiagonal() * space.null_errors};
 
     // A single column has its own floor, so that it decides in any units. Combinations share one.
     const Eigen::Array<bool, Eigen::Dynamic, 1> single =
@@ -37,6 +40,12 @@ class PooledInverse {
     Indices combined = first_indices(space.null.cols());
     std::erase_if(combined,
                   [&](Index k) { return covariance(space.dropped[k], space.dropped[k]) == 0; });
+    if (for_want_of_rows(classes, count_of(combined))) {
+      combined.clear();
+      const Eigen::ArrayXd deviations = covariance.diagonal().cwiseSqrt();
+      units_ = (deviations > 0).select(deviations, 1);
+    }
+    null_ = {units_.asDiagonal() * space.null, units_.asDiagonal() * space.null_errors};
     combinations_ = null_.vectors(kAll, at(combined));
     projector_ = cholesky(combinations_.transpose() * combinations_);
     const Matrix differences = classes.differences(0);
@@ -55,7 +64,9 @@ class PooledInverse {
   }
 
   Matrix operator()(const Matrix& differences) const {
-    Matrix slopes = size_ * least_norm_solve(factor_, null_, scale_, differences);
+    const Vector to_units = scale_.cwiseQuotient(units_);
+    Matrix slopes = to_units.asDiagonal() * differences;
+    slopes = size_ * to_units.asDiagonal() * least_norm_solve(factor_, null_, units_, slopes);
     if (null_.vectors.size() == 0) return slopes;
     slopes += scale_.asDiagonal() *
               Matrix(column_gains_.asDiagonal() * (scale_.asDiagonal() * differences));
@@ -63,6 +74,14 @@ class PooledInverse {
   }
 
  private:
+  // n rows in K classes span at most n − K directions. Repeated rows, as a bootstrap sample has,
+  // span fewer: that shows as many null directions and few rows to spare.
+  [[nodiscard]] bool for_want_of_rows(const ClassGaussians& classes, Index nulls) const {
+    const Index rows = classes.weights.positive;
+    const Index needed = factor_.rank() + classes.totals.size();
+    return rows < needed + nulls || (rows <= 2 * needed && nulls > classes.totals.size());
+  }
+
   [[nodiscard]] Matrix project(const Matrix& differences) const {
     const Eigen::ArrayXXd positions = combinations_.transpose() * differences;
     const Matrix real = (positions.abs() > position_noise_.array().replicate(1, positions.cols()))
@@ -71,7 +90,8 @@ class PooledInverse {
   }
 
   Vector scale_;
-  double size_;  // the factor is that of the covariance times this
+  Vector units_;  // a scaled slope times this is what the pseudo-inverse makes short
+  double size_;   // the factor is that of the covariance times this
   Factor factor_;
   NullSpace null_;
   Vector column_gains_;

@@ -1,49 +1,10 @@
 #include "lmfast/model/classes/class_gaussians.hpp"
 
-#include "lmfast/data/labels.hpp"
 #include "lmfast/linalg/cholesky.hpp"
+#include "lmfast/model/classes/within_classes.hpp"
 #include "lmfast/pass/gram.hpp"
 
 namespace lmfast {
-namespace {
-
-class WithinClasses final : public Design {
- public:
-  // `x` is read about `shifts`, and what is left of each mean is in `offsets`.
-  WithinClasses(const Standardized& x, const ArrayView& y, const Weights& weights,
-                const Matrix& shifts, const Matrix& offsets, const Matrix& variances)
-      : Design(y.rows, x.values.cols, y.source()),
-        x_(x),
-        y_(y),
-        weights_(weights),
-        shifts_(shifts),
-        offsets_(offsets),
-        variances_(variances) {}
-
-  void pack(RowRange range, MatrixRef out) const override {
-    for (Index i = 0; i < range.count; ++i) {
-      const auto k = static_cast<Index>(y_(range.first + i));
-      x_.values.pack({range.first + i, 1}, shifts_.col(k).data(), x_.coordinates.scale.data(),
-                     &out(i, 0), out.outerStride());
-      const auto live = weights_[range.first + i] * variances_.col(k).array() > 0;
-      out.row(i) = live.select(out.row(i).transpose() - offsets_.col(k), 0).transpose();
-    }
-  }
-
-  void describe(Writer& out) const override {
-    out.construct<WithinClasses>(x_, y_, weights_, shifts_, offsets_, variances_);
-  }
-
- private:
-  const Standardized& x_;
-  const ArrayView& y_;
-  const Weights& weights_;
-  const Matrix& shifts_;
-  const Matrix& offsets_;
-  const Matrix& variances_;
-};
-
-}  // namespace
 
 ClassTotals::ClassTotals(const LabelledData& data, Scatter wanted)
     : ClassSummary(data.summary != nullptr
@@ -74,6 +35,7 @@ ClassGaussians::ClassGaussians(const LabelledData& data, Scatter wanted)
   floors = kVarianceFloor * (pooled_variances.array() > 0)
                                 .select(pooled_variances, closest.isFinite().select(closest, 0));
 
+  if (!data.x.given()) fill_roots();
   covariances = std::move(sums.grams);
   const auto finish = [&](MatrixRef gram, const Matrix& centring, double total,
                           const Vector& diagonal) {
@@ -91,21 +53,17 @@ ClassGaussians::ClassGaussians(const LabelledData& data, Scatter wanted)
 
 void ClassGaussians::with_residuals(
     Index k, const std::function<void(const Design&, const Weights&)>& use) const {
-  if (!data.x.given()) {
-    const double total = k < 0 ? totals.sum() : totals[k];
-    const Matrix root =
-        square_root(covariances.middleCols(std::max<Index>(k, 0) * cols(), cols())) *
-        std::sqrt(total);
-    const Standardized rows = Standardized::as_given(ArrayView::of(root));
-    return use(InputDesign(false, rows), Weights({1, total, weights.positive}, 0));
+  if (data.x.given()) {
+    const Weights all(data.x.rows, data.sample_weight);
+    return with_rows_within(*this, data.x, data.y, all, variances, k, use);
   }
-  const Weights all(data.x.rows, data.sample_weight);
-  const Standardized x{data.x, {{}, scale}};
-  const WithinClasses design(x, data.y, all, shifts, offsets, variances);
-  if (k < 0) return use(design, all);
-  const Vector only = Vector::Unit(data.classes, k);
-  use(design, *DerivedWeights(all, RowValues::of<weights_by_class>(design.source(), design.rows(),
-                                                                   1, data.y, all, only)));
+  const Vector varies =
+      ((k < 0 ? pooled_variances : Vector(variances.col(k))).array() > 0).cast<double>();
+  const Matrix root =
+      roots.middleCols(std::max<Index>(k, 0) * cols(), cols()) * varies.asDiagonal();
+  const Standardized rows = Standardized::as_given(ArrayView::of(root));
+  use(InputDesign(false, rows),
+      Weights({1, k < 0 ? totals.sum() : totals[k], weights.positive}, 0));
 }
 
 Matrix ClassGaussians::differences(Index from) const {

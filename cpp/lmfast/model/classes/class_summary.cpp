@@ -1,6 +1,11 @@
 #include "lmfast/model/classes/class_summary.hpp"
 
-#include "lmfast/data/labels.hpp"
+#include "lmfast/linalg/cholesky.hpp"
+#include "lmfast/linalg/product.hpp"
+#include "lmfast/linalg/qr.hpp"
+#include "lmfast/model/classes/within_classes.hpp"
+#include "lmfast/model/columns/rounding.hpp"
+#include "lmfast/pass/gram.hpp"
 
 namespace lmfast {
 namespace {
@@ -22,6 +27,17 @@ Matrix first_row_of_each_class(const ArrayView& x, const ArrayView& y, const Wei
 bool in_range(const ClassSums& sums) {
   const auto squares = sums.squares.array();
   return (squares < 1e100 && (squares > 1e-100 || (squares == 0 && sums.sums.array() == 0))).all();
+}
+
+// The rows may be gone when a covariance turns out singular, so their rounding is judged at once.
+Vector judged_epsilons(const ClassSummary& all, const ArrayView& x, const Weights& weights) {
+  Matrix pooled = all.sums.grams.leftCols(x.cols);
+  for (Index first = x.cols; first < all.sums.grams.cols(); first += x.cols)
+    pooled += all.sums.grams.middleCols(first, x.cols);
+  Rounding rounding{all.epsilons,
+                    all.shifts.cwiseAbs().rowwise().maxCoeff().cwiseProduct(all.scale)};
+  rounding.judge(x, weights, pooled, weights.total());
+  return rounding.epsilons;
 }
 
 }  // namespace
@@ -62,6 +78,7 @@ ClassSummary ClassSummary::of(const ArrayView& x, const ArrayView& y,
     all.shifts += all.scale.cwiseInverse().asDiagonal() * offsets;
     take();
   }
+  if (scatter != Scatter::diagonal) all.epsilons = judged_epsilons(all, x, weights);
   return all;
 }
 
@@ -78,9 +95,65 @@ void ClassSummary::drop_empty_classes() {
   totals = Vector(totals(at(kept)));
   if (scatter != Scatter::by_class) return;
   const Index cols = scale.size();
-  for (Index k = 0; k < totals.size(); ++k)
-    sums.grams.middleCols(k * cols, cols) = sums.grams.middleCols(kept[k] * cols, cols);
-  sums.grams = Matrix(sums.grams.leftCols(totals.size() * cols));
+  for (Matrix* blocks : {&sums.grams, &roots}) {
+    if (blocks->size() == 0) continue;
+    for (Index k = 0; k < totals.size(); ++k)
+      blocks->middleCols(k * cols, cols) = blocks->middleCols(kept[k] * cols, cols);
+    *blocks = Matrix(blocks->leftCols(totals.size() * cols));
+  }
+}
+
+Matrix ClassSummary::centred_gram(Index block) const {
+  const Index cols = scale.size();
+  const Index count = scatter == Scatter::pooled ? totals.size() : 1;
+  return sums.grams.middleCols(block * cols, cols) -
+         product(shifted_means().middleCols(block, count),
+                 sums.sums.middleCols(block, count).transpose());
+}
+
+void ClassSummary::fill_roots() {
+  if (roots.size() > 0) return;
+  const Index cols = scale.size();
+  roots.resizeLike(sums.grams);
+  for (Index block = 0; block * cols < roots.cols(); ++block)
+    roots.middleCols(block * cols, cols) = square_root(centred_gram(block));
+}
+
+void ClassSummary::take_roots(const ArrayView& x, const ArrayView& y,
+                              const ArrayView& sample_weight) {
+  constexpr double kHarmless = 1e5;  // a condition number
+  const Index cols = scale.size();
+  roots.setZero(sums.grams.rows(), sums.grams.cols());
+  for (Index block = 0; block * cols < roots.cols(); ++block) {
+    auto root = roots.middleCols(block * cols, cols);
+    const Vector norms = sums.grams.middleCols(block * cols, cols).diagonal().cwiseSqrt();
+    const Factor factor = cholesky(centred_gram(block));
+    if (factor.rank() == (norms.array() > 0).count() && factor.inverse_norm(norms) < kHarmless) {
+      root(at(factor.kept), at(factor.kept)) = factor.r;
+      continue;
+    }
+    const Weights all(x.rows, sample_weight);
+    with_rows_within(*this, x, y, all, sums.squares, scatter == Scatter::pooled ? -1 : block,
+                     [&](const Design& rows, const Weights& own) {
+                       root = triangular_factor(rows, own) * std::sqrt(all.scale() / own.scale());
+                     });
+  }
+}
+
+// The scatter of a class is that of its two parts, and that of the gap between their means.
+void ClassSummary::absorb_roots(const ClassSummary& other) {
+  const Index cols = scale.size();
+  const Index count = scatter == Scatter::pooled ? totals.size() : 1;
+  const Eigen::ArrayXd both = (totals + other.totals).cwiseMax(std::numeric_limits<double>::min());
+  const Vector shares = (totals.array() * (other.totals.array() / both)).sqrt();
+  const Matrix gaps = (shifted_means() - other.shifted_means()) * shares.asDiagonal();
+  for (Index block = 0; block * cols < roots.cols(); ++block) {
+    Matrix rows(cols + count, cols);
+    rows << other.roots.middleCols(block * cols, cols), gaps.middleCols(block, count).transpose();
+    Matrix root = roots.middleCols(block * cols, cols);
+    absorb_rows(root, rows);
+    roots.middleCols(block * cols, cols) = root;
+  }
 }
 
 void ClassSummary::convert(double factor, const Matrix& new_shifts, const Vector& new_scale) {
@@ -92,6 +165,8 @@ void ClassSummary::convert(double factor, const Matrix& new_shifts, const Vector
   for (Index first = 0; first < sums.grams.cols(); first += cols) {
     auto gram = sums.grams.middleCols(first, cols);
     gram = Matrix(factor * ratios.asDiagonal() * gram) * ratios.asDiagonal();
+    if (roots.size() > 0)
+      roots.middleCols(first, cols) *= (std::sqrt(factor) * ratios).asDiagonal();
   }
   for (Index k = 0; k < totals.size(); ++k) {
     if (totals[k] == 0) continue;
@@ -133,8 +208,14 @@ void ClassSummary::operator+=(ClassSummary other) {
         common[j] = other.scale[j];
     }
   }
+  const bool rooted = roots.size() > 0 || other.roots.size() > 0;
+  if (rooted) {
+    fill_roots();
+    other.fill_roots();
+  }
   convert(factor, centres, common);
   other.convert(other_factor, centres, common);
+  if (rooted) absorb_roots(other);
   weights += other.weights;
   epsilons = epsilons.cwiseMax(other.epsilons);
   totals += other.totals;

@@ -39,7 +39,8 @@ bool Basis::accept_sample(Regressors& x) {
   const bool far_out = moments.diagonal().maxCoeff() > square(kFarOut) * weights.total();
   if (far_out || !well_standardized(moments, x_.intercept())) return false;
   const std::optional<ColumnSpace> space = factor_gram(moments, x_.rounding(), weights.total());
-  if (!space || !space->full_rank() || space->condition > (narrow ? 1e4 : kWhitenBeyond))
+  if (!space || !space->full_rank() || space->condition > (narrow ? 1e4 : kWhitenBeyond) ||
+      x.reconsider_rounding(moments, weights.total(), space->condition))
     return false;
   x.rescale_by(moments, weights.total());
   adopt_coordinates();
@@ -53,11 +54,11 @@ void Basis::analyze_all(Regressors& x) {
   Regressors tamed = x;
   const bool far_rows = tamed.discount_far_rows(moments);
   x.rescale_by(moments, x.weights().total());
-  ColumnSpace space = analyze_columns(x, moments, x.rounding());
+  ColumnSpace space = analyze_columns(x, moments);
   if (far_rows) {  // They soon lose their curvature, so they must not shape the coordinates.
     Matrix tamed_moments = tamed.settle_gram();
     tamed.rescale_by(tamed_moments, tamed.weights().total());
-    ColumnSpace tamed_space = analyze_columns(tamed, tamed_moments, tamed.rounding());
+    ColumnSpace tamed_space = analyze_columns(tamed, tamed_moments);
     if (tamed_space.factor.rank() >= space.factor.rank()) {
       x = std::move(tamed);
       moments = std::move(tamed_moments);

@@ -6,18 +6,6 @@
 namespace lmfast {
 namespace {
 
-// The intercept is exact and is eliminated first, so it has no part in the condition.
-Vector column_norms(const Matrix& gram, const Rounding& rounding) {
-  Vector norms = gram.diagonal().cwiseSqrt();
-  norms.head(rounding.exact_columns).setZero();
-  return norms;
-}
-
-Vector budgets_of(const Vector& norms, const Rounding& rounding, double total_weight) {
-  const Vector stored_norms = norms + (std::sqrt(total_weight) * rounding.origin.cwiseAbs());
-  return rounding_budget(rounding.epsilons, stored_norms, norms);
-}
-
 // Measures the suspected null vectors on the data, and corrects them by one step of refinement.
 bool confirm_null_vectors(Dependence& suspected, const Design& design, const Weights& weights,
                           const Vector& ridge, const Vector& budgets) {
@@ -40,18 +28,17 @@ bool confirm_null_vectors(Dependence& suspected, const Design& design, const Wei
 
 std::optional<ColumnSpace> factor_gram(const Matrix& gram, const Rounding& rounding,
                                        double total_weight) {
-  const Vector norms = column_norms(gram, rounding);
-  const Vector budgets = budgets_of(norms, rounding, total_weight);
+  const Vector norms = rounding.norms(gram);
+  const Vector budgets = rounding.budgets(norms, total_weight);
   Factor factor = cholesky(gram, (kLeastPivot * gram.diagonal()).cwiseMax(budgets.cwiseAbs2()));
   const double condition = std::max(1.0, factor.inverse_norm(norms));
   if (condition > kCholeskyLimit) return std::nullopt;
 
   // No combination of the kept columns may come near its budget. A bound usually shows it.
-  constexpr double kMargin = 0.1;
   double loosest = 0;
   for (const Index j : factor.kept)
     loosest = norms[j] > 0 ? std::max(loosest, budgets[j] / norms[j]) : loosest;
-  if (square(loosest) * condition > kMargin && factor.inverse_norm(budgets) > kMargin)
+  if (square(loosest) * condition > kRankMargin && factor.inverse_norm(budgets) > kRankMargin)
     return std::nullopt;
   return ColumnSpace{suspected_dependence(std::move(factor), gram), {}, condition};
 }
@@ -62,7 +49,7 @@ ColumnSpace analyze_columns(const Design& design, const Weights& weights, const 
   if (space && space->condition > cholesky_limit) space.reset();
   if (space && space->full_rank()) return std::move(*space);
 
-  const Vector budgets = budgets_of(column_norms(gram, rounding), rounding, weights.total());
+  const Vector budgets = rounding.budgets(rounding.norms(gram), weights.total());
   if (!space || !confirm_null_vectors(*space, design, weights, ridge, budgets))
     return analyze_triangle(triangular_factor(design, weights), gram, ridge, rounding,
                             weights.total());
@@ -70,10 +57,17 @@ ColumnSpace analyze_columns(const Design& design, const Weights& weights, const 
   return std::move(*space);
 }
 
+ColumnSpace analyze_columns(Regressors& x, const Matrix& gram) {
+  ColumnSpace space = analyze_columns(x, gram, x.rounding());
+  const double condition = space.full_rank() ? space.condition : kInfinity;
+  if (!x.reconsider_rounding(gram, x.weights().total(), condition)) return space;
+  return analyze_columns(x, gram, x.rounding());
+}
+
 ColumnSpace analyze_triangle(Matrix triangle, const Matrix& gram, const Vector& ridge,
                              const Rounding& rounding, double total_weight) {
-  const Vector norms = column_norms(gram, rounding);
-  const Vector budgets = budgets_of(norms, rounding, total_weight);
+  const Vector norms = rounding.norms(gram);
+  const Vector budgets = rounding.budgets(norms, total_weight);
   if (!ridge.isZero(0)) absorb_rows(triangle, Matrix(ridge.cwiseSqrt().asDiagonal()));
   ColumnSpace space{reveal_rank(triangle, budgets, rounding.exact_columns), {}, 1, true};
   space.condition = std::max(1.0, space.factor.inverse_norm(norms));

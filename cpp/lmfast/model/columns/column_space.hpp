@@ -35,6 +35,9 @@ inline ColumnSpace analyze_columns(const Regressors& x, const Matrix& gram,
                          rounding);
 }
 
+// With x's own rounding, which is judged from the values if the rank is in doubt.
+ColumnSpace analyze_columns(Regressors& x, const Matrix& gram);
+
 // From the data's triangular factor, which does not include the ridge.
 ColumnSpace analyze_triangle(Matrix triangle, const Matrix& gram, const Vector& ridge,
                              const Rounding& rounding, double total_weight);

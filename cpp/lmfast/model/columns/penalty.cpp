@@ -91,6 +91,7 @@ WorkingPenalty::WorkingPenalty(const MeasuredColumns& x, const RegressionOptions
   l1_units_ = by_parameter(factors.cwiseProduct(units) * weight_scale * response_scale, 0);
   ridge_roots_ = by_parameter(factors.cwiseSqrt().cwiseProduct(units) * std::sqrt(weight_scale), 0);
   deviations_ = by_parameter(x.deviations, 1);
+  spreads_ = by_parameter(x.deviations.cwiseQuotient(units), 1);
   norm_units_ = by_parameter(x.columns.coordinates.scale, 0);
 }
 
@@ -105,13 +106,18 @@ ElasticNet WorkingPenalty::operator()(Penalty penalty) const {
   return net;
 }
 
-double WorkingPenalty::zeroing_l1(const Matrix& gradient) const {
-  double least = 0;
+ZeroingPenalty WorkingPenalty::zeroing_l1(const Matrix& gradient) const {
+  double l1 = 0;
+  double standardized = 0;
+  double least_spread = std::numeric_limits<double>::max();
   for (Index j = 0; j < gradient.rows(); ++j) {
-    if (l1_units_[j] > 0 && deviations_[j] > 0)
-      least = std::max(least, gradient.row(j).cwiseAbs().maxCoeff() / l1_units_[j]);
+    if (l1_units_[j] == 0 || deviations_[j] == 0) continue;
+    const double entry = gradient.row(j).cwiseAbs().maxCoeff() / l1_units_[j];
+    l1 = std::max(l1, entry);
+    standardized = std::max(standardized, entry / spreads_[j]);
+    least_spread = std::min(least_spread, spreads_[j]);
   }
-  return least * (1 + 1e-10);
+  return {l1 * (1 + 1e-10), standardized * least_spread};
 }
 
 // A ridge equal to a column's own curvature halves its coefficient, were the column alone.

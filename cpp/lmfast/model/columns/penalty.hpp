@@ -36,6 +36,12 @@ RegressionOptions with_ridge_units(RegressionOptions options, const MeasuredColu
 RegressionOptions with_ridge_units(const RegressionOptions& options, const ArrayView& x,
                                    const Weights& weights);
 
+struct ZeroingPenalty {
+  double l1 = 0;  // the least that holds every penalised parameter at zero
+  // The same, were each column in the units of the one that varies least.
+  double in_least_units = 0;
+};
+
 // The penalty on each working parameter of one score. Constant columns are held at zero.
 class WorkingPenalty {
  public:
@@ -45,8 +51,8 @@ class WorkingPenalty {
 
   [[nodiscard]] ElasticNet operator()(Penalty penalty) const;
 
-  // The least l1 that holds every penalised parameter at zero, from the gradient there.
-  [[nodiscard]] double zeroing_l1(const Matrix& gradient) const;
+  // From the gradient where the penalised parameters are zero.
+  [[nodiscard]] ZeroingPenalty zeroing_l1(const Matrix& gradient) const;
 
   // The least and the greatest l2 worth trying, for a loss of this total curvature by score.
   [[nodiscard]] std::pair<double, double> ridge_range(double curvature) const;
@@ -58,6 +64,7 @@ class WorkingPenalty {
   Vector l1_units_;
   Vector ridge_roots_;
   Vector deviations_;
+  Vector spreads_;  // the deviations in the units that the penalty sees
   Vector norm_units_;
 };
 

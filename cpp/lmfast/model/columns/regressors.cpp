@@ -21,6 +21,8 @@ Regressors::Regressors(const ArrayView& x, const Weights& weights, const Regress
 
 Regressors::Regressors(Standardized x, const Weights& weights, const RegressionOptions& options)
     : x_{x.values, {}}, weights_(weights), options_(options) {
+  rounding_ = {Vector::Zero(size()), Vector::Zero(size()), first_slope()};
+  rounding_.epsilons.tail(x_.values.cols) = x_.values.epsilons();
   adopt(std::move(x.coordinates));
 }
 
@@ -36,8 +38,6 @@ void Regressors::adopt(Standardizer coordinates) {
     }
     ridge_.tail(cols) = roots.cwiseProduct(coordinates.scale).cwiseAbs2();
   }
-  rounding_ = {Vector::Zero(size()), Vector::Zero(size()), first_slope()};
-  rounding_.epsilons.tail(cols) = x_.values.epsilons();
   rounding_.origin.tail(cols) = coordinates.shift.cwiseProduct(coordinates.scale);
   x_.coordinates = std::move(coordinates);
 }
@@ -97,6 +97,12 @@ bool Regressors::discount_far_rows(const Matrix& gram) {
   weights_ = **discounted_;
   adopt(Standardizer::guess(x_.values, weights_, intercept()));
   return true;
+}
+
+bool Regressors::reconsider_rounding(const Matrix& gram, double total_weight, double condition) {
+  if (judged_ || !rounding_.could_matter(gram, total_weight, condition)) return false;
+  judged_ = true;
+  return rounding_.judge(x_.values, weights_, gram, total_weight);
 }
 
 void Regressors::rescale_by(Matrix& gram, double total_weight) {

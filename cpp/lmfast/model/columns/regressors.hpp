@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "lmfast/data/design.hpp"
+#include "lmfast/model/columns/rounding.hpp"
 
 namespace lmfast {
 
@@ -47,17 +48,6 @@ Matrix side_by_side(const Fits& fits) {
   for (Index k = 0; k < count_of(fits); ++k) all.middleCols(k * width, width) = fits[k].params;
   return all;
 }
-
-// What rounding the stored values of a design carry.
-struct Rounding {
-  Vector epsilons;
-  Vector origin;            // working value + origin = stored value · scale
-  Index exact_columns = 0;  // leading columns that carry none
-
-  static auto members(auto& self) {
-    return std::tie(self.epsilons, self.origin, self.exact_columns);
-  }
-};
 
 class Regressors {
  public:
@@ -102,6 +92,10 @@ class Regressors {
   // them in weights() and returns true. The result serves for finding rank and coordinates.
   bool discount_far_rows(const Matrix& gram);
 
+  // Judges the rounding from the values, once, if it could matter to a Gram matrix of this
+  // condition whose rows have this total weight. Returns whether it changed.
+  bool reconsider_rounding(const Matrix& gram, double total_weight, double condition);
+
  private:
   void adopt(Standardizer coordinates);
 
@@ -109,6 +103,7 @@ class Regressors {
   std::optional<DerivedWeights> discounted_;  // what weights_ views, after discount_far_rows()
   Weights weights_;
   bool measured_ = false;
+  bool judged_ = false;
   RegressionOptions options_;
   Vector ridge_;
   Rounding rounding_;

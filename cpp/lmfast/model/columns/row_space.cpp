@@ -1,6 +1,7 @@
 #include "lmfast/model/columns/row_space.hpp"
 
 #include <algorithm>
+#include "lmfast/data/precision.hpp"
 
 #include "lmfast/pass/gram.hpp"
 #include "lmfast/pass/scores.hpp"
@@ -61,7 +62,6 @@ RowSpace::Observations RowSpace::observations(bool unit_free) const { return {*t
 
 RowSpace::RowSpace(const ArrayView& x, const Weights& weights, const RegressionOptions& options)
     : transposed_(Standardized::as_given(x.transposed())),
-      epsilons_(x.epsilons()),
       intercept_(options.intercept),
       stretch_(options.ridge_units) {
   for (Index j = 0; j < stretch_.size(); ++j) {
@@ -78,7 +78,7 @@ RowSpace::RowSpace(const ArrayView& x, const Weights& weights, const RegressionO
   }
   scale_ = unit_scale(largest);
   transposed_.coordinates.scale *= scale_;
-  find_basis(x);
+  find_basis(x, weights);
   if (free_.empty()) return;
   Matrix all(x.rows, coordinates_.cols() + count_of(free_));
   all << coordinates_, x.transposed().gather(free_).transpose();
@@ -93,7 +93,7 @@ RegressionOptions RowSpace::reduced(const RegressionOptions& options) const {
   return same;
 }
 
-void RowSpace::find_basis(const ArrayView& x) {
+void RowSpace::find_basis(const ArrayView& x, const Weights& weights) {
   const Index count = count_of(live_);
   const Weights features(x.cols);
   const Matrix kernel = gram(observations(false), features);
@@ -104,6 +104,7 @@ void RowSpace::find_basis(const ArrayView& x) {
 
   // Rows depend on each other, or a few features in large units hide the rest. Each feature's
   // rounding has norm 1 here, which leaves about √(p / n) on each observation.
+  epsilons_ = epsilons_by_value(x, weights).cwiseMax(kEpsilon);
   const double noise = 1 + std::sqrt(static_cast<double>(x.cols) / static_cast<double>(count));
   const Dependence dependence = reveal_rank(triangular_factor(observations(true), features),
                                             Vector::Constant(count, noise), 0);

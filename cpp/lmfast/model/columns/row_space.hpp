@@ -54,7 +54,7 @@ class RowSpace {
   class Observations;
 
   [[nodiscard]] Observations observations(bool unit_free) const;
-  void find_basis(const ArrayView& x);
+  void find_basis(const ArrayView& x, const Weights& weights);
   bool try_cholesky(const Matrix& kernel, const Indices& basis);
   void factor_graded(const Dependence& dependence);
 

@@ -8,6 +8,9 @@
 namespace lmfast {
 namespace {
 
+// A combination rests on a lone direction if that makes this share of its classical variance.
+constexpr double kLoneShare = 1e-8;
+
 // One target's covariance.
 class Variances {
  public:
@@ -44,9 +47,15 @@ class Variances {
     const Eigen::ArrayX<bool> unidentified = involved().rowwise().any();
     const Vector lengths = rows.cwiseAbs2().rowwise().sum();
     const Vector variances = pulled.cwiseAbs2().rowwise().sum();
+    Vector unseen = Vector::Zero(size_);
+    if (covariance_.lone.size() > 0) {
+      Matrix lone = covariance_.lone;
+      lone.row(0) -= origin_.transpose() * covariance_.lone;
+      unseen = lone.cwiseAbs2().rowwise().sum();
+    }
     const Vector units = Vector::NullaryExpr(rows.rows(), [&](Index j) {
-      const bool lost =
-          unidentified[j % size_] || variances[j] < square(covariance_.resolution) * lengths[j];
+      const bool lost = unidentified[j % size_] || unseen[j % size_] > kLoneShare * lengths[j] ||
+                        variances[j] < square(covariance_.resolution) * lengths[j];
       return lost ? kNaN : spread_ * scales_[j % size_];
     });
     if (matrix != nullptr) {
@@ -61,13 +70,27 @@ class Variances {
     Vector variances = quadratic_forms(design, root_, meat_, square(covariance_.resolution));
     if (covariance_.null.size() > 0)
       blank_rows_outside(design, covariance_.null, covariance_.slack, variances);
+    if (covariance_.lone.size() > 0) {
+      const Vector unseen = quadratic_forms(design, covariance_.lone);
+      const Vector lengths = quadratic_forms(design, root_);
+      variances = (unseen.array() > kLoneShare * lengths.array()).select(kNaN, variances);
+    }
     return spread_ * variances.cwiseSqrt();
   }
 
   // With the contrasts whitened to Q·T, the statistic is uᵀ·(QᵀS·SᵀQ)⁻¹·u for u = T⁻ᵀ·gaps.
   [[nodiscard]] double wald(const Matrix& contrasts, Vector gaps) const {
     const Index count = contrasts.cols();
-    Matrix white = product(root_.transpose(), to_working(contrasts));
+    const Matrix working = to_working(contrasts);
+    Matrix white = product(root_.transpose(), working);
+    for (Index k = 0; k < count && covariance_.lone.size() > 0; ++k) {
+      const Matrix by_score = working.col(k).reshaped(size_, working.rows() / size_);
+      if (product(covariance_.lone.transpose(), by_score).squaredNorm() >
+          kLoneShare * white.col(k).squaredNorm()) {
+        throw InvalidInput("row " + std::to_string(k) +
+                           " of R rests on a single cluster or row, so it has no robust error");
+      }
+    }
     for (Index k = 0; k < count; ++k) {
       const double unit = unit_scale(white.col(k).lpNorm<Eigen::Infinity>());
       white.col(k) *= unit;

@@ -22,10 +22,14 @@ struct Covariance {
   // The combination c of one score's parameters is identified if |c·null| ≤ |c|·slack.
   Matrix null;
   Matrix slack;
+
+  // Directions of one score's parameters whose robust variance is unknown: see lone_directions.hpp.
+  Matrix lone;
 };
 
 // Results are in the given units, with the parameters of each score in turn. They are NaN for what
-// the data cannot identify, and where a robust variance vanishes by construction.
+// the data cannot identify, and where a robust variance vanishes, in whole or in part, by
+// construction.
 Vector standard_errors(const Covariance& covariance, Index target);
 Matrix covariance_matrix(const Covariance& covariance, Index target);
 

@@ -1,9 +1,11 @@
 #include "lmfast/model/errors/inference.hpp"
 
+#include "lmfast/data/derived_designs.hpp"
 #include "lmfast/linalg/product.hpp"
 #include "lmfast/linalg/qr.hpp"
 #include "lmfast/loss/squared_error.hpp"
 #include "lmfast/model/errors/information.hpp"
+#include "lmfast/model/errors/lone_directions.hpp"
 
 namespace lmfast {
 namespace {
@@ -98,6 +100,12 @@ Covariance outline(const Regressors& x, const ColumnSpace& space, Matrix root) {
   return covariance;
 }
 
+// A lone direction has no gradient in any cluster, so only a singular meat calls for a search.
+bool has_singular_meat(const Covariance& covariance) {
+  const auto pivots = covariance.meats.leftCols(covariance.meats.rows()).diagonal().cwiseAbs();
+  return pivots.size() > 0 && pivots.minCoeff() < 1e-4 * pivots.maxCoeff();
+}
+
 // With the intercept that makes the residuals sum to zero. The reported one is too coarse for that.
 Matrix working_params(const LinearSolution& solution, Index target) {
   Matrix params = solution.coef.col(target);
@@ -174,6 +182,14 @@ std::optional<Covariance> linear_covariance(const LinearSolution& solution,
                                variance / static_cast<double>(slopes);
     }
   }
+  if (!x.penalized() && has_singular_meat(covariance)) {
+    const Matrix& whitening = information->whitening;
+    covariance.lone = whitening.size() == 0 ? lone_directions(design, x.weights(), options.cluster)
+                                            : lone_directions(TransformedDesign(design, whitening),
+                                                              x.weights(), options.cluster);
+    if (whitening.size() > 0 && covariance.lone.size() > 0)
+      covariance.lone = product(whitening, covariance.lone);
+  }
   return covariance;
 }
 
@@ -203,6 +219,10 @@ std::optional<Covariance> likelihood_covariance(const Basis& basis, const Loss& 
         robust->meat_root(basis.design(), loss, params, *information) / std::sqrt(row_weight);
     covariance.resolution = 1e-6;  // the estimate is good to about 1e-8
     covariance.spreads[0] = std::sqrt(row_weight) / std::sqrt(loss.weights().scale());
+  }
+  if (!basis.regressors().penalized() && has_singular_meat(covariance)) {
+    const Matrix lone = lone_directions(basis.design(), loss.weights(), options.cluster);
+    if (lone.size() > 0) covariance.lone = basis.to_standardized(lone);
   }
   return covariance;
 }

@@ -68,6 +68,9 @@ class FirthObjective final : public Objective {
   [[nodiscard]] double hessian_cost() const override { return 0.5; }
   [[nodiscard]] bool hessian_is_rough() const override { return true; }
 
+  // Of the inverse information, at the last point.
+  [[nodiscard]] const Matrix& root() const { return root_; }
+
   // Of each row, at the last point.
   [[nodiscard]] RowValues leverages() const {
     const Design& design = basis_.design();
@@ -80,6 +83,7 @@ class FirthObjective final : public Objective {
   const Loss& loss_;
   Vector point_;      // the last
   Matrix whitening_;  // that it needed
+  Matrix root_;
   RowValues unit_leverages_;
 };
 
@@ -90,7 +94,7 @@ Evaluation FirthObjective::evaluate(const Vector& point, bool with_hessian) {
       measure_information(design, loss_, pins, point, whitening_);
   if (!information) return {.value = kInfinity};
   whitening_ = information->whitening;
-  const Matrix root = information->unwhitened_root();
+  const Matrix& root = root_ = information->unwhitened_root();
   point_ = point;
   unit_leverages_ =
       RowValues::of<unit_leverages_of>(design.source(), design.rows(), 1, design, root);
@@ -118,6 +122,10 @@ Evaluation FirthObjective::evaluate(const Vector& point, bool with_hessian) {
   return result;
 }
 
+double highest_of(const RowValues& leverages) {
+  return tally_weights(leverages.view(), "the leverage", 1).most;
+}
+
 // Passes with a ridge cost a fraction of Firth's, and end near the same point.
 Vector ridge_start(const Basis& basis, const Loss& loss, Vector start, double strength) {
   Ridge ridge = steadying_ridge(basis.ridge(), basis.squares(), loss.weights());
@@ -131,6 +139,26 @@ Vector ridge_start(const Basis& basis, const Loss& loss, Vector start, double st
     options.metric = std::move(guess->metric);
   }
   return minimize(objective, std::move(start), options).point;
+}
+
+// Each way of keeping some far rows in doubt, and so informative, can be a minimum of its own.
+// Where there are such rows, these starts lie a few standard errors off the line from `null` to
+// `best`.
+std::vector<Vector> scattered_starts(const Basis& basis, const Loss& loss, const Vector& null,
+                                     const Vector& best) {
+  constexpr Index kStarts = 24;
+  FirthObjective at_null(basis, loss);
+  if (!at_null.evaluate(null, false).finite() || highest_of(at_null.leverages()) < 0.3) return {};
+  Index draw = 0;
+  std::vector<Vector> starts;
+  for (Index k = 0; k < kStarts; ++k) {
+    Vector offset(at_null.root().cols());
+    for (double& entry : offset) entry = 8 * scatter(draw++) - 4;
+    const double stretch = k % 3 == 0 ? 0 : 2 * scatter(draw++);
+    starts.emplace_back(null + (stretch * (best - null)) +
+                        (std::sqrt(loss.weights().scale()) * (at_null.root() * offset)));
+  }
+  return starts;
 }
 
 }  // namespace
@@ -149,17 +177,21 @@ SolverSummary minimize_firth(const Basis& basis, const Loss& loss, Vector start,
   if (best.stop != Stop::converged) return best;
   const RowValues held = first.leverages();
   const ArrayView& leverages = held.view();
-  const double highest = tally_weights(leverages, "the leverage", 1).most;
-  if (highest < kHighLeverage) return best;
+  const double highest = highest_of(held);
+  const bool small = leverages.rows * best.point.size() <= kFewValues;
+  std::vector<Vector> starts;
+  if (small) starts = scattered_starts(basis, loss, options.refuge, best.point);
+  if (highest < kHighLeverage && starts.empty()) return best;
 
+  starts.push_back(options.refuge);
+  starts.push_back(ridge_start(basis, loss, options.refuge, kWeak));
+  if (small) {
+    for (const double stretch : {1e-4, 2.0, 4.0}) starts.emplace_back(stretch * best.point);
+  }
   const DerivedWeights others(
       loss.weights(),
       RowValues::of<weights_below>(leverages.source(), leverages.rows, 1, loss.weights(), leverages,
                                    std::max(kHighLeverage, 0.8 * highest)));
-  std::vector<Vector> starts{options.refuge, ridge_start(basis, loss, options.refuge, kWeak)};
-  if (leverages.rows * best.point.size() <= kFewValues) {
-    for (const double stretch : {1e-4, 2.0, 4.0}) starts.emplace_back(stretch * best.point);
-  }
   if (others->positive_rows() > 0) {
     const auto rest = loss.reweighted(*others);
     starts.push_back(ridge_start(basis, *rest, options.refuge, kWeak));

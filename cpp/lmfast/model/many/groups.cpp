@@ -1,6 +1,7 @@
 #include "lmfast/model/many/groups.hpp"
 
 #include "lmfast/data/labels.hpp"
+#include "lmfast/data/precision.hpp"
 #include "lmfast/kernel/products.hpp"
 #include "lmfast/model/least_squares.hpp"
 #include "lmfast/model/logistic.hpp"
@@ -55,12 +56,12 @@ void with_group(const Observations& data, const Grouping& groups, Index group, c
 class GroupsInLanes {
  public:
   GroupsInLanes(const Observations& data, const Weights& weights, const Grouping& groups,
-                bool intercept)
+                bool intercept, const Vector& epsilons)
       : data_(data),
         weights_(weights),
         groups_(groups),
         first_x_(Index{intercept}),
-        solver_(intercept, data.x.epsilons()),
+        solver_(intercept, epsilons),
         x_(Standardized::as_given(data.x)),
         y_(Standardized::as_given(data.y)),
         design_(intercept, x_, &y_),
@@ -150,13 +151,16 @@ void least_squares_by(const Observations& data, const Grouping& groups,
   };
   const bool in_lanes = options.l2 == 0 && options.covariance.wanted() &&
                         !options.covariance.robust() && out.size <= LaneSolver::kMostParams;
+  const Vector epsilons =
+      in_lanes ? epsilons_by_value(data.x, weights).cwiseMax(kEpsilon) : Vector();
   const double size = static_cast<double>(out.size) + 4;
-  for_each_group(
-      groups, size * size / 2, (in_lanes ? 2e3 : 5e4) + (size * size * size), [&](RowRange some) {
-        if (in_lanes)
-          return GroupsInLanes(data, weights, groups, options.intercept).fit(some, out, refit);
-        for (Index group = some.first; group < some.end(); ++group) refit(group);
-      });
+  for_each_group(groups, size * size / 2, (in_lanes ? 2e3 : 5e4) + (size * size * size),
+                 [&](RowRange some) {
+                   if (in_lanes)
+                     return GroupsInLanes(data, weights, groups, options.intercept, epsilons)
+                         .fit(some, out, refit);
+                   for (Index group = some.first; group < some.end(); ++group) refit(group);
+                 });
 }
 
 void logistic_by(const Observations& data, const Grouping& groups, const LikelihoodOptions& options,

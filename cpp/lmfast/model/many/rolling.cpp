@@ -1,6 +1,7 @@
 #include "lmfast/model/many/rolling.hpp"
 
 #include <atomic>
+#include "lmfast/data/precision.hpp"
 
 #include "lmfast/kernel/products.hpp"
 #include "lmfast/model/least_squares.hpp"
@@ -21,6 +22,7 @@ class Rolling {
       : data_(data),
         options_{.intercept = intercept, .covariance = {Errors::classical}},
         weights_(check_regression(data.x, data.y, data.sample_weight, options_)),
+        epsilons_(epsilons_by_value(data.x, weights_).cwiseMax(kEpsilon)),
         window_(std::min(window, data.x.rows)),
         least_rows_(std::max(least_rows, out.size)),
         tile_rows_(ceil_div(window_, ceil_div(window_, kMostTileRows))),
@@ -162,7 +164,7 @@ class Rolling {
 
   // Each lane takes a tile, so running sums add packet to packet.
   [[nodiscard]] bool solve_tiles(std::span<const Tile> tiles) const {
-    LaneSolver solver(options_.intercept, data_.x.epsilons());
+    LaneSolver solver(options_.intercept, epsilons_);
     const Index cols = solver.cols();
     const Index entries = solver.entries();
     AnchoredRows reader(*this);
@@ -294,6 +296,7 @@ class Rolling {
   const Observations& data_;
   RegressionOptions options_;
   Weights weights_;
+  Vector epsilons_;
   Index window_;
   Index least_rows_;
   Index tile_rows_;

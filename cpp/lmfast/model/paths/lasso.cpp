@@ -69,7 +69,7 @@ Lasso::Lasso(const Standardized& x, bool intercept, const SmoothLoss& loss,
   if (!all_.finite()) throw InvalidInput("the loss overflows float64; check start and offset");
 }
 
-double Lasso::zeroing_l1() {
+ZeroingPenalty Lasso::zeroing_l1() {
   solve({kInfinity, 0}, {1e-13, options_.unit});
   if (holds_all()) all_ = set_->evaluate(flat(params_));
   return penalty_.zeroing_l1(

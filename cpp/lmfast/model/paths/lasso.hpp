@@ -31,7 +31,7 @@ class Lasso {
   LassoSolution solve(Penalty penalty) { return solve(penalty, options_); }
 
   // The least l1 at which every penalised parameter is zero.
-  double zeroing_l1();
+  ZeroingPenalty zeroing_l1();
 
  private:
   LassoSolution solve(Penalty penalty, ProximalOptions options);

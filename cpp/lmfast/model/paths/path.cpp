@@ -22,9 +22,14 @@ PenaltyGrid PenaltyGrid::times(double factor) const {
   return scaled;
 }
 
-void PenaltyGrid::choose_for_lasso(double zeroing_l1, const ArrayView& x, const Weights& weights) {
-  const double greatest = zeroing_l1 / l1_ratio_;
-  space_out(greatest, greatest * (weights.positive_rows() > x.cols ? 1e-4 : 1e-2));
+// Where units differ so much that the smallest column could enter only in the second half of the
+// grid, or never, the grid runs as far past that column's start as it would past the first.
+void PenaltyGrid::choose_for_lasso(ZeroingPenalty zeroing, const ArrayView& x,
+                                   const Weights& weights) {
+  const double ratio = weights.positive_rows() > x.cols ? 1e-4 : 1e-2;
+  const bool blinded = zeroing.in_least_units < std::sqrt(ratio) * zeroing.l1;
+  space_out(zeroing.l1 / l1_ratio_,
+            (blinded ? zeroing.in_least_units : zeroing.l1) / l1_ratio_ * ratio);
 }
 
 void PenaltyGrid::choose_for_ridge(std::pair<double, double> range) {

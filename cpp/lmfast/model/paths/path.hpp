@@ -24,7 +24,7 @@ class PenaltyGrid {
   [[nodiscard]] PenaltyGrid from(Index first) const;
   [[nodiscard]] PenaltyGrid times(double factor) const;
 
-  void choose_for_lasso(double zeroing_l1, const ArrayView& x, const Weights& weights);
+  void choose_for_lasso(ZeroingPenalty zeroing, const ArrayView& x, const Weights& weights);
   void choose_for_ridge(std::pair<double, double> range);
 
   // Called after each fit, from any thread.

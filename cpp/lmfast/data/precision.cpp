@@ -1,0 +1,103 @@
+#include "lmfast/data/precision.hpp"
+
+#include <array>
+#include <bit>
+#include <numeric>
+
+#include "lmfast/base/reduce.hpp"
+#include "lmfast/data/table.hpp"
+
+namespace lmfast {
+namespace {
+
+constexpr Index kRowsAtOnce = 128;
+
+// What the values of one column have shown so far.
+class Digits {
+ public:
+  // A `coarse` column is stored in float32, or was computed from such a column.
+  explicit Digits(bool coarse) : coarse_(coarse) {}
+
+  static bool plain(double value) { return std::abs(value) <= 0x1p24 && value == std::rint(value); }
+
+  void see(double value) {
+    constexpr std::uint64_t kLeadingBit = std::uint64_t{1} << 52U;
+    if (plain(value)) return;
+    const std::uint64_t bits = (std::bit_cast<std::uint64_t>(value) % kLeadingBit) + kLeadingBit;
+    const std::uint64_t odd = bits >> static_cast<unsigned>(std::countr_zero(bits));
+    const auto length = std::bit_width(odd);
+    if (length > 24) {
+      wide_ = true;
+    } else if (length < 20) {
+      ++short_;
+    } else if (std::abs(value) < 0x1p24) {
+      ++full_;
+    } else {
+      ++large_;
+      shared_factor_ = std::gcd(shared_factor_, odd);
+    }
+  }
+
+  [[nodiscard]] bool settled() const {
+    if (wide_ || (coarse_ && full_ + large_ > 0)) return true;
+    // Midnights in seconds and round sums of money fit float32 too, but they share an odd factor.
+    const Index rounded = full_ + (large_ >= 4 && shared_factor_ == 1 ? large_ : 0);
+    return 3 * rounded > short_;
+  }
+
+  [[nodiscard]] double epsilon() const {
+    if (!settled()) return 0;
+    return wide_ && !coarse_ ? kEpsilon : kFloatEpsilon;
+  }
+
+ private:
+  bool coarse_;
+  bool wide_ = false;  // a value has more bits than float32 holds
+  Index short_ = 0;    // values that leave several of its bits unused, which rounding seldom does
+  Index full_ = 0;     // those that use nearly all
+  Index large_ = 0;    // the same, but so large that every float32 is whole
+  std::uint64_t shared_factor_ = 0;
+};
+
+Vector epsilons_in(const ArrayView& x, const Weights& weights, RowRange task) {
+  const Vector declared = x.epsilons();
+  std::vector<Digits> digits;
+  std::vector<std::pair<Index, ArrayView>> open;
+  for (Index j = 0; j < x.cols; ++j) {
+    digits.emplace_back(declared[j] > kEpsilon);
+    const ArrayView column = x.column(j);
+    if (column.given() && column.scalar <= Scalar::float32) open.emplace_back(j, column);
+  }
+  std::array<double, kRowsAtOnce> buffer{};
+  for_each_block(task, kRowsAtOnce, [&](RowRange rows) {
+    for (const auto& [j, column] : open) {
+      column.read(rows, buffer.data());
+      Index plain = 0;
+      for (Index i = 0; i < rows.count; ++i) plain += Index{Digits::plain(buffer[i])};
+      for (Index i = 0; plain < rows.count && i < rows.count; ++i) {
+        if (weights[rows.first + i] > 0) digits[j].see(buffer[i]);
+      }
+    }
+    std::erase_if(open, [&](const auto& entry) { return digits[entry.first].settled(); });
+  });
+  for (Index i = task.first; is_sparse(x) && i < task.end(); ++i) {
+    const SparseRows& sparse = x.table->sparse();
+    for (Index k = sparse.starts[i]; weights[i] > 0 && k < sparse.starts[i + 1]; ++k)
+      digits[sparse.columns[k]].see(sparse.values[k]);
+  }
+  return Vector::NullaryExpr(x.cols, [&](Index j) { return digits[j].epsilon(); });
+}
+
+}  // namespace
+
+Vector epsilons_by_value(const ArrayView& x, const Weights& weights) {
+  if (Source* source = x.source())
+    return source->run<epsilons_by_value, keep_larger<Vector>>(x, weights);
+  const auto cols = static_cast<double>(x.cols);
+  const Partition tasks(x.rows, kRowsAtOnce, is_sparse(x) ? x.table->entries_per_row() : cols,
+                        8 * kRowsAtOnce * cols);
+  return reduce(
+      tasks, [&](RowRange task) { return epsilons_in(x, weights, task); }, keep_larger<Vector>);
+}
+
+}  // namespace lmfast

@@ -1,0 +1,40 @@
+// The rounding that the columns of a design carry, which decides what counts as a dependency.
+//
+// It starts out as that of the columns' types. Where that leaves the rank in doubt, it is judged
+// again from the values: whole numbers in float32 are exact, and widening a column does not undo
+// its rounding.
+#pragma once
+
+#include "lmfast/data/weights.hpp"
+
+namespace lmfast {
+
+struct Rounding {
+  Vector epsilons;
+  Vector origin;            // working value + origin = stored value · scale
+  Index exact_columns = 0;  // leading columns that carry none
+
+  // Below, `gram` is that of the working columns, and its rows have `total_weight`.
+
+  // The exact columns are eliminated first, so they have no part in the condition and get 0.
+  [[nodiscard]] Vector norms(const Matrix& gram) const;
+
+  // Those of the rank rule, for columns of these norms.
+  [[nodiscard]] Vector budgets(const Vector& norms, double total_weight) const;
+
+  // Whether float32's rounding could explain a direction, if the Gram matrix has this condition.
+  [[nodiscard]] bool could_matter(const Matrix& gram, double total_weight, double condition) const;
+
+  // Sets `epsilons` from the values of x, which follows the exact columns. Returns whether any
+  // changed.
+  bool judge(const ArrayView& x, const Weights& weights, const Matrix& gram, double total_weight);
+
+  static auto members(auto& self) {
+    return std::tie(self.epsilons, self.origin, self.exact_columns);
+  }
+};
+
+// A direction is clear of the rank rule if its squared budget is at most this share of its length².
+inline constexpr double kRankMargin = 0.1;
+
+}  // namespace lmfast

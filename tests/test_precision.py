@@ -1,0 +1,113 @@
+"""Rounding is judged from a column's values, in the same way on every route."""
+
+import lmfast
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose
+
+
+def accumulated(X, y):
+    total = lmfast.OLSAccumulator()
+    for rows in np.array_split(np.arange(len(y)), 7):
+        total.update(X[rows], y[rows])
+    return total.fit().coef
+
+
+ROUTES = {
+    "ols": lambda X, y: lmfast.ols(X, y).coef,
+    "frame": lambda X, y: lmfast.ols(pd.DataFrame(X).assign(other=np.sin(y.argsort())), y).coef,
+    "sparse": lambda X, y: lmfast.ols(sp.csr_array(X), y).coef,
+    "chunks": lambda X, y: lmfast.ols(in_chunks(X, y), cov="HC1").coef,
+    "accumulator": accumulated,
+    "groups": lambda X, y: lmfast.ols_by(X, y, np.arange(len(y)) % 2).params[:, 1:],
+    "rolling": lambda X, y: lmfast.rolling_ols(X, y, 1500).params[-3:, 1:],
+    "logistic": lambda X, y: lmfast.logistic(X, y > np.median(y)).coef,
+    "logistic chunks": lambda X, y: lmfast.logistic(in_chunks(X, y > np.median(y))).coef,
+    "lda": lambda X, y: lmfast.lda(X, y > np.median(y)).to_logistic().coef,
+}
+
+
+def in_chunks(X, y):
+    return lmfast.Chunks(lambda: [(X[:700], y[:700]), (X[700:], y[700:])])
+
+
+def parts_and_total(rng, scale):
+    parts = (scale * rng.gamma(2, size=(2000, 3))).astype("f4")
+    return np.c_[parts, parts.sum(axis=1)]
+
+
+def shares_and_total(rng, scale):
+    parts = parts_and_total(rng, scale)
+    shares = parts[:, :3] / parts[:, 3:]
+    return np.c_[parts[:, 0], shares.sum(axis=1)]
+
+
+def whole_and_rescaled(rng, scale):
+    age = rng.integers(18, 90, 2000).astype("f4")
+    return np.c_[age, age * np.float32(scale / 7)]
+
+
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("columns", [parts_and_total, shares_and_total, whole_and_rescaled])
+@pytest.mark.parametrize("scale", [1, 1e9])
+def test_widening_does_not_undo_rounding(rng, route, columns, scale):
+    X = columns(rng, scale)
+    y = X[:, 0] / X[:, 0].std() + rng.standard_normal(len(X))
+    narrow, wide = ROUTES[route](X, y), ROUTES[route](X.astype(float), y)
+    assert abs(wide[..., : X.shape[1]] * X.std(axis=0)).max() < 5
+    assert_allclose(wide, narrow, rtol=1e-5, atol=1e-6 * abs(narrow).max())
+
+
+@pytest.mark.parametrize("route", sorted(set(ROUTES) - {"frame"}))
+def test_whole_numbers_in_float32_are_exact(rng, route):
+    year = rng.integers(2019, 2024, 2000).astype(float)
+    X, y = np.c_[year, year**2], (year - 2021) ** 2 + rng.standard_normal(2000)
+    found = ROUTES[route](X.astype("f4"), y)
+    assert found[..., 1].min() > 0.5
+    assert_allclose(found, ROUTES[route](X, y), rtol=1e-6)
+
+
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_few_dozen_neighbouring_values_are_no_constant(rng, route, dtype):
+    latitude = rng.normal(47.37, 1.5e-5, (2000, 1)).astype("f4").astype(dtype)
+    y = 1e5 * (latitude[:, 0].astype(float) - 47.37) + rng.standard_normal(2000)
+    assert ROUTES[route](latitude, y)[..., 0].min() > 5e4
+
+
+@pytest.mark.parametrize("route", ["ols", "chunks", "accumulator", "groups", "rolling"])
+def test_midnights_in_seconds_only_look_like_float32(rng, route):
+    days = 86400.0 * rng.integers(19000, 20000, 2000)
+    delay = 128.0 * 3 * rng.integers(0, 2, 2000)
+    found = ROUTES[route](np.c_[days, days + delay], delay)
+    assert_allclose(found, np.broadcast_to([-1, 1], found.shape), rtol=1e-6)
+
+
+def test_powers_share_the_rounding_of_their_column(rng):
+    latitude = rng.normal(47.37, 0.1, 500).astype("f4")
+    exact = latitude.astype(float)
+    y = (exact - 47.37) ** 3
+    assert lmfast.ols(np.c_[exact, exact**2, exact**3], y).r2 > 1 - 1e-9
+    frame = pd.DataFrame({"x": latitude, "y": y})
+    assert lmfast.ols("y ~ x + I(x**2) + I(x**3)", frame).r2 > 1 - 1e-9
+
+
+def test_terms_carry_the_rounding_of_their_columns(rng):
+    a, b = rng.gamma(2, size=(2, 500)).astype("f4")
+    frame = pd.DataFrame({"a": a, "b": b, "c": a * b, "y": rng.standard_normal(500)})
+    assert lmfast.ols("y ~ np.log(a) + np.log(b) + np.log(c)", frame).rank == 3
+
+
+def test_wide_data_of_low_rank(rng):
+    X = (rng.standard_normal((30, 4)) @ rng.standard_normal((4, 200))).astype("f4")
+    assert lmfast.ols(X.astype(float), rng.standard_normal(30)).rank == 5
+
+
+def test_a_dropped_row_changes_no_other_window(rng):
+    celsius = rng.normal(20, 5, 200).astype("f4")
+    X, y = np.c_[celsius, celsius * np.float32(1.8) + 32], celsius + rng.standard_normal(200)
+    right = lmfast.rolling_ols(X, y, 50).params[50:]
+    y[0] = np.nan
+    assert_allclose(lmfast.rolling_ols(X, y, 50, missing="drop").params[50:], right, rtol=1e-4)
