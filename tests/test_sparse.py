@@ -74,8 +74,13 @@ def test_partly_filled_timestamps_among_very_many_columns(rng, model, share, pai
     X = sp.hstack([words, np.c_[start * has, (start + took) * has]], format="csr")
     y = (took * has)[:, 0] + rng.standard_normal(600)
     y = {"ols": y, "logistic": y > 1, "multinomial": np.digitize(y, [0, 1])}[model]
-    fit, right = (getattr(lmfast, model)(rows, y, l2=1) for rows in (X, X.toarray()))
-    assert_allclose(fit.coef, right.coef, atol=1e-5 * abs(right.coef).max())
+    # Sums and differences of each pair are a rotation, which changes no ridge fit's scores.
+    first, second = np.split(X[:, 2500:].toarray(), 2, axis=1)
+    rotated = np.c_[words.toarray(), (first + second) / 2**0.5, (second - first) / 2**0.5]
+    fit, right = (getattr(lmfast, model)(rows, y, l2=1) for rows in (X, rotated))
+    assert_allclose(fit.coef[..., :2500], right.coef[..., :2500], atol=1e-6)
+    gaps = (fit.coef[..., -pairs:] - fit.coef[..., 2500:-pairs]) / 2**0.5
+    assert_allclose(gaps, right.coef[..., -pairs:], atol=1e-6)
 
 
 def test_a_shape_that_no_dense_matrix_could_hold(rng):

@@ -146,15 +146,16 @@ Vector ridge_start(const Basis& basis, const Loss& loss, Vector start, double st
 // `best`.
 std::vector<Vector> scattered_starts(const Basis& basis, const Loss& loss, const Vector& null,
                                      const Vector& best) {
-  constexpr Index kStarts = 24;
+  const Index count = std::clamp<Index>(kFewValues / (basis.design().rows() * best.size()), 16, 48);
   FirthObjective at_null(basis, loss);
-  if (!at_null.evaluate(null, false).finite() || highest_of(at_null.leverages()) < 0.3) return {};
+  if (!at_null.evaluate(null, false).finite() || highest_of(at_null.leverages()) < 0.25) return {};
   Index draw = 0;
   std::vector<Vector> starts;
-  for (Index k = 0; k < kStarts; ++k) {
+  for (Index k = 0; k < count; ++k) {
+    const double reach = std::ldexp(3.0, static_cast<int>(k % 4));
     Vector offset(at_null.root().cols());
-    for (double& entry : offset) entry = 8 * scatter(draw++) - 4;
-    const double stretch = k % 3 == 0 ? 0 : 2 * scatter(draw++);
+    for (double& entry : offset) entry = reach * ((2 * scatter(draw++)) - 1);
+    const double stretch = k % 3 == 0 ? 0 : 3 * scatter(draw++);
     starts.emplace_back(null + (stretch * (best - null)) +
                         (std::sqrt(loss.weights().scale()) * (at_null.root() * offset)));
   }
