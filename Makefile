@@ -11,7 +11,7 @@ CONFIGURE = $(BIN)/cmake -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Release
 INSTALL := $(BIN)/pip install --quiet --no-build-isolation --editable .
 SUPPORTED_ISAS = $$($(BIN)/python -c 'from lmfast._core._cpu import supported; print(*supported)')
 
-.PHONY: build quick demo test embed bench sweep sanitize dist arm lint format clean
+.PHONY: build quick demo test sklearn-suite embed bench sweep sanitize dist arm lint format clean
 .PRECIOUS: .venv/%.group
 
 $(BIN)/pip:
@@ -39,6 +39,11 @@ demo: build .venv/demo.group
 
 test: build .venv/test.group
 	for isa in $(SUPPORTED_ISAS); do LMFAST_ISA=$$isa $(BIN)/pytest -q || exit 1; done
+
+# Without this project's settings, which make every warning an error.
+sklearn-suite: build .venv/test.group
+	PYTHONPATH=tests $(BIN)/pytest -q -c /dev/null --rootdir $(SITE)/sklearn -p no:cacheprovider \
+	  -p sklearn_suite --tb=no --disable-warnings $(ARGS)
 
 # $(call run_example,the core's build folder,a folder to work in,options for CMake,an emulator)
 define run_example

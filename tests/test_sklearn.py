@@ -163,8 +163,6 @@ def test_groups_reach_the_splitter(rng):
         ("LinearRegression", {"positive": True}),
         ("LassoCV", {"positive": True}),
         ("LogisticRegression", {"intercept_scaling": 9}),
-        ("LinearDiscriminantAnalysis", {"shrinkage": "auto"}),
-        ("LinearDiscriminantAnalysis", {"tol": 0.1}),
         ("BernoulliNB", {"alpha": np.ones(5)}),
     ],
 )

@@ -10,6 +10,7 @@ from lmfast._core.checks import as_nonnegative, require_choice, require_flag
 from lmfast._core.runtime import native, threads
 from lmfast._core.types import Cov, Data, Fields, Floats, Missing
 from lmfast._data.arrays import View, as_matrix, as_numbers, width
+from lmfast._data.columns import Factor
 from lmfast._data.containers import is_dask, unwrapped
 from lmfast._data.fitting import fit_data
 from lmfast._data.frames import nearest_hint
@@ -79,7 +80,8 @@ def prepare(
         require_in_memory(rows)
         data = fit_data(request)
     if data.classes is not None:
-        require_classes(data.classes, len(data.X), binary=response == "two classes")
+        binary, declared = response == "two classes", isinstance(y, Factor) and y.declared
+        require_classes(data.classes, len(data.X), binary=binary, declared=declared)
     return data
 
 

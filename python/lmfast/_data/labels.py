@@ -202,8 +202,12 @@ def encode_classes(
     return frozen(classes), codes
 
 
-def require_classes(classes: Array, rows: int, *, binary: bool) -> None:
-    """Refuses too few classes, and a response that is a measurement rather than a class."""
+def may_be_measurements(labels: int, rows: int) -> bool:
+    return labels > 20 and 2 * labels > rows
+
+
+def require_classes(classes: Array, rows: int, *, binary: bool, declared: bool = False) -> None:
+    """Refuses too few classes, and measurements that nobody has `declared` to be classes."""
     count = len(classes)
     if count == 0:
         raise ValueError("y has no rows")
@@ -214,7 +218,7 @@ def require_classes(classes: Array, rows: int, *, binary: bool) -> None:
             f"y has {count} different labels, starting with {classes[:3].tolist()}; use "
             "multinomial for more than two classes, or logistic's trials for counts of successes"
         )
-    if count > 20 and 2 * count > rows:
+    if not declared and may_be_measurements(count, rows):
         raise ValueError(f"y has {count} different labels in {rows} rows: too many to be classes")
 
 

@@ -1,26 +1,30 @@
 """What the estimators share: scikit-learn's checks of input, without its extra passes."""
 
 import dataclasses
+from copy import deepcopy
 from functools import cache
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
 from sklearn.utils import check_array, check_consistent_length, column_or_1d, get_tags
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from lmfast._core.runtime import native, threads
-from lmfast._core.types import Floats, Link
+from lmfast._core.types import Data, Floats, Link
 from lmfast._data.arrays import READ_IN_PLACE, row_weights
-from lmfast._data.columns import Factor, Numbers
 from lmfast._data.containers import is_frame, is_sparse
-from lmfast._data.frames import require_same_index
-from lmfast._data.labels import find_classes
-from lmfast._data.reader import read_column
 from lmfast._data.recipe import Recipe
 from lmfast._data.sparse import as_csr
 from lmfast._data.table import numeric_matrix
+from lmfast.sklearn._inputs import (
+    as_sparse,
+    convert_columns,
+    count_dates,
+    holds_dates,
+    refuse_reordered_indexes,
+)
 
 # These pick a solver or how it runs. Every fit reaches the optimum, so they change no answer.
 _SOLVER_SETTINGS = frozenset(
@@ -40,11 +44,21 @@ _SOLVER_SETTINGS = frozenset(
     ]
 )
 
+# scikit-learn's `transform` reads these, though their names do not say that they are fitted.
+_PRIVATE_STATE = frozenset({"_max_components", "_n_features_out", "_sklearn_output_config"})
+
+_AS_FLOATS = {"dtype": [np.float64, np.float32], "ensure_all_finite": False}
+
+
+def _own_class(estimator: type) -> Any:
+    """lmfast's class, of which a user's may be a subclass."""
+    return next(kind for kind in estimator.__mro__ if kind.__module__.startswith("lmfast."))
+
 
 @cache
 def _fixed_parameters(estimator: Any) -> dict[str, Any]:
     """Those that must keep their defaults, and the defaults. A user's subclass has no say."""
-    own = next(kind for kind in estimator.__mro__ if kind.__module__.startswith("lmfast."))
+    own = _own_class(estimator)
     free = own._honoured | _SOLVER_SETTINGS
     return {k: v for k, v in own().get_params(deep=False).items() if k not in free}
 
@@ -60,6 +74,28 @@ class Native:
 
     # Any other parameter must keep its default.
     _honoured: ClassVar[frozenset[str]] = frozenset()
+
+    def to_sklearn(self) -> BaseEstimator:
+        """scikit-learn's own estimator, fitted, with the same predictions. It needs no lmfast."""
+        check_is_fitted(self)
+        original = _own_class(type(self)).__bases__[-1]
+        twin = original(**{name: getattr(self, name) for name in original().get_params(deep=False)})
+        fitted = {
+            name: value
+            for name, value in vars(self).items()
+            if (name.endswith("_") and name != "result_") or name in _PRIVATE_STATE
+        }
+        vars(twin).update(deepcopy(fitted | self._for_export()))
+        return twin
+
+    def _for_export(self) -> dict[str, Data]:
+        """Attributes that must change for scikit-learn's formulas to give the same predictions."""
+        return {}
+
+    def _inherited(self, method: str, *arguments: Data, **options: Data) -> Data:
+        """Calls scikit-learn's own method, for what the core has no model of."""
+        with np.errstate(divide="ignore"):  # It takes the logarithm of a prior of 0.
+            return getattr(super(), method)(*arguments, **options)
 
     def _check_parameters(self: Any) -> None:
         self._validate_params()
@@ -78,18 +114,37 @@ class Native:
         """X for a native call. With `by_index` it is an array or a CSR matrix, to be sliced."""
         if not reset:
             check_is_fitted(self)
-        if is_frame(X) and not isinstance(X, dict) and not by_index and min(X.shape) > 0:
+        if is_frame(X) and not isinstance(X, dict) and min(X.shape) > 0:
             validate_data(self, X, reset=reset, skip_check_array=True)
-            return numeric_matrix(X)
+            return self._frame_rows(X, reset=reset, by_index=by_index)
+        if holds_dates(X) and X.ndim == 2:
+            X = self._converted(X, reset=reset)
         return validate_data(
             self,
             as_csr(X) if is_sparse(X) else X,
             reset=reset,
             accept_sparse=get_tags(self).input_tags.sparse,
             skip_check_array=_is_ready(X, 2),
-            dtype=[np.float64, np.float32],
-            ensure_all_finite=False,
+            **_AS_FLOATS,
         )
+
+    def _frame_rows(self, frame: Data, *, reset: bool, by_index: bool) -> Data:
+        try:
+            if (matrix := as_sparse(frame)) is not None and get_tags(self).input_tags.sparse:
+                return matrix
+            rows = numeric_matrix(frame)
+        except TypeError:
+            rows = None
+        if rows is None:
+            return self._converted(frame, reset=reset)
+        return check_array(frame, **_AS_FLOATS) if by_index else rows
+
+    def _converted(self, X: Data, *, reset: bool) -> Floats:
+        """Dates are counted in the units that the fit saw."""
+        rows, types = convert_columns(X, {} if reset else getattr(self, "_date_types", {}))
+        if reset:
+            self._date_types = types
+        return rows
 
     def _begin(
         self, X: Any, y: Any, sample_weight: Any, *, by_index: bool = False, reset: bool = True
@@ -99,7 +154,8 @@ class Native:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
-        require_same_index(X, {"y": y, "sample_weight": sample_weight})
+        if type(y) is not np.ndarray or sample_weight is not None:
+            refuse_reordered_indexes(X, y, sample_weight)
         rows = self._rows(X, reset=reset, by_index=by_index)
         if not (_is_ready(y, 1) and len(y) == rows.shape[0]):
             tags = get_tags(self)
@@ -107,6 +163,8 @@ class Native:
             y = check_array(
                 y, ensure_2d=False, dtype=dtype, ensure_all_finite=False, input_name="y"
             )
+            if dtype and holds_dates(y):
+                y = count_dates(y, y.dtype)
             y = y if tags.target_tags.multi_output else column_or_1d(y, warn=True)
             check_consistent_length(range(rows.shape[0]), y)
         if sample_weight is None:
@@ -142,23 +200,6 @@ class NativeRegressor(Native):
     def predict(self, X: Any) -> Floats:
         """The fitted values for the rows of X."""
         return self._linear(X, "score")
-
-
-def as_labels(y: NDArray[Any]) -> Numbers | Factor:
-    """scikit-learn takes labels as they are spelled, however alike they look."""
-    column = read_column(y, "y")
-    return column._replace(declared=True) if isinstance(column, Factor) else column
-
-
-def encode_target(y: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The classes, in y's own dtype, and each row's index among them."""
-    classes, codes = find_classes(as_labels(y), threads())
-    classes = classes.astype(y.dtype)
-    if classes.dtype.kind not in "biuf" or (classes.astype(float) % 1).any():
-        check_classification_targets(np.tile(classes, 2))
-    if len(classes) == 1:
-        raise ValueError(f"y has only one class, {classes.tolist()[0]!r}; two are needed")
-    return classes, codes
 
 
 def total_weight(weights: Floats | None, rows: int) -> float:

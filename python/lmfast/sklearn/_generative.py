@@ -1,150 +1,85 @@
 """Discriminant analysis and naive Bayes."""
 
-from typing import Any, ClassVar, Self
+import warnings
+from contextlib import suppress
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn import discriminant_analysis, naive_bayes, preprocessing
-from sklearn.exceptions import NotFittedError
 
 from lmfast._core.runtime import native, threads
-from lmfast._core.types import Floats
+from lmfast._core.types import Array, Data, Floats
 from lmfast._data.containers import is_sparse
-from lmfast._data.labels import class_indices, encode_classes, require_classes
 from lmfast._data.model_data import ModelData
-from lmfast._data.table import numeric_matrix
-from lmfast._generative import GenerativeFit, Model, fit_classes
-from lmfast.sklearn._base import Native, as_labels, encode_target
+from lmfast._generative import GenerativeFit, fit_classes
+from lmfast.sklearn._axes import (
+    principal_axes,
+    separating_axes,
+    shrunk_axes,
+    whitenings,
+    widest_column,
+)
+from lmfast.sklearn._moments import NO_ROWS, Generative, as_priors
 
 
-class _Generative(Native):
-    """A subclass gives `_settings` for its native fit, and sets its attributes in `_report`."""
+class _Discriminant(Generative):
+    """These list only the classes that `partial_fit` has seen, and need two to predict."""
 
-    _model: ClassVar[Model]
-    _summary: Floats | None = None
+    _needed = "means_"
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Fit the model."""
-        return self._fit(X, y, None)
+    def _is_native(self: Any) -> bool:
+        return self.shrinkage != "auto" and self.covariance_estimator is None
 
-    def partial_fit(
-        self: Any, X: Any, y: Any, classes: Any = None, sample_weight: Any = None
-    ) -> Any:
-        """Add rows to the moments of each class. The first call must name all the `classes`."""
-        first = self._summary is None
-        if first and classes is None:
-            raise ValueError("classes must be passed on the first call to partial_fit.")
-        labels = self._labels if classes is None else encode_target(np.asarray(classes))[0]
-        if not (first or np.array_equal(labels, self._labels)):
-            raise ValueError(
-                f"`classes={classes}` is not the same as on the last call: {self._labels}"
-            )
-        X, y, weights = self._begin(X, y, sample_weight, reset=first)
-        if weights is not None and not weights.any():
-            return self
-        rows = (
-            numeric_matrix(self._features(X)),
-            class_indices(as_labels(y), labels, threads()),
-            weights,
-        )
-        summary, totals = self._summarize(rows, labels)
-        if not first:
-            summary, totals = (
-                native.merge_class_summaries(self._summary, summary),
-                totals + self._totals,
-            )
-        self._solve((np.empty(0), np.empty(0), None), labels, summary, totals)
-        self._include_unseen_classes()
-        return self
+    def _suffices(self, classes: int, rows: int) -> bool:
+        return 1 < classes < rows
 
-    def predict(self: Any, X: Any) -> Any:
-        """The most probable class of each row."""
-        if getattr(self, "result_", None) is None:
-            best = self.predict_proba(X).argmax(axis=1)
-            return self.classes_[best]
-        return self._apply("predict", X).astype(self.classes_.dtype, copy=False)
+    def _hand_over(self, method: str, *arguments: Data, **options: Data) -> Self:
+        if method == "partial_fit":
+            raise ValueError(f"{self!r} needs all the rows at once, so it has no partial_fit")
+        return super()._hand_over(method, *arguments, **options)
 
-    def predict_proba(self, X: Any) -> Any:
-        """The probability of each class."""
-        return self._apply("predict_proba", X)
+    def _fit_one_class(self, summary: Floats, totals: Floats, settings: tuple[float, ...]) -> None:
+        return None
 
-    def predict_log_proba(self, X: Any) -> Any:
-        """Its logarithm, exact even where it underflows."""
-        return self._apply("predict_log_proba", X)
-
-    def _apply(self: Any, method: str, X: Any) -> Any:
-        rows = self._features(self._rows(X))
-        if self.result_ is None:
-            raise NotFittedError("partial_fit has so far seen only one class")
-        return getattr(self.result_, method)(rows)
-
-    def _features(self, rows: Any) -> Any:
-        return rows
-
-    def _fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
-        X, y, weights = self._begin(X, y, sample_weight)
-        labels, codes = encode_target(y)
-        X = numeric_matrix(self._features(X))
-        summary, totals = self._summarize((X, codes, weights), labels)
-        if np.count_nonzero(totals) < 2:
-            raise ValueError("sample_weight leaves only one class with any weight")
-        if not totals.all() or len(labels) > 20:
-            weighted, codes = encode_classes(as_labels(codes), weights, threads())
-            require_classes(weighted, len(codes), binary=False)
-        self._solve((X, codes, weights), labels, summary, totals)
-        return self
-
-    def _summarize(self, rows: tuple[Any, Any, Any], labels: NDArray[Any]) -> tuple[Floats, Floats]:
-        """The moments, and the total weight of each class."""
-        summary = native.class_summary(*rows, len(labels), self._model, threads())
-        return summary, np.bincount(
-            rows[1].astype(np.intp, copy=False), rows[2], len(labels)
-        ).astype(float)
-
-    def _solve(
-        self: Any, rows: tuple[Any, Any, Any], labels: NDArray[Any], summary: Floats, totals: Floats
-    ) -> None:
-        seen, fit = totals > 0, None
-        priors, settings = self._settings(len(labels))
-        if priors is not None and len(priors) == len(labels) and not seen.all():
-            priors = np.asarray(priors)[seen] / np.asarray(priors)[seen].sum()
-        if seen.sum() > 1:
-            data = ModelData(*rows[:2], classes=labels[seen], weights=rows[2])
-            fit = self._named(fit_classes(self._model, data, priors, summary, settings, threads()))
-            self._report(fit, totals[seen])
-        self.result_, self.classes_ = fit, labels[seen]
-        self._labels, self._summary, self._totals = labels, summary, totals
-
-    def _include_unseen_classes(self) -> None:
-        """For estimators that list them."""
-
-    def _shrinkage(self: Any) -> float:
-        if self.shrinkage == "auto":
-            self._refuse("shrinkage")
-        if self.tol > 1e-4:  # It would cut directions that the data support.
-            self._refuse("tol")
-        return float(self.shrinkage or 0)
+    def _report(self: Any, fit: GenerativeFit | None, priors: Floats) -> None:
+        seen = self._totals > 0
+        self.classes_ = self._labels[seen]
+        if fit:
+            self.priors_, self.means_ = priors[seen], fit.means.copy()
+            self._describe(fit)
 
 
-class LinearDiscriminantAnalysis(_Generative, discriminant_analysis.LinearDiscriminantAnalysis):
+class LinearDiscriminantAnalysis(_Discriminant, discriminant_analysis.LinearDiscriminantAnalysis):
     """`sklearn.discriminant_analysis.LinearDiscriminantAnalysis`, by `lmfast.lda`."""
 
-    _honoured = frozenset({"shrinkage", "priors", "n_components", "store_covariance"})
-
+    _honoured = frozenset(
+        {"shrinkage", "priors", "n_components", "store_covariance", "covariance_estimator"}
+    )
     _model = "lda"
 
-    def _settings(self, classes: int) -> tuple[Any, tuple[Any, ...]]:
+    def decision_function(self, X: Any) -> Any:
+        """The log-odds of the second of two classes, or the score of each of more."""
+        if getattr(self, "result_", None) is None:
+            return self._apply("decision_function", X)
+        return self._linear(X, "score")
+
+    def _is_native(self) -> bool:
+        # With "svd", a large tol cuts directions. The other solvers pool covariances by the priors.
+        plain = self.tol <= 1e-4 if self.solver == "svd" else self.priors is None
+        return plain and super()._is_native()
+
+    def _settings(self, classes: int) -> tuple[float, ...]:
         if (self.n_components or 0) > (most := min(classes - 1, self.n_features_in_)):
             raise ValueError(
                 f"n_components cannot be larger than {most}, the columns or classes − 1"
             )
-        priors = None if self.priors is None else np.divide(self.priors, np.sum(self.priors))
-        return priors, (self._shrinkage(),)
+        return (float(self.shrinkage or 0),)
 
-    def _report(self, fit: GenerativeFit, totals: Floats) -> None:
-        most = min(len(fit.classes) - 1, fit.n_columns)
-        self._max_components = self._n_features_out = min(self.n_components or most, most)
-        self.priors_, self.means_ = fit.priors.copy(), fit.means.copy()
+    def _check_sum(self, total: float) -> None:
+        if abs(total - 1) > 1e-5:
+            warnings.warn(f"priors sum to {total:g}, so they are scaled to sum to 1", stacklevel=6)
+
+    def _describe(self, fit: GenerativeFit) -> None:
         self.xbar_ = self.priors_ @ self.means_
         if self.store_covariance or self.solver != "svd":
             self.covariance_ = fit.covariances[0]
@@ -153,83 +88,123 @@ class LinearDiscriminantAnalysis(_Generative, discriminant_analysis.LinearDiscri
         linear, gaps = fit.to_logistic(), self.means_ - self.xbar_
         slopes = np.vstack([np.zeros(fit.n_columns), np.atleast_2d(linear.params)[:, 1:]])
         slopes -= self.priors_ @ slopes
+        with np.errstate(divide="ignore"):
+            logs = np.log(self.priors_)
         if len(fit.classes) == 2:
-            self.coef_, self.intercept_ = np.array([linear.coef]), np.array([linear.intercept])
+            self.coef_ = np.array([linear.coef])
+            self.intercept_ = np.array([linear.intercept]) if self.result_ else np.diff(logs)
         else:
             self.coef_ = slopes
-            self.intercept_ = np.log(self.priors_) - np.sum(
-                slopes * (gaps / 2 + self.xbar_), axis=1
-            )
-        self._find_directions(slopes, gaps, most)
+            self.intercept_ = logs - np.sum(slopes * (gaps / 2 + self.xbar_), axis=1)
+            if self.solver != "svd":
+                self._measure_from_zero(fit)
+        self._find_axes(fit, gaps, slopes)
 
-    def _find_directions(self, slopes: Floats, gaps: Floats, most: int) -> None:
-        """The axes along which the class means differ most, each of variance 1 within classes."""
-        roots = np.sqrt(self.priors_)[:, None]
-        values, vectors = np.linalg.eigh((roots * gaps) @ (roots * slopes).T)
-        values, vectors = values[::-1][:most].clip(0), vectors[:, ::-1][:, :most]
-        lengths = np.where(values > 1e-14 * values[0], np.sqrt(values), np.inf)
-        self.scalings_ = (roots * slopes).T @ vectors / lengths
-        self.explained_variance_ratio_ = (values / (values.sum() or 1))[: self._max_components]
+    def _measure_from_zero(self, fit: GenerativeFit) -> None:
+        """These solvers do not centre the scores, which adds the same to that of every class."""
+        varies = self.covariance_.diagonal() > 0
+        if fit._rank > varies.sum():
+            common = np.zeros(fit.n_columns)
+            within = self.covariance_[np.ix_(varies, varies)]
+            common[varies] = np.linalg.solve(within, self.xbar_[varies])
+            self.coef_ = self.coef_ + common
+            self.intercept_ = self.intercept_ - common @ self.xbar_ / 2
 
-    def decision_function(self, X: Any) -> Floats:
-        """The log-odds of the second of two classes, or the score of each of more."""
-        return self._linear(X, "score")
+    def _find_axes(self, fit: GenerativeFit, gaps: Floats, slopes: Floats) -> None:
+        most, roots = min(len(fit.classes) - 1, fit.n_columns), np.sqrt(self.priors_)[:, None]
+        variances, axes = separating_axes(roots * gaps, roots * slopes, most)
+        if self.solver == "eigen" and len(variances) and (self.shrinkage or len(variances) < most):
+            with suppress(np.linalg.LinAlgError):  # A singular covariance keeps the axes above.
+                variances, axes = shrunk_axes(roots * gaps, self.covariance_, self.shrinkage or 0)
+        self.scalings_ = axes if len(variances) else widest_column(fit.variances[0])
+        self._max_components = min(self.n_components or most, most)
+        self._n_features_out = min(self._max_components, self.scalings_.shape[1])
+        shares = np.append(variances / variances.sum(), np.zeros(most))
+        self.explained_variance_ratio_ = shares[: self._max_components]
 
 
 class QuadraticDiscriminantAnalysis(
-    _Generative, discriminant_analysis.QuadraticDiscriminantAnalysis
+    _Discriminant, discriminant_analysis.QuadraticDiscriminantAnalysis
 ):
     """`sklearn.discriminant_analysis.QuadraticDiscriminantAnalysis`, by `lmfast.qda`."""
 
-    _honoured = frozenset({"shrinkage", "priors", "reg_param", "store_covariance"})
-
+    _honoured = frozenset(
+        {"shrinkage", "priors", "reg_param", "store_covariance", "covariance_estimator"}
+    )
     _model = "qda"
 
-    def _settings(self, classes: int) -> tuple[Any, tuple[Any, ...]]:
-        return self.priors, (self._shrinkage(), self.reg_param)
+    def decision_function(self, X: Any) -> Any:
+        """The log-odds of the second of two classes, or the joint log-density of each of more."""
+        fit = getattr(self, "result_", None)
+        if fit is None or len(fit.classes) == 2:
+            return self._apply("decision_function", X)
 
-    def _report(self, fit: GenerativeFit, totals: Floats) -> None:
-        self.priors_, self.means_ = fit.priors.copy(), fit.means.copy()
+        # The density of the most probable class turns all the log-probabilities into densities.
+        rows = self._rows(X, by_index=True)
+        logs = fit.predict_log_proba(rows)
+        best = logs.argmax(axis=1)
+        for k, (whitening, constant) in enumerate(zip(*whitenings(fit), strict=True)):
+            own = best == k
+            distances = np.square((rows[own] - fit.means[k]) @ whitening).sum(axis=1)
+            logs[own] += (np.log(fit.priors[k]) + constant - distances / 2 - logs[own, k])[:, None]
+        return logs
+
+    def _settings(self, classes: int) -> tuple[float, ...]:
+        return float(self.shrinkage or 0), self.reg_param if self.solver == "svd" else 0.0
+
+    def _describe(self, fit: GenerativeFit) -> None:
         values, vectors = np.linalg.eigh(fit.covariances)
         self.scalings_, self.rotations_ = list(values[:, ::-1]), list(vectors[..., ::-1])
         if self.store_covariance:
             self.covariance_ = list(fit.covariances)
 
-    def decision_function(self, X: Any) -> Any:
-        """The log-odds of the second of two classes, or the log-probability of each of more."""
-        return self._apply("decision_function", X)
+    def _portable(self, fit: GenerativeFit) -> dict[str, Data]:
+        scalings, rotations = zip(*map(principal_axes, *whitenings(fit)), strict=True)
+        return {"scalings_": list(scalings), "rotations_": list(rotations)}
 
 
-class _NaiveBayes(_Generative):
-    """As scikit-learn's do, these list the classes that `partial_fit` has not yet seen."""
-
-    _by_class: ClassVar[dict[str, float]]  # attributes, and their values for such a class
+class _NaiveBayes(Generative):
+    """As scikit-learn's do, these list the classes that have no weight, or none so far."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model."""
         return self._fit(X, y, sample_weight)
 
-    def _include_unseen_classes(self: Any) -> None:
+    def __setstate__(self: Any, state: dict[str, Data]) -> None:
+        """A stored estimator that had seen only one class may lack its attributes."""
+        self._inherited("__setstate__", state)
+        if self._summary is not None and not state.keys() & {"theta_", "feature_count_"}:
+            self._solve(NO_ROWS, self._labels, self._summary, self._totals)
+
+    def _fit_one_class(
+        self: Any, summary: Floats, totals: Floats, settings: tuple[float, ...]
+    ) -> GenerativeFit:
+        """The core needs two classes, so a row of negligible weight stands in for another."""
+        place = int(totals.argmax())
+        other = np.zeros((1, self.n_features_in_)), np.array([int(place == 0)])
+        stand_in = self._summarize((*other, totals[[place]] * 1e-100), len(totals))[0]
+        both = native.merge_class_summaries(summary, stand_in)
+        data = ModelData(*NO_ROWS[:2], classes=np.arange(2))
+        return fit_classes(self._model, data, None, both, settings, threads())
+
+    def _report(self: Any, fit: GenerativeFit, priors: Floats) -> None:
         self.classes_, self.class_count_ = self._labels, self._totals.copy()
-        for name, value in self._by_class.items() if self.result_ else ():
-            setattr(self, name, self._for_all_classes(getattr(self, name), value))
+        self._describe(fit, priors)
 
     def _for_all_classes(self: Any, values: Floats, unseen: float) -> Floats:
-        if len(values) == len(self.classes_):
+        """`values` has a row for each class of the native fit."""
+        if len(values) == len(self.classes_) and self.result_ is not None:
             return values
-        every = np.full((len(self.classes_), *values.shape[1:]), unseen)
-        every[self._totals > 0] = values
+        seen = self._totals > 0
+        every = np.full((len(seen), *values.shape[1:]), unseen)
+        every[seen] = values if seen.sum() > 1 else values[0 if seen[0] else 1]
         return every
 
-    def _apply(self: Any, method: str, X: Any) -> Any:
+    def _from_result(self, method: str, features: Data) -> Data:
+        found = super()._from_result(method, features)
         if method == "predict":
-            return super()._apply(method, X)
-        certain, impossible = (1.0, 0.0) if method == "predict_proba" else (0.0, -np.inf)
-        if getattr(self, "result_", None) is None:
-            return self._for_all_classes(
-                np.full((1, self._rows(X).shape[0]), certain), impossible
-            ).T
-        return self._for_all_classes(super()._apply(method, X).T, impossible).T
+            return found
+        return self._for_all_classes(found.T, 0.0 if method == "predict_proba" else -np.inf).T
 
 
 class GaussianNB(_NaiveBayes, naive_bayes.GaussianNB):
@@ -237,17 +212,27 @@ class GaussianNB(_NaiveBayes, naive_bayes.GaussianNB):
 
     _honoured = frozenset({"priors", "var_smoothing"})
     _model = "gaussian_nb"
-    _by_class: ClassVar = {"theta_": 0.0, "var_": 1.0, "class_prior_": 0.0}
 
-    def _settings(self, classes: int) -> tuple[Any, tuple[Any, ...]]:
-        return self.priors, (False, self.var_smoothing)
+    def _settings(self, classes: int) -> tuple[float, ...]:
+        return False, self.var_smoothing
 
-    def _report(self, fit: GenerativeFit, totals: Floats) -> None:
-        self.theta_, self.var_ = fit.means.copy(), fit.variances
-        self.class_count_, self.class_prior_ = totals, fit.priors.copy()
-        shares = totals / totals.sum()
+    def _check_sum(self, total: float) -> None:
+        if not np.isclose(total, 1):
+            raise ValueError(f"priors must sum to 1, but sum to {total:g}")
+
+    def _describe(self, fit: GenerativeFit, priors: Floats) -> None:
+        self.class_prior_ = priors
+        self.theta_ = self._for_all_classes(fit.means.copy(), 0.0)
+        self.var_ = self._for_all_classes(fit.variances, 1.0)
+        shares = self.class_count_ / self.class_count_.sum()
         overall = shares @ (self.var_ + (self.theta_ - shares @ self.theta_) ** 2)
         self.epsilon_ = overall.max() * self.var_smoothing / (1 + self.var_smoothing)
+
+    def _portable(self, fit: GenerativeFit) -> dict[str, Data]:
+        """A variance of 0 becomes the core's floor, or 1 in a column that never varies."""
+        roots = fit._whitening * fit._scale
+        floors = self._for_all_classes(np.where(roots > 0, roots, 1) ** -2, 1.0)
+        return {"var_": np.where(self.var_ > 0, self.var_, floors)}
 
 
 class BernoulliNB(_NaiveBayes, naive_bayes.BernoulliNB):
@@ -255,37 +240,44 @@ class BernoulliNB(_NaiveBayes, naive_bayes.BernoulliNB):
 
     _honoured = frozenset({"alpha", "force_alpha", "binarize", "fit_prior", "class_prior"})
     _model = "bernoulli_nb"
-    _by_class: ClassVar = {
-        "feature_count_": 0.0,
-        "class_log_prior_": -np.inf,
-        "feature_log_prob_": -np.log(2),
-    }
+
+    def _settings(self, classes: int) -> tuple[float, ...]:
+        if np.ndim(self.alpha):
+            self._refuse("alpha")
+        if self._smoothing > self.alpha:
+            message = f"alpha is raised to {self._smoothing}, unless force_alpha=True"
+            warnings.warn(message, stacklevel=5)
+        return self._smoothing, True
 
     @property
     def _smoothing(self) -> float:
         return float(self.alpha if self.force_alpha else max(self.alpha, 1e-10))
 
-    def _settings(self, classes: int) -> tuple[Any, tuple[Any, ...]]:
-        if np.ndim(self.alpha):
-            self._refuse("alpha")
-        priors = np.ones(classes) if self.class_prior is None else np.array(self.class_prior)
-        given = self.class_prior is not None or not self.fit_prior
-        return priors / priors.sum() if given else None, (self._smoothing, True)
+    def _given_priors(self, labels: Array, seen: Array) -> Floats | None:
+        """Smoothing gives even an unseen class a model, so it keeps its prior."""
+        if self.class_prior is None:
+            return None if self.fit_prior else np.full(len(labels), 1 / len(labels))
+        priors = as_priors(self.class_prior, labels)
+        return np.asarray(priors / priors.sum())
 
-    def _report(self, fit: GenerativeFit, totals: Floats) -> None:
-        counts = fit.means * (totals[:, None] + 2 * self._smoothing) - self._smoothing
-        whole = np.isclose(counts, counts.round(), 1e-12, 1e-12 * self._smoothing)
-        self.class_count_, self.feature_count_ = totals, np.where(whole, counts.round(), counts)
+    def _describe(self, fit: GenerativeFit, priors: Floats) -> None:
+        chances, alpha = self._for_all_classes(fit.means, 0.5), self._smoothing
+        counts = chances * (self.class_count_[:, None] + 2 * alpha) - alpha
+        whole = np.isclose(counts, counts.round(), 1e-12, 1e-12 * alpha)
+        self.feature_count_ = np.where(whole, counts.round(), counts)
         with np.errstate(divide="ignore"):
-            self.class_log_prior_, self.feature_log_prob_ = np.log(fit.priors), np.log(fit.means)
+            self.class_log_prior_, self.feature_log_prob_ = np.log(priors), np.log(chances)
+
+    def _portable(self, fit: GenerativeFit) -> dict[str, Data]:
+        """scikit-learn's formula gives NaN for a chance of exactly 0 or 1."""
+        margin = np.finfo(float).eps
+        logs = np.nan_to_num(self.feature_log_prob_, neginf=np.log(margin))
+        return {"feature_log_prob_": np.minimum(logs, -margin)}
 
     def _rows(self, X: Any, *, reset: bool = False, by_index: bool = False) -> Any:
         return super()._rows(X, reset=reset, by_index=by_index or self.binarize != 0)
 
-    def _features(self, rows: Any) -> Any:
-        if (
-            self.binarize is None
-            and not np.isin(rows.data if is_sparse(rows) else rows, (0, 1)).all()
-        ):
-            raise ValueError("with binarize=None, X must hold only 0 and 1")
+    def _features(self, rows: Data) -> Data:
+        if self.binarize is None:
+            return rows if np.isin(rows.data if is_sparse(rows) else rows, (0, 1)).all() else None
         return preprocessing.binarize(rows, threshold=self.binarize) if self.binarize else rows

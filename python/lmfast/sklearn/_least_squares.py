@@ -8,6 +8,7 @@ from sklearn import linear_model
 from sklearn.utils.metaestimators import available_if
 
 from lmfast._accumulator import OLSAccumulator
+from lmfast._core.types import Array
 from lmfast._linear import LinearFit, ols
 from lmfast.sklearn._base import NativeRegressor, total_weight
 
@@ -16,6 +17,9 @@ Parts: TypeAlias = list[tuple[Any, dict[str, float]]]
 
 
 class LeastSquares(NativeRegressor):
+    result_: LinearFit | tuple[LinearFit, ...] | None
+    n_iter_: int | list[int] | Array
+
     def _adopt(self: Any, fits: list[LinearFit], *, squeeze: bool = False) -> None:
         """One fit, or one for each target. With `squeeze`, a lone column of y is a vector."""
         fits = [self._named(fit) for fit in fits]
@@ -26,6 +30,12 @@ class LeastSquares(NativeRegressor):
         self.intercept_ = np.array(intercept, float)[()] if self.fit_intercept else 0.0
         if squeeze and self.coef_.shape[:-1] == (1,):
             self.coef_ = self.coef_[0]
+
+    def _report_descent(self: Any, fit: LinearFit) -> None:
+        """The attributes of coordinate descent, for each target. An optimum has no duality gap."""
+        solves, targets = 1 + fit.n_refinements, self.coef_.shape[:-1]
+        self.n_iter_ = [solves] * targets[0] if targets else solves
+        self.dual_gap_ = np.zeros(targets)[()]
 
     def _ridge(self: Any, X: Any, y: Any, weights: Any, alpha: Any) -> None:
         options = {"fit_intercept": self.fit_intercept, "sample_weight": weights}
@@ -121,7 +131,7 @@ class _ElasticNet(_FixedPenalty):
 
     def _report(self, fits: list[LinearFit]) -> None:
         self._adopt(fits, squeeze=True)
-        self.n_iter_ = 1 + fits[0].n_refinements
+        self._report_descent(fits[0])
 
 
 class ElasticNet(_ElasticNet, linear_model.ElasticNet):

@@ -1,7 +1,7 @@
 """Least squares with a penalty that cross-validation chooses."""
 
 import numbers
-from typing import Any, Self
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from sklearn import linear_model
@@ -10,22 +10,102 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import GridSearchCV, check_cv
 
 from lmfast._core.runtime import native, threads
-from lmfast._core.types import Floats
+from lmfast._core.types import Array, Data, Floats, Indices
 from lmfast._data.containers import is_sparse
 from lmfast._data.table import numeric_matrix
-from lmfast._linear import ols
+from lmfast._linear import LinearFit, ols
 from lmfast._path import path
 from lmfast.sklearn._base import total_weight
 from lmfast.sklearn._least_squares import LeastSquares, Ridge
+from lmfast.sklearn._routing import Metadata, route, routing_is_on, weights_as_metadata
+
+# The fold of each row, or pairs of training and held-out rows.
+Splits: TypeAlias = Indices | list[tuple[Array, Array]]
+
+_MOST_COLUMNS = 5_000  # for the core to find leverages
 
 
-def _splits(cv: Any, y: Any, params: dict[str, Any]) -> Any:
-    """scikit-learn's folds are consecutive, and are quicker to read as labels than as indices."""
-    if (cv is None or isinstance(cv, numbers.Integral)) and not params:
-        count = check_cv(cv).get_n_splits()
-        if count <= len(y):
-            return np.repeat(np.arange(count), (len(y) + np.arange(count)[::-1]) // count)
-    return list(check_cv(cv).split(np.zeros((len(y), 1)), y, **params))
+def _is_count(cv: Data) -> bool:
+    return cv is None or isinstance(cv, numbers.Integral)
+
+
+def _consecutive_folds(cv: Data, rows: int) -> Indices | None:
+    """Those of a plain count, as labels, which are quicker to read than indices."""
+    if not _is_count(cv) or (count := check_cv(cv).get_n_splits()) > rows:
+        return None
+    return np.repeat(np.arange(count), (rows + np.arange(count)[::-1]) // count)
+
+
+def _as_penalties(alphas: Data) -> Floats:
+    values = np.ravel(alphas).astype(float)
+    if not (len(values) and (np.isfinite(values) & (values >= 0)).all()):
+        raise ValueError(f"alphas must be finite and not negative, but are {alphas!r}")
+    return values
+
+
+class _Trial(NamedTuple):
+    """A grid of alphas, with the loss of each split and the fit to all the rows for each."""
+
+    alphas: Floats
+    losses: Floats
+    fits: tuple[Any, ...]
+
+
+class _Search(NamedTuple):
+    """Cross-validates elastic nets on one set of rows."""
+
+    X: Data
+    y: Array
+    weights: Floats | None
+    intercept: bool
+    splits: Splits
+
+    def spaced(self, ratio: float, count: int, eps: float) -> _Trial:
+        """scikit-learn's grid, from the least alpha that zeroes every coefficient."""
+        if self.y.min() == self.y.max() and (self.intercept or not self.y[0]):
+            return self.listed(ratio, np.full(count, np.finfo(float).resolution))
+        if eps < 1:
+            return self._path(ratio, count, eps)
+        first = self._path(ratio, 1, 0.5).alphas[0]
+        return self.listed(ratio, np.geomspace(first, first * eps, count))
+
+    def listed(self, ratio: float, alphas: Floats) -> _Trial:
+        """Any zeros come last."""
+        positive, total = alphas[alphas > 0], total_weight(self.weights, len(self.y))
+        trials = [self._path(ratio, total * positive, None)] if len(positive) else []
+        if zeros := len(alphas) - len(positive):
+            trials += [self._unpenalised()] * zeros
+        fits = tuple(fit for trial in trials for fit in trial.fits)
+        return _Trial(alphas, np.vstack([trial.losses for trial in trials]), fits)
+
+    def _path(self, ratio: float, penalties: int | Floats, eps: float | None) -> _Trial:
+        found = path(
+            self.X,
+            self.y,
+            l1_ratio=ratio,
+            penalties=penalties,
+            min_ratio=eps,
+            cv=self.splits,
+            scale_cv=True,
+            fit_intercept=self.intercept,
+            sample_weight=self.weights,
+        )
+        alphas = found.penalties / total_weight(self.weights, len(self.y))
+        return _Trial(alphas, np.asarray(found.split_losses), found.fits)
+
+    def _unpenalised(self) -> _Trial:
+        rows, splits, losses = np.arange(len(self.y)), self.splits, []
+        weights = np.ones(len(rows)) if self.weights is None else self.weights
+        if isinstance(splits, np.ndarray):
+            splits = [(splits != fold, splits == fold) for fold in range(splits[-1] + 1)]
+        for train, test in splits:
+            fit = self._ols(weights * np.bincount(rows[train], minlength=len(rows)))
+            errors = fit.residuals(self.X, self.y)[test]
+            losses.append(np.average(errors**2, weights=weights[test]))
+        return _Trial(np.zeros(1), np.array([losses]), (self._ols(self.weights),))
+
+    def _ols(self, weights: Floats | None) -> LinearFit:
+        return ols(self.X, self.y, fit_intercept=self.intercept, sample_weight=weights, cov=None)
 
 
 class _ElasticNetCV(LeastSquares):
@@ -33,26 +113,27 @@ class _ElasticNetCV(LeastSquares):
 
     def fit(self: Any, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Any:
         """Fit the model. `params`, such as `groups`, go to the splitter."""
-        X, y, weights = self._begin(X, y, sample_weight)
-        total, ratios = total_weight(weights, len(y)), np.ravel(getattr(self, "l1_ratio", 1.0))
-        counted = isinstance(self.alphas, numbers.Integral)
-        options = {
-            "penalties": self.alphas if counted else total * np.sort(self.alphas)[::-1],
-            "min_ratio": self.eps if counted else None,
-            "cv": _splits(self.cv, y, params),
-            "fit_intercept": self.fit_intercept,
-            "sample_weight": weights,
-        }
-        paths: list[Any] = [path(X, y, l1_ratio=r, scale_cv=True, **options) for r in ratios]
-        losses = np.array([found.split_losses for found in paths])
+        sliced = bool(params) or not _is_count(self.cv)
+        X, y, weights = self._begin(X, y, sample_weight, by_index=sliced)
+        for_splitter = route(self, "fit", weights, params).splitter
+        splits: Splits | None = None if for_splitter else _consecutive_folds(self.cv, len(y))
+        if splits is None:
+            splits = list(check_cv(self.cv).split(X, y, **for_splitter))
+        search = _Search(X, y, weights, self.fit_intercept, splits)
+        ratios = np.ravel(getattr(self, "l1_ratio", 1.0))
+        if counted := isinstance(self.alphas, numbers.Integral):
+            trials = [search.spaced(ratio, int(self.alphas), self.eps) for ratio in ratios]
+        else:
+            falling = np.sort(_as_penalties(self.alphas))[::-1]
+            trials = [search.listed(ratio, falling) for ratio in ratios]
+        alphas, losses = np.array([t.alphas for t in trials]), np.array([t.losses for t in trials])
         ratio, place = np.unravel_index(losses.mean(axis=2).argmin(), losses.shape[:2])
-        alphas = np.array([found.penalties for found in paths]) / total
         self.alphas_ = alphas if counted and len(ratios) > 1 else alphas[0]
         self.alpha_, self.mse_path_ = float(alphas[ratio, place]), np.squeeze(losses)
         if hasattr(self, "l1_ratio"):
             self.l1_ratio_ = float(ratios[ratio])
-        self._adopt([paths[ratio].fits[place]])
-        self.n_iter_ = 1 + self.result_.n_refinements
+        self._adopt([trials[ratio].fits[place]])
+        self._report_descent(self.result_)
         return self
 
 
@@ -80,49 +161,61 @@ class RidgeCV(LeastSquares, linear_model.RidgeCV):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Fit the model. `params`, such as `groups`, go to the splitter."""
-        X, y, weights = self._begin(X, y, sample_weight, by_index=True)
-        alphas = np.ravel(self.alphas).astype(float)
-        if self.cv is not None:
+        rows, targets, weights = self._begin(X, y, sample_weight, by_index=True)
+        alphas = _as_penalties(self.alphas)
+        if self.cv is None:
+            for_splitter, for_scorer = route(self, "fit", weights, params)
+            if for_splitter or not alphas.all():
+                raise ValueError("with cv=None, alphas must be positive, and there is no splitter")
+            if (rows.shape[1] if is_sparse(rows) else min(rows.shape)) > _MOST_COLUMNS:
+                self._inherited("fit", X, y, sample_weight, **params)
+                self.result_ = None
+                return self
+            scores = self._score_leaving_one_out(rows, targets, weights, alphas, for_scorer)
+        else:
             for name in ("store_cv_results", "alpha_per_target"):
                 if getattr(self, name):
                     raise ValueError(f"{name}=True needs cv=None")
-            scores = self._score_splits(X, y, weights, alphas, _splits(self.cv, y, params))
-        elif params or not (alphas > 0).all():
-            raise ValueError("with cv=None, alphas must be positive, and there is no splitter")
-        else:
-            scores = self._score_leaving_one_out(X, y, weights, alphas)
-        self.alpha_, self.best_score_ = alphas[scores.argmax(axis=0)], scores.max(axis=0)
-        self._ridge(X, y, weights, self.alpha_)
+            metadata = params | weights_as_metadata(weights)
+            quick = None if metadata else self._score_path(rows, targets, alphas)
+            scores = self._score_search(X, y, alphas, metadata) if quick is None else quick
+        best = np.where(np.isnan(scores), -np.inf, scores).argmax(axis=0)
+        self.alpha_, self.best_score_ = alphas[best], np.fmax.reduce(scores)
+        self._ridge(rows, targets, weights, self.alpha_)
         return self
 
-    def _score_splits(self, X: Any, y: Any, weights: Any, alphas: Floats, cv: Any) -> Floats:
-        labelled = isinstance(cv, np.ndarray)
-        if labelled and self.scoring is None and y.ndim == 1 and weights is None and alphas.all():
-            found = path(
-                X, y, l1_ratio=0, penalties=alphas, cv=cv, fit_intercept=self.fit_intercept
-            )
-            variances = np.array([y[cv == fold].var() for fold in range(cv[-1] + 1)])
-            if variances.all():
-                return np.asarray(np.mean(1 - np.asarray(found.split_losses) / variances, axis=1))
+    def _score_path(self, X: Data, y: Array, alphas: Floats) -> Floats | None:
+        """The mean R² of each alpha, where one native path can find it."""
+        folds = _consecutive_folds(self.cv, len(y))
+        if folds is None or self.scoring is not None or y.ndim > 1 or not alphas.all():
+            return None
+        variances = np.array([y[folds == fold].var() for fold in range(folds[-1] + 1)])
+        if not variances.all():
+            return None
+        found = path(X, y, l1_ratio=0, penalties=alphas, cv=folds, fit_intercept=self.fit_intercept)
+        return np.asarray(np.mean(1 - np.asarray(found.split_losses) / variances, axis=1))
+
+    def _score_search(self, X: Data, y: Data, alphas: Floats, metadata: Metadata) -> Floats:
+        """The splitter and the scorer see X and y as they were given."""
+        ridge = Ridge(fit_intercept=self.fit_intercept)
         search = GridSearchCV(
-            Ridge(fit_intercept=self.fit_intercept),
+            ridge.set_fit_request(sample_weight=True) if routing_is_on() else ridge,
             {"alpha": alphas},
-            scoring=self.scoring,
-            cv=self.cv if labelled else cv,
+            scoring=self._get_scorer(),
+            cv=self.cv,
             refit=False,
             error_score="raise",
         )
-        search.fit(X, y, **({} if weights is None else {"sample_weight": weights}))
-        return np.asarray(search.cv_results_["mean_test_score"])
+        return np.asarray(search.fit(X, y, **metadata).cv_results_["mean_test_score"])
 
-    def _score_leaving_one_out(self, X: Any, y: Any, weights: Any, alphas: Floats) -> Floats:
+    def _score_leaving_one_out(
+        self, X: Data, y: Array, weights: Floats | None, alphas: Floats, for_scorer: Metadata
+    ) -> Floats:
         """A row's residual without it is its residual over 1 − leverage."""
         if X.shape[1] > X.shape[0] and not is_sparse(X):  # the rows' span gives the same fits
             X = np.transpose(
                 np.linalg.qr((X - self.fit_intercept * X[0].astype(float)).T, mode="r")
             )
-        if X.shape[1] > 5000:
-            raise ValueError("leaving one out is limited to 5,000 columns; pass cv=5")
         rows, targets = numeric_matrix(X), y.reshape(len(y), -1)
         w = np.ones(len(y)) if weights is None else weights
         groups = [slice(None)] if not self.alpha_per_target or y.ndim == 1 else range(y.shape[1])
@@ -141,10 +234,9 @@ class RidgeCV(LeastSquares, linear_model.RidgeCV):
             with np.errstate(divide="ignore", invalid="ignore"):  # one row alone has leverage 1
                 errors = fit.residuals(rows, targets) / (1 - leverage)[:, None]
             result = targets - errors if scorer else w[:, None] * errors**2
-            options = {} if weights is None else {"sample_weight": weights}
             scores.append(
                 [
-                    scorer(_Echo(), result[:, g], targets[:, g], **options)
+                    scorer(_Echo(), result[:, g], targets[:, g], **for_scorer)
                     if scorer
                     else -result[:, g].mean()
                     for g in groups

@@ -2,23 +2,20 @@
 
 import numbers
 import warnings
-from contextlib import nullcontext
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
-from sklearn.utils import compute_class_weight
 
-from lmfast._core import exceptions
-from lmfast._core.types import Floats
-from lmfast._logistic import logistic
-from lmfast._multinomial import multinomial
-from lmfast._path import path
-from lmfast.sklearn._base import Native, as_labels, encode_target
+from lmfast._core.types import Array, Data, Floats
+from lmfast._data.containers import is_sparse
+from lmfast.sklearn._base import Native
+from lmfast.sklearn._callbacks import has_callbacks, reported_fit
+from lmfast.sklearn._likelihood import Fit, Sample
+from lmfast.sklearn._routing import Metadata, knowing_classes, of_rows, route
 
 _DEFAULT_ITERATIONS = 100
 
@@ -43,57 +40,38 @@ class _Logistic(Native):
         """Its logarithm, exact even where it underflows."""
         return self._linear(X, "log_probability")
 
-    def _classify(self: Any, y: NDArray[Any], weights: Any) -> Any:
-        """Sets `classes_`, and returns the weights with `class_weight` in them."""
-        self.classes_, codes = encode_target(y)
-        if self.class_weight is not None:
-            by_class = compute_class_weight(
-                self.class_weight, classes=self.classes_, y=y, sample_weight=weights
-            )
-            weights = np.nan_to_num(by_class, posinf=0)[codes.astype(np.intp)] * (
-                1 if weights is None else weights
-            )
-        return weights
+    def _sample(self: Any, X: Data, y: Array, weights: Floats | None) -> Sample:
+        sample = Sample.of(X, y, weights, self.class_weight, self.fit_intercept)
+        self.classes_ = sample.classes
+        return sample
 
     def _fit_at(
-        self: Any, X: Any, y: Any, weights: Any, C: float, ratio: float, start: Any = None
-    ) -> None:
-        model = logistic if len(self.classes_) == 2 else multinomial
+        self: Any, sample: Sample, C: float, ratio: float, start: Floats | None = None
+    ) -> Fit | None:
         # The default limit is for other solvers' iterations, so only a lower one stops a fit early.
         limit = self.max_iter if self.max_iter < _DEFAULT_ITERATIONS else None
-        with (
-            warnings.catch_warnings(action="ignore", category=exceptions.ConvergenceWarning)
-            if limit is not None
-            else nullcontext()
-        ):
-            fit = model(
-                X,
-                y if y.dtype.kind in "biuf" else as_labels(y),
-                fit_intercept=self.fit_intercept,
-                sample_weight=weights,
-                l1=ratio / C,
-                l2=(1 - ratio) / C,
-                cov=None,
-                on_separation="stop",
-                start=start,
-                tol=min(self.tol, 1e-8),
-                max_iter=limit,
-            )
+        fit = sample.fit(C, ratio, start, self.tol, limit)
         # Any other failure has given lmfast's own warning.
-        if not fit.converged and (limit is not None or np.isinf(C)):
-            cause = (
-                f"max_iter={limit} stopped it"
-                if limit is not None
-                else "the classes may be separated"
-            )
+        if fit and not fit.converged and (limit is not None or np.isinf(C)):
+            cause = "the classes may be separated"
+            cause = cause if limit is None else f"max_iter={limit} stopped it"
             warnings.warn(f"the fit reached no optimum: {cause}", ConvergenceWarning, stacklevel=3)
-        self.result_ = self._named(fit)
-        self.classes_ = fit.classes.astype(y.dtype)
-        self.coef_, self.intercept_ = np.array(fit.coef, ndmin=2), np.array(fit.intercept, ndmin=1)
+        return fit
+
+    def _adopt(self, sample: Sample, fit: Fit | None) -> None:
+        self.result_ = fit and self._named(fit)
+        self.coef_, self.intercept_ = sample.coefficients(fit)
 
     def _legacy_ratio(self: Any, ratio: Any) -> Any:
         """The l1_ratio that the deprecated `penalty` asks for."""
-        return {"l1": 1.0, "l2": 0.0}.get(getattr(self, "penalty", ""), ratio)
+        penalty = getattr(self, "penalty", "")
+        if penalty == "elasticnet" and ratio is None:
+            raise ValueError("penalty='elasticnet' needs an l1_ratio")
+        given = 0.0 if ratio is None else ratio
+        used = {"l1": 1.0, "l2": 0.0}.get(penalty, given)
+        if used is not given and np.any(given) and np.any(np.not_equal(given, used)):
+            warnings.warn(f"penalty={penalty!r} overrides l1_ratio={ratio}", stacklevel=4)
+        return used
 
 
 class LogisticRegression(_Logistic, linear_model.LogisticRegression):
@@ -103,25 +81,47 @@ class LogisticRegression(_Logistic, linear_model.LogisticRegression):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model."""
-        X, y, weights = self._begin(X, y, sample_weight)
-        earlier: Any = getattr(self, "result_", None) if self.warm_start else None
-        weights = self._classify(y, weights)
-        same = earlier is not None and np.array_equal(earlier.classes, self.classes_)
-        same = same and (earlier.n_columns, earlier.fit_intercept) == (
-            X.shape[1],
-            self.fit_intercept,
-        )
-        C = np.inf if getattr(self, "penalty", "") is None else self.C
-        self._fit_at(
-            X,
-            y,
-            weights,
-            C,
-            self._legacy_ratio(self.l1_ratio or 0),
-            earlier.params if same else None,
-        )
-        self.n_iter_ = np.array([self.result_.n_iter])
+        watched = has_callbacks(self)
+        X, y, weights = self._begin(X, y, sample_weight, by_index=watched)
+        sample, (C, ratio) = self._sample(X, y, weights), self._penalty()
+        start = self._start(sample) if self.warm_start else None
+        if not watched:
+            self._adopt(sample, self._fit_at(sample, C, ratio, start))
+            return self
+
+        def after(count: int) -> Fit | None:
+            return sample.fit(C, ratio, start, self.tol, count)
+
+        def attributes(count: int) -> dict[str, Floats]:
+            coef, intercept = sample.coefficients(after(count))
+            return {"coef_": coef, "intercept_": intercept}
+
+        with reported_fit(self, X, y, weights) as report:
+            fit = self._fit_at(sample, C, ratio, start)
+            if fit and (wanted := report(fit.n_iter, attributes)) < fit.n_iter:
+                fit = after(wanted)
+            self._adopt(sample, fit)
         return self
+
+    def _adopt(self, sample: Sample, fit: Fit | None) -> None:
+        super()._adopt(sample, fit)
+        self.n_iter_ = np.array([fit.n_iter if fit else 0])
+
+    def _penalty(self) -> tuple[float, float]:
+        """C and l1_ratio, after the deprecated `penalty` has had its say."""
+        if getattr(self, "penalty", "") is not None:
+            return self.C, self._legacy_ratio(self.l1_ratio)
+        if self.C not in (1, np.inf):
+            warnings.warn(f"penalty=None overrides C={self.C}", stacklevel=3)
+        return np.inf, 0.0
+
+    def _start(self, sample: Sample) -> Floats | None:
+        """From `coef_` and `intercept_` as they stand, if they suit these rows and classes."""
+        coef = getattr(self, "coef_", None)
+        if coef is None:
+            return None
+        dense = coef.toarray() if is_sparse(coef) else coef
+        return sample.as_start(np.atleast_2d(dense), getattr(self, "intercept_", 0.0))
 
 
 class LogisticRegressionCV(_Logistic, linear_model.LogisticRegressionCV):
@@ -147,19 +147,23 @@ class LogisticRegressionCV(_Logistic, linear_model.LogisticRegressionCV):
     coefs_paths_: Any
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
-        """Fit the model. `params`, such as `groups`, go to the splitter."""
-        X, y, given = self._begin(X, y, sample_weight, by_index=True)
-        weights = self._classify(y, given)
+        """Fit the model. `params`, such as `groups`, go to the splitter, or as they are routed."""
+        X, y, weights = self._begin(X, y, sample_weight, by_index=True)
+        sample = self._sample(X, y, weights)
         counted = isinstance(self.Cs, numbers.Integral)
         self.Cs_ = np.logspace(-4, 4, self.Cs) if counted else np.array(self.Cs, float)
+        if not (self.Cs_.size and (self.Cs_ > 0).all()):
+            raise ValueError(f"Cs must be positive, but are {self.Cs!r}")
         asked = self._setting("l1_ratios", None)
-        ratios = np.ravel(self._legacy_ratio(0.0 if asked is None else asked)).astype(float)
+        ratios = np.ravel(self._legacy_ratio(asked)).astype(float)
         cv = self.cv
         if cv is None:  # five folds, if some class can fill them
-            cv = int(np.clip(np.bincount(encode_target(y)[1].astype(np.intp)).max(), 2, 5))
-        folds = list(check_cv(cv, y, classifier=True).split(X, y, **params))
+            cv = int(np.clip(np.bincount(sample.codes.astype(np.intp)).max(), 2, 5))
+        for_splitter, for_scorer = route(self, "fit", weights, params)
+        folds = list(check_cv(cv, y, classifier=True).split(X, y, **for_splitter))
         found = [
-            [self._try(X, y, given, weights, fold, ratio) for ratio in ratios] for fold in folds
+            [self._try(sample.of_rows(train), y, test, for_scorer, ratio) for ratio in ratios]
+            for train, test in folds
         ]
         # Each is folds by ratios by Cs.
         scores, coefs, iterations = (np.array([[r[k] for r in f] for f in found]) for k in range(3))
@@ -167,7 +171,7 @@ class LogisticRegressionCV(_Logistic, linear_model.LogisticRegressionCV):
         if self.refit:  # ties go to the first C, and then to the first ratio
             place, ratio = np.unravel_index(scores.sum(axis=0).T.argmax(), scores.shape[:0:-1])
             self.C_, self.l1_ratio_ = float(self.Cs_[place]), float(ratios[ratio])
-            self._fit_at(X, y, weights, self.C_, self.l1_ratio_)
+            self._adopt(sample, self._fit_at(sample, self.C_, self.l1_ratio_))
         else:
             best = scores.swapaxes(1, 2).reshape(len(folds), -1).argmax(axis=1)
             place, ratio = np.unravel_index(best, scores.shape[:0:-1])
@@ -182,10 +186,12 @@ class LogisticRegressionCV(_Logistic, linear_model.LogisticRegressionCV):
             self._reshape_as_before(with_ratios=asked is not None)
         return self
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """By `scoring`."""
-        options = {} if sample_weight is None else {"sample_weight": sample_weight}
-        return float(self._scorer()(self, X, y, **options))
+    def score(self, X: Any, y: Any, sample_weight: Any = None, **score_params: Any) -> float:
+        """By `scoring`. `score_params` need metadata routing."""
+        unrouted, for_scorer = route(self, "score", sample_weight, score_params)
+        if unrouted:
+            raise ValueError(f"score takes {list(unrouted)} only with enable_metadata_routing=True")
+        return float(self._scorer()(self, X, y, **for_scorer))
 
     def _setting(self, name: str, default: Any) -> Any:
         """scikit-learn marks a default that is about to change as "warn"."""
@@ -201,30 +207,21 @@ class LogisticRegressionCV(_Logistic, linear_model.LogisticRegressionCV):
         model.intercept_ = params[:, -1] if self.fit_intercept else np.zeros(len(params))
 
     def _try(
-        self, X: Any, y: Any, given: Any, weights: Any, fold: Any, ratio: float
-    ) -> tuple[Any, ...]:
-        train, test = fold
-        counts = np.bincount(np.arange(len(y))[train], minlength=len(y))
-        fits: Any = path(
-            X,
-            as_labels(y),
-            model="logistic" if len(self.classes_) == 2 else "multinomial",
-            l1_ratio=ratio,
-            penalties=1 / self.Cs_,
-            fit_intercept=self.fit_intercept,
-            sample_weight=counts if weights is None else counts * weights,
-        ).fits
-        if len(fits[0].classes) < len(self.classes_):
-            raise ValueError("a class of y is absent from the training rows of a fold")
-        params = [np.c_[np.atleast_2d(fit.coef), np.ravel(fit.intercept)] for fit in fits]
-        params = [values[:, : X.shape[1] + self.fit_intercept] for values in params]
-        trial, rows, scores = LogisticRegression(), X[test], []
+        self, training: Sample, y: Array, test: Array, metadata: Metadata, ratio: float
+    ) -> tuple[list[float], list[Floats], list[int]]:
+        """The held-out score, the parameters and the count of iterations for each C."""
+        fits = training.path(self.Cs_, ratio)
+        width = self.n_features_in_ + self.fit_intercept
+        params = [np.column_stack(training.coefficients(fit))[:, :width] for fit in fits]
+        scorer = knowing_classes(self._scorer(), self.classes_)
+        held_out, options = (training.X[test], y[test]), of_rows(metadata, test, len(y))
+        trial, scores = LogisticRegression(l1_ratio=ratio), []
         trial.classes_ = self.classes_
-        options = {} if given is None else {"sample_weight": given[test]}
-        for values in params:
+        for C, values in zip(self.Cs_, params, strict=True):
+            trial.C = C
             self._assign_coefficients(trial, values)
-            scores.append(self._scorer()(trial, rows, y[test], **options))
-        return scores, params, [fit.n_iter for fit in fits]
+            scores.append(scorer(trial, *held_out, **options))
+        return scores, params, [fit.n_iter if fit else 0 for fit in fits]
 
     def _reshape_as_before(self: Any, *, with_ratios: bool) -> None:
         def reordered(values: Any) -> Any:

@@ -1,0 +1,48 @@
+"""Tells scikit-learn's callbacks about a fit and its iterations."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import lru_cache, partial
+from typing import Any, TypeAlias
+
+from lmfast._core.types import Data, Floats
+from lmfast.sklearn._routing import weights_as_metadata
+
+# Gives the fitted attributes after so many iterations.
+Iterate: TypeAlias = Callable[[int], dict[str, Floats]]
+
+
+def has_callbacks(estimator: object) -> bool:
+    return bool(vars(estimator).get("_skl_callbacks"))
+
+
+@contextmanager
+def reported_fit(
+    estimator: Any, X: Data, y: Data, weights: Floats | None
+) -> Iterator[Callable[[int, Iterate], int]]:
+    """Gives a function that reports a count of iterations, and returns how many are wanted.
+
+    The core does not pause between iterations, so they are reported afterwards, and an iterate is
+    computed again only for a callback that asks to see it.
+    """
+    from sklearn.callback._callback_support import callback_management_context
+
+    facts = {"estimator": estimator, "X": X, "y": y}
+    facts["metadata"] = weights_as_metadata(weights) or None
+
+    def report(count: int, iterate: Iterate) -> int:
+        iterate = lru_cache(1)(iterate)
+        task.max_subtasks = count
+        for done in range(count):
+            step = task.subcontext(task_name="iteration")
+            before, after = partial(iterate, done), partial(iterate, done + 1)
+            step.call_on_fit_task_begin(**facts, reconstruction_attributes=before)
+            if step.call_on_fit_task_end(**facts, reconstruction_attributes=after):
+                return done + 1
+        return count
+
+    with callback_management_context(estimator):
+        task = estimator._init_callback_context(max_subtasks=None)
+        task.call_on_fit_task_begin(**facts)
+        yield report
+        task.call_on_fit_task_end(**facts, reconstruction_attributes={})
