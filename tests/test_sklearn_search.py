@@ -106,6 +106,14 @@ def test_routing_of_a_lasso_and_of_score(rng, X, y):
         found.score(X, y > 0, stakes=weights)
 
 
+@pytest.mark.parametrize("name", ["LassoCV", "RidgeCV", "LogisticRegressionCV"])
+def test_a_count_of_folds_needs_rows_and_cannot_use_groups(X, y, name):
+    with pytest.raises(ValueError, match=r"no use for \['groups'\]"):
+        getattr(ours, name)(cv=3).fit(X, y > 0, groups=np.arange(120) % 7)
+    with pytest.raises(ValueError, match="n_splits=200"):
+        getattr(ours, name)(cv=200).fit(pd.DataFrame(X), y > 0)
+
+
 @pytest.mark.parametrize("name", ["LassoCV", "ElasticNetCV", "RidgeCV", "LogisticRegressionCV"])
 @pytest.mark.parametrize("make", [np.asarray, pd.DataFrame])
 def test_the_splitter_sees_what_scikit_learn_shows_it(X, y, name, make):

@@ -10,29 +10,29 @@ from lmfast._generative import GenerativeFit
 _NEGLIGIBLE = 1e-8
 
 
-def separating_axes(gaps: Floats, slopes: Floats, most: int) -> tuple[Floats, Floats]:
+def separating_axes(
+    gaps: Floats, slopes: Floats, most: int, least: float = 0.0
+) -> tuple[Floats, Floats]:
     """The variances between classes, falling, and their axes, each of variance 1 within classes.
 
-    A row of `gaps` is √prior·(meanₖ − mean), and one of `slopes` is Σ⁻¹ times that. An axis along
-    which the means do not differ is left out.
+    A row of `gaps` is √prior·(meanₖ − mean), and one of `slopes` is Σ⁻¹ times that. An axis counts
+    only if its variance is over `least`, and is not negligible.
     """
-    variances, axes = np.empty(0), np.empty((gaps.shape[1], 0))
-    while len(variances) < most:
-        values, vectors = np.linalg.eigh(gaps @ slopes.T)
-        values, vectors = values[::-1], vectors[:, ::-1]
-        least = _NEGLIGIBLE * min(1, variances[0] if len(variances) else values[0])
-        count = np.count_nonzero(values > max(least, _NEGLIGIBLE * values[0], 0))
-        if not count:
-            break
-        clear, rest, roots = vectors[:, :count], vectors[:, count:], np.sqrt(values[:count])
-        found = slopes.T @ clear / roots
-        variances, axes = np.append(variances, values[:count]), np.hstack([axes, found])
+    values, vectors = np.linalg.eigh(gaps @ slopes.T)
+    values, vectors = values[::-1][:most], vectors[:, ::-1]
+    count = int(np.count_nonzero(values > max(least, _NEGLIGIBLE * values[0])))
+    clear = vectors[:, :count] / np.sqrt(values[:count])
+    axes = slopes.T @ clear
+    if count in (0, most):
+        return values[:count], axes
 
-        # A column that all but decides the class drowns the other axes, so they are sought anew.
-        slopes = rest.T @ slopes
-        slopes -= slopes @ (gaps.T @ clear / roots) @ found.T
-        gaps = rest.T @ gaps
-    return variances[:most], axes[:, :most]
+    # A column that all but decides the class drowns the other axes, so they are sought anew.
+    rest = vectors[:, count:].T
+    slopes = rest @ slopes
+    slopes -= slopes @ (gaps.T @ clear) @ axes.T
+    least = max(least, _NEGLIGIBLE * min(values[0], 1))
+    later = separating_axes(rest @ gaps, slopes, most - count, least)
+    return np.append(values[:count], later[0]), np.hstack([axes, later[1]])
 
 
 def widest_column(variances: Floats) -> Floats:

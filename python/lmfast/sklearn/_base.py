@@ -1,4 +1,4 @@
-"""What the estimators share: scikit-learn's checks of input, without its extra passes."""
+"""What the estimators share: scikit-learn's checks without its extra passes, and the export."""
 
 import dataclasses
 from copy import deepcopy

@@ -119,7 +119,7 @@ class LinearDiscriminantAnalysis(_Discriminant, discriminant_analysis.LinearDisc
         self.scalings_ = axes if len(variances) else widest_column(fit.variances[0])
         self._max_components = min(self.n_components or most, most)
         self._n_features_out = min(self._max_components, self.scalings_.shape[1])
-        shares = np.append(variances / variances.sum(), np.zeros(most))
+        shares = np.concatenate([variances / variances.sum(), np.zeros(most)])
         self.explained_variance_ratio_ = shares[: self._max_components]
 
 

@@ -17,7 +17,7 @@ from lmfast._linear import LinearFit, ols
 from lmfast._path import path
 from lmfast.sklearn._base import total_weight
 from lmfast.sklearn._least_squares import LeastSquares, Ridge
-from lmfast.sklearn._routing import Metadata, route, routing_is_on, weights_as_metadata
+from lmfast.sklearn._routing import Metadata, is_count, route, routing_is_on, weights_as_metadata
 
 # The fold of each row, or pairs of training and held-out rows.
 Splits: TypeAlias = Indices | list[tuple[Array, Array]]
@@ -25,14 +25,12 @@ Splits: TypeAlias = Indices | list[tuple[Array, Array]]
 _MOST_COLUMNS = 5_000  # for the core to find leverages
 
 
-def _is_count(cv: Data) -> bool:
-    return cv is None or isinstance(cv, numbers.Integral)
-
-
 def _consecutive_folds(cv: Data, rows: int) -> Indices | None:
     """Those of a plain count, as labels, which are quicker to read than indices."""
-    if not _is_count(cv) or (count := check_cv(cv).get_n_splits()) > rows:
+    if not is_count(cv):
         return None
+    if (count := check_cv(cv).get_n_splits()) > rows:
+        raise ValueError(f"cv asks for n_splits={count}, but X has only n_samples={rows}")
     return np.repeat(np.arange(count), (rows + np.arange(count)[::-1]) // count)
 
 
@@ -113,10 +111,9 @@ class _ElasticNetCV(LeastSquares):
 
     def fit(self: Any, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Any:
         """Fit the model. `params`, such as `groups`, go to the splitter."""
-        sliced = bool(params) or not _is_count(self.cv)
-        X, y, weights = self._begin(X, y, sample_weight, by_index=sliced)
+        X, y, weights = self._begin(X, y, sample_weight, by_index=not is_count(self.cv))
         for_splitter = route(self, "fit", weights, params).splitter
-        splits: Splits | None = None if for_splitter else _consecutive_folds(self.cv, len(y))
+        splits: Splits | None = _consecutive_folds(self.cv, len(y))
         if splits is None:
             splits = list(check_cv(self.cv).split(X, y, **for_splitter))
         search = _Search(X, y, weights, self.fit_intercept, splits)
@@ -163,10 +160,10 @@ class RidgeCV(LeastSquares, linear_model.RidgeCV):
         """Fit the model. `params`, such as `groups`, go to the splitter."""
         rows, targets, weights = self._begin(X, y, sample_weight, by_index=True)
         alphas = _as_penalties(self.alphas)
+        for_scorer = route(self, "fit", weights, params).scorer
         if self.cv is None:
-            for_splitter, for_scorer = route(self, "fit", weights, params)
-            if for_splitter or not alphas.all():
-                raise ValueError("with cv=None, alphas must be positive, and there is no splitter")
+            if not alphas.all():
+                raise ValueError("with cv=None, alphas must be positive")
             if (rows.shape[1] if is_sparse(rows) else min(rows.shape)) > _MOST_COLUMNS:
                 self._inherited("fit", X, y, sample_weight, **params)
                 self.result_ = None

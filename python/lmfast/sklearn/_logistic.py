@@ -40,6 +40,15 @@ class _Logistic(Native):
         """Its logarithm, exact even where it underflows."""
         return self._linear(X, "log_probability")
 
+    def _for_export(self) -> dict[str, Data]:
+        """A stored softmax fit may have a row for each of two classes, where one is expected."""
+        if len(self.classes_) == len(self.intercept_) == 2:
+            return {
+                "coef_": self.coef_[1:] - self.coef_[:1],
+                "intercept_": np.diff(self.intercept_),
+            }
+        return {}
+
     def _sample(self: Any, X: Data, y: Array, weights: Floats | None) -> Sample:
         sample = Sample.of(X, y, weights, self.class_weight, self.fit_intercept)
         self.classes_ = sample.classes
@@ -188,9 +197,7 @@ class LogisticRegressionCV(_Logistic, linear_model.LogisticRegressionCV):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, **score_params: Any) -> float:
         """By `scoring`. `score_params` need metadata routing."""
-        unrouted, for_scorer = route(self, "score", sample_weight, score_params)
-        if unrouted:
-            raise ValueError(f"score takes {list(unrouted)} only with enable_metadata_routing=True")
+        for_scorer = route(self, "score", sample_weight, score_params).scorer
         return float(self._scorer()(self, X, y, **for_scorer))
 
     def _setting(self, name: str, default: Any) -> Any:

@@ -1,6 +1,7 @@
 """What the splitter and the scorer of a cross-validating estimator are told."""
 
 import inspect
+import numbers
 from copy import copy
 from typing import Any, NamedTuple, TypeAlias
 
@@ -20,6 +21,11 @@ class Routes(NamedTuple):
     scorer: Metadata
 
 
+def is_count(cv: Data) -> bool:
+    """Whether `cv` leaves the splitter to scikit-learn."""
+    return cv is None or isinstance(cv, numbers.Integral)
+
+
 def routing_is_on() -> bool:
     return bool(get_config()["enable_metadata_routing"])
 
@@ -31,6 +37,11 @@ def weights_as_metadata(weights: Floats | None) -> Metadata:
 def route(estimator: BaseEstimator, method: str, weights: Data, params: Metadata) -> Routes:
     """Unless routing is on, the scorer gets the weights and the splitter gets all else."""
     if not routing_is_on():
+        if params and (method != "fit" or is_count(estimator.cv)):
+            raise ValueError(
+                f"{method} has no use for {list(params)}; what is not for a splitter in cv is only "
+                "supported if enable_metadata_routing=True"
+            )
         return Routes(params, weights_as_metadata(weights))
     found = process_routing(estimator, method, **weights_as_metadata(weights), **params)
     return Routes(
