@@ -359,3 +359,48 @@ def test_a_stored_formula_names_no_other_library(table):
         "lmfast._linear"
     }
     assert_array_equal(pickle.loads(stored).residuals(table), fit.residuals(table))
+
+
+@pytest.mark.parametrize(
+    ("term", "right"),
+    [
+        ("np.log(x).diff()", lambda d: np.log(d.x).diff()),
+        ("np.abs(z).rolling(3).mean()", lambda d: d.z.abs().rolling(3).mean()),
+        ("x / sum([x, k])", lambda d: d.x / (d.x + d.k)),
+        ("np.sum([x, k], 0)", lambda d: d.x + d.k),
+        ("(2020 + k).astype(str) == '2021'", lambda d: d.k == 1),
+        ("k.astype(str).str[-1:] == '2'", lambda d: d.k == 2),
+        ("k & 1", lambda d: d.k % 2),
+        ("f == 0.1", lambda d: d.k == 1),
+        ("f <= 0.2", lambda d: d.k <= 2),
+        ("falling > 1", lambda d: d.k > 1),
+        ("z.mask(z > 1).apply(np.nan_to_num)", lambda d: d.z.mask(d.z > 1, 0)),
+    ],
+)
+def test_a_term_has_the_value_that_pandas_gives(table, term, right):
+    table = table.assign(
+        f=(table.k / 10).astype("f4"), falling=pd.Categorical(table.k, [3, 2, 1, 0])
+    )
+    old, new = table[:120], table[120:]
+    fit = lmfast.ols(f"y ~ I({term})", old)
+    by_hand = lmfast.ols(right(old).astype(float).to_numpy(), old.y.to_numpy(), missing="drop")
+    assert_allclose(fit.params, by_hand.params)
+    assert_allclose(fit.predict(new), by_hand.predict(right(new).astype(float).to_numpy()))
+
+
+@pytest.mark.parametrize("term", ["v == -1", "v.isin([1, 2])", "v.eq(1)", "v.map({1: 0, 2: 1})"])
+def test_numbers_are_not_looked_for_in_text(table, term):
+    with pytest.raises(ValueError, match="'-'"):
+        lmfast.ols(
+            f"y ~ I({term})", table.assign(v=(table.k - 1).astype(str).mask(table.k > 2, "-"))
+        )
+
+
+@pytest.mark.parametrize("term", ["h == 'u'", "h.isin(['u'])", "h.map({'u': 0, 'v': 1})"])
+def test_a_label_is_not_looked_for_among_two_spellings(table, term):
+    with pytest.raises(ValueError, match="differ only by case"):
+        lmfast.ols(f"y ~ I({term})", table.assign(h=table.h.mask(table.k == 0, "U")))
+
+
+def test_a_condition_that_is_missing_throughout(table):
+    assert np.isnan(lmfast.ols("y ~ z.mask(z > 0)", table).predict({"z": None})).all()

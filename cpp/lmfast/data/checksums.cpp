@@ -52,8 +52,12 @@ class ChecksumTask {
                 panel_.top(0).outerStride());
   }
 
-  // Read as an integer, a double grows by 1 in each last place. A few thousand times that wraps
-  // around about once as the double doubles, and a triangle wave hides the wrap.
+  // Each row of X is multiplied by a factor that depends on its y, weight and so on, so the sums
+  // change if X meets other rows of those. The factor must vary quickly with those values, yet
+  // barely move when they are rounded differently. A double's bits, read as an integer, rise by 2⁵²
+  // as it doubles, so a rate of a few thousand wraps about once in that span. Each role has its own
+  // rate. Taking the absolute value of the signed result keeps the factor continuous where it
+  // wraps.
   void find_factors(RowRange rows) {
     std::ranges::fill(phases_, 0);
     std::uint64_t rate = 2531;

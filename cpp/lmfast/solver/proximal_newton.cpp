@@ -132,13 +132,10 @@ ProximalSummary ProximalNewton::minimize(const ElasticNet& penalty,
       waste_ += std::clamp(1 - (std::log(finish.ratio()) / std::log(kFreshRate)), 0.0, 1.0);
     if (next.size > 0.3 * options.unit) waste_ += 1;
     last_step = next.step;
-    // A model that is nearly flat in some direction can be too wild even to solve: its step may
-    // then lead uphill, however precise the Hessian is. Only damping cures that.
-    const bool wild = !(next.size <= options.unit) && (next.promised < 0 || (fresh && precise_));
     if ((sound || next.promised < -1e-13 * value) &&
         search(target, std::min(next.promised, 0.0), penalty)) {
       summary.history.push_back(here_.value + penalty.value(point_));
-    } else if (damping_ < 1e3 && wild) {
+    } else if (needs_damping(next, options.unit, fresh)) {
       damping_ = std::max(1.0, 10 * damping_);
     } else if (!escalate()) {
       break;
@@ -147,6 +144,12 @@ ProximalSummary ProximalNewton::minimize(const ElasticNet& penalty,
   summary.point = point_;
   summary.smooth_value = here_.value;
   return summary;
+}
+
+// A model that is nearly flat in some direction can be too wild even to solve: its step may then
+// lead uphill, however precise the Hessian is. Only damping cures that.
+bool ProximalNewton::needs_damping(const Proposal& next, double unit, bool fresh) const {
+  return damping_ < 1e3 && !(next.size <= unit) && (next.promised < 0 || (fresh && precise_));
 }
 
 // Backtracks from `target` until the objective falls by a part of what was promised.

@@ -61,6 +61,7 @@ class ProximalNewton {
 
   bool solve_model(ElasticNet penalty, double unit);
   [[nodiscard]] Proposal describe(const Vector& target, const ElasticNet& penalty) const;
+  [[nodiscard]] bool needs_damping(const Proposal& next, double unit, bool fresh) const;
   bool search(const Vector& target, double promised, const ElasticNet& penalty);
   void learn(const Vector& step, const Vector& gradient_change);
 

@@ -32,11 +32,13 @@ def as_new_frame(X: Data, recipe: Recipe) -> Data:
     """The frame that a Series stands for: one row, or one column."""
     sources, label = recipe.sources, getattr(X, "name", None)
     if has_index(X) and sources:
-        telling = isinstance(sources[0], str) or 1 < len(sources) == len(X)
-        if telling and all(name in X.index for name in sources):
+        # An index of 0, 1, … has the names of columns that are numbered, but only by chance.
+        could_be_row = isinstance(sources[0], str) or 1 < len(sources) == len(X)
+        if could_be_row and all(name in X.index for name in sources):
             return X.to_dict()
-    named = label is not None and label != ""
-    # Any name will do for a lone column, unless it could be mistaken for a term's own values.
+    # A fit of format 2 took a Series for its one term's values, whatever its name.
+    named = label is not None and label != "" and not recipe.format_2
+    # If the fit uses its one column as it is, the Series can only be that column.
     if len(sources) == 1 and not any(variable.code for variable in recipe.variables):
         own = read_column(X, "X")
         is_factor = bool(recipe.terms) and recipe.variables[0].levels is not None

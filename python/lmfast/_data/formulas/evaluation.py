@@ -1,11 +1,12 @@
 """Evaluates one variable on all the rows as given, keeping track of which are missing."""
 
+import re
 from collections.abc import Hashable, Mapping
 
 import numpy as np
 
 from lmfast._core.types import Data, Mask
-from lmfast._data.ambiguity import require_no_numbers_as_text
+from lmfast._data.ambiguity import require_distinct_labels, require_no_numbers_as_text
 from lmfast._data.arrays import require_finite
 from lmfast._data.columns import Column, Factor, Numbers, union
 from lmfast._data.formulas.syntax import Kind, Node, split
@@ -14,6 +15,7 @@ from lmfast._data.formulas.values import (
     COLUMNS,
     as_column,
     as_operand,
+    as_text,
     digest,
     is_one_value,
     storable,
@@ -25,6 +27,31 @@ from lmfast._data.recipe import State, Variable, plain_levels
 
 # What these return has the labels of their first operand, so declared levels stay so.
 _KEEP_LEVELS = frozenset(["lag", "shift", "ffill", "bfill", "fillna", "where", "mask", "I", "copy"])
+
+# These see a column in its own dtype: a float32 0.1 equals 0.1, and only integers have bits.
+_AS_STORED = frozenset(
+    [
+        "Eq",
+        "NotEq",
+        "Lt",
+        "LtE",
+        "Gt",
+        "GtE",
+        "eq",
+        "ne",
+        "lt",
+        "le",
+        "gt",
+        "ge",
+        "between",
+        "isin",
+        "map",
+        "replace",
+        "BitAnd",
+        "BitOr",
+    ]
+)
+_TO_TEXT = re.compile(r"\.astype\((str|'str'|'string')\)$")
 
 _FITTED_ROWS = "the rows of the fit"
 
@@ -89,12 +116,19 @@ class Evaluation:
         if kind in (Kind.SUMMARY, Kind.OTHER):
             return self._across_rows(node)
 
-        operands = [self._value(operand) for operand in node.operands]
+        to_text = node.name == "astype" and _TO_TEXT.search(node.code)
+        operands = list(
+            map(self._stored if to_text or node.name in _AS_STORED else self._value, node.operands)
+        )
+        if to_text and isinstance(operands[0], Numbers) and operands[0].values.dtype.kind in "iuf":
+            return as_text(operands[0])
         if kind is Kind.ARITHMETIC and not node.is_method and all(map(_is_float64, operands)):
             arrays = [operand.values for operand in operands]
             return as_column(self._run(node, arrays, operands), self._rows, self._name)
-        if kind is Kind.ARITHMETIC or node.name == "equals a number":
+        if kind is Kind.ARITHMETIC:
             operands = [_for_arithmetic(node, operand) for operand in operands]
+        elif node.matches:
+            operands = [_for_matching(node, operand) for operand in operands]
         if kind is Kind.SEQUENTIAL:
             result = self._column_from(node, operands, series=True)
         elif kind in (Kind.FILLING, Kind.CHOICE) and _missing(operands) is not None:
@@ -106,6 +140,15 @@ class Evaluation:
         first = operands[0]
         declared = node.name in _KEEP_LEVELS and isinstance(first, Factor) and first.declared
         return in_order_of(as_factor(result), first) if declared else result
+
+    def _stored(self, node: Node) -> Data:
+        """The value, but a bare column of numbers is not widened."""
+        bare = node.operands[0] if node.kind is Kind.CATEGORIES else node
+        if bare.kind is Kind.COLUMN and node.code not in self.state:
+            column = self._sources[int(bare.code[1:])]
+            if isinstance(column, Numbers):
+                return column
+        return self._value(node)
 
     def _call(self, node: Node, operands: list[Data], *, series: bool = False) -> Data:
         series = series or node.is_method or node.name == "C"
@@ -130,7 +173,8 @@ class Evaluation:
     def _column_from(self, node: Node, operands: list[Data], *, series: bool = False) -> Data:
         return as_column(self._call(node, operands, series=series), self._rows, self._name)
 
-    def _with_missing(self, node: Node, operands: list[Data]) -> Data:
+    def _with_missing(self, node: Node, given: list[Data]) -> Data:
+        operands = list(given)
         # A column that is missing throughout has no type of its own, so it gets the one needed.
         for k, value in enumerate(operands):
             if isinstance(value, Numbers) and (gone := value.missing()) is not None and gone.all():
@@ -142,6 +186,8 @@ class Evaluation:
             return self._column_from(node, operands, series=node.name.startswith("Bit"))
         place = int(node.is_method)
         condition, unknown = operands[place], _missing(operands[place : place + 1])
+        if unknown is not None and unknown.all():
+            return Numbers(self._name, np.full(self._rows, np.nan))
         if isinstance(condition, Numbers):
             operands[place] = Numbers(condition.name, condition.values)
         result = self._column_from(node, operands)
@@ -173,6 +219,8 @@ class Evaluation:
     def _with_categories(self, node: Node) -> Data:
         """A column in the order of levels that it had in the fit, whatever holds it now."""
         column = self._value(node.operands[0])
+        if node.name == "order" and isinstance(column, Factor) and column.holds_numbers:
+            return as_numeric(column)  # Numbers have an order of their own.
         if self._learning and isinstance(column, Factor) and (column.ordered or node.name == "cat"):
             every = Tally(column.name, column.levels, np.ones(len(column.levels)), *column[3:])
             self.state[node.code] = tuple(plain_levels(every.in_order().levels))
@@ -258,8 +306,20 @@ def _require_no_numbers_as_text(value: object) -> None:
         require_no_numbers_as_text(tally.name, tally.levels, tally.counts)
 
 
+def _for_matching(node: Node, value: Data) -> Data:
+    """No text equals a number, and a label would miss its other spellings."""
+    if not isinstance(value, Factor):
+        return value
+    if node.matches is float:
+        return _for_arithmetic(node, value) if _is_text(value) else value
+    if not value.declared:
+        used = Tally.of(value.take(value.codes >= 0)).occurring()
+        require_distinct_labels(used.name, used.levels)
+    return value
+
+
 def _for_arithmetic(node: Node, value: Data) -> Data:
-    """Python would repeat text that is multiplied, and find no text equal to a number."""
+    """Python would repeat text that is multiplied."""
     if isinstance(value, Factor) and _is_text(value):
         _require_no_numbers_as_text(value)
         return value if node.name == "Add" else as_numeric(value)

@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import re
 import unicodedata
 from collections.abc import Hashable, Mapping
 
@@ -66,7 +67,7 @@ class _Resolver(ast.NodeTransformer):
         if called == "poly" and any(getattr(flag, "value", False) is True for flag in raw):
             node.func = ast.Name("_powers", ast.Load())
         if isinstance(node.func, ast.Attribute):
-            if not called.startswith("np."):
+            if not re.fullmatch(r"np(\.\w+)+", called):
                 node.func.value = self.visit(node.func.value)
         elif not isinstance(node.func, ast.Name):
             node.func = self.visit(node.func)

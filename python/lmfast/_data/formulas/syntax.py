@@ -4,6 +4,7 @@ each of them depends on."""
 import ast
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from enum import Enum, auto
 from functools import lru_cache
 from typing import NamedTuple
@@ -42,6 +43,7 @@ class Node(NamedTuple):
     operands: tuple["Node", ...] = ()
     is_method: bool = False  # of its first operand
     has_transform: bool = False  # in itself or in any operand
+    matches: type | None = None  # float or str, if it looks for literal values of that type
 
     def walk(self) -> Iterator["Node"]:
         yield self
@@ -87,6 +89,8 @@ _OPERATORS = _kinds(
 
 # They search their other operands, so those must not be columns.
 _LOOKUPS = frozenset(["isin", "map", "replace", "digitize", "interp", "polyval", "searchsorted"])
+
+_MATCHING = frozenset(["Eq", "NotEq", "eq", "ne", "isin", "map"])
 
 # What these return is no column, so they belong to the operation that follows them.
 _ACCESSORS = frozenset(["dt", "str", "cat", "iloc", "loc"])
@@ -189,6 +193,7 @@ def _node(expression: ast.expr, whole: str, names: dict[str, object]) -> Node:
     if _is_source(expression):
         return Node(Kind.COLUMN, code, code, int)
     kind, name, is_method = _classify(expression)
+    matches = _type_of_literals(expression) if name in _MATCHING else None
     cutter = _Operands()
     shell = cutter.open(expression)
     operands = [_node(found, whole, names) for found in cutter.found]
@@ -208,7 +213,7 @@ def _node(expression: ast.expr, whole: str, names: dict[str, object]) -> Node:
             kind = Kind.OTHER
         operands = [_with_categories(operand, name) for operand in operands]
     learns = kind is Kind.TRANSFORM or any(operand.has_transform for operand in operands)
-    return Node(kind, code, name, function, tuple(operands), is_method, learns)
+    return Node(kind, code, name, function, tuple(operands), is_method, learns, matches)
 
 
 def _with_categories(operand: Node, use: str) -> Node:
@@ -220,7 +225,7 @@ def _with_categories(operand: Node, use: str) -> Node:
 
 def _mentions_missing(shell: ast.AST) -> bool:
     return any(
-        getattr(part, "attr", "") in ("nan", "isnan")
+        getattr(part, "attr", "") in ("nan", "isnan", "nan_to_num")
         or getattr(part, "arg", "") in ("na", "fill_value")
         or (isinstance(part, ast.Constant) and part.value is None)
         for part in ast.walk(shell)
@@ -234,9 +239,6 @@ def _classify(expression: ast.expr) -> tuple[Kind, str, bool]:
         return _OPERATORS.get(name, Kind.OTHER), name, False
     if isinstance(expression, ast.Compare) and len(expression.ops) == 1:
         name = type(expression.ops[0]).__name__
-        sides = (expression.left, *expression.comparators)
-        if name in ("Eq", "NotEq") and any(map(_is_number, sides)):
-            return Kind.BY_ROW, "equals a number", False
         return _OPERATORS.get(name, Kind.OTHER), name, False
     root, names = _chain(expression)
     if names and _uses_sources(root):
@@ -244,11 +246,28 @@ def _classify(expression: ast.expr) -> tuple[Kind, str, bool]:
     function = root.id if isinstance(root, ast.Name) else ""
     if function == "np" and names:
         return _classify_numpy(expression, names), names[0], False
+    if function == "sum" and _is_stacked(expression):
+        return Kind.ARITHMETIC, function, False
     return Kind.OTHER if names else _FUNCTIONS.get(function, Kind.OTHER), function, False
 
 
-def _is_number(expression: ast.expr) -> bool:
-    return isinstance(expression, ast.Constant) and type(expression.value) in (int, float)
+def _is_stacked(call: ast.expr) -> bool:
+    """Whether its first argument is a list of columns."""
+    return any(isinstance(first, (ast.List, ast.Tuple)) for first in getattr(call, "args", [])[:1])
+
+
+def _type_of_literals(expression: ast.expr) -> type | None:
+    """Of the values that a comparison or a lookup tests a column against, if they have one."""
+    if isinstance(expression, ast.Compare):
+        given = [expression.left, *expression.comparators]
+    else:
+        given = getattr(expression, "args", [])
+    types = set()
+    for part in given:
+        for item in getattr(part, "keys", None) or getattr(part, "elts", [part]):
+            with suppress(ValueError):  # It is no literal.
+                types.add(type(ast.literal_eval(item)))
+    return float if types and types <= {int, float} else str if types == {str} else None
 
 
 def _classify_method(expression: ast.expr, names: list[str]) -> Kind:
@@ -285,7 +304,9 @@ def _classify_numpy(expression: ast.expr, names: list[str]) -> Kind:
     if kind is not Kind.SUMMARY:
         return kind or Kind.OTHER
     axis = [ast.unparse(keyword.value) for keyword in expression.keywords if keyword.arg == "axis"]
-    stacked = any(isinstance(first, (ast.List, ast.Tuple)) for first in expression.args[:1])
+    if not names[0].endswith("tile"):
+        axis += map(ast.unparse, expression.args[1:2])
+    stacked = _is_stacked(expression)
     if axis == ["0" if stacked else "1"]:  # across columns, as in np.max([a, b], axis=0)
         return Kind.FILLING if names[0].startswith("nan") else Kind.BY_ROW
     extra = len(expression.args) > 1 + names[0].endswith("tile")

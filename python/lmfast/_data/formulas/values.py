@@ -10,6 +10,7 @@ import numpy as np
 from lmfast._core.types import Data
 from lmfast._data.columns import Column, Factor, Matrix, Numbers
 from lmfast._data.containers import has_index
+from lmfast._data.labels import as_factor
 from lmfast._data.reader import EXACT_IN_FLOAT64, read_column
 from lmfast._data.recipe import plain_levels
 
@@ -27,6 +28,13 @@ def widened(column: Numbers, *, booleans: bool) -> Numbers:
     )
     floats = Numbers(column.name, values.astype(np.longdouble if huge else float))
     return floats if column.nulls is None else floats.without(column.nulls)
+
+
+def as_text(column: Numbers) -> Factor:
+    """A whole number has no ".0", since one missing value is enough to make integers floats."""
+    factor = as_factor(column)
+    texts = [str(int(v)) if v % 1 == 0 else str(v) for v in factor.levels]
+    return Factor(column.name, factor.codes, np.array(texts, object))
 
 
 def as_operand(value: Data, *, series: bool, categorical: bool = False) -> Data:

@@ -31,7 +31,11 @@ class Variables:
     def evaluate(
         self, missing: Mask | None, weightless: Mask | None, n_threads: int, *, drop: bool
     ) -> tuple[list[Column], Mask | None]:
-        """Each variable on all the rows; and the rows that lack one, or were `missing` already."""
+        """Each variable on all the rows; and the rows that lack one, or were `missing` already.
+
+        Transforms learn from the rows that are kept, so the variables that have one come last. They
+        can still add missing rows, as log(center(x)) does.
+        """
         later = {j: own for j, own in self._computed.items() if own.has_transform}
         if self._format_2:
             columns = dict(enumerate(format_2.evaluate(self._variables, self._sources, self._rows)))
