@@ -239,3 +239,83 @@ def test_an_accumulator_codes_levels_as_ols_does(table, intercept):
     fit, right = total.fit(), lmfast.ols(X, table.y, sample_weight=weights, fit_intercept=intercept)
     assert fit.names == right.names
     assert_allclose([fit.params, fit.stderr], [right.params, right.stderr])
+
+
+def test_indexes_are_compared_inside_dicts(rng):
+    table = pd.DataFrame(rng.random((20, 3)), columns=["a", "y", "w"])
+    with pytest.raises(ValueError, match="index of y differs"):
+        lmfast.ols(table[["a"]], {"y": table.y[::-1]})
+    with pytest.raises(ValueError, match="index of sample_weight differs"):
+        lmfast.ols(table.a, table.y, sample_weight={"w": table.w[::-1]})
+    assert_allclose(lmfast.ols(table[["a"]], {"y": 2 * table.a}).coef, [[2]])
+
+
+def test_coordinates_of_xarray_are_compared(rng):
+    xarray = pytest.importorskip("xarray")
+    X = xarray.DataArray(rng.random((20, 1)), {"row": range(20)}, ("row", "column"))
+    y = 2 * X[:, 0]
+    for rows in (X, X.chunk(row=5), xarray.Dataset({"a": X[:, 0]})):
+        assert_allclose(lmfast.ols(rows, y).coef, 2)
+        with pytest.raises(ValueError, match="index of y differs"):
+            lmfast.ols(rows, y[::-1])
+    assert_allclose(lmfast.ols(X, y.drop_vars("row")).coef, 2)
+
+
+def test_none_in_a_flat_list_is_missing():
+    fit = lmfast.ols([1, None, 3, 4], [2, 9, 6, 8], missing="drop")
+    assert_allclose(fit.predict([1, None]), [2, np.nan])
+
+
+def test_masked_values_are_missing():
+    def masked(values, row):
+        return np.ma.masked_array(values, np.arange(8) == row)
+
+    x, y = np.arange(8), [0.0, 2, 99, 6, 8, 10, 12, 14]
+    columns = {"x": masked([99, *x[1:]], 0), "kind": masked(list("a?ababab"), 1), "y": masked(y, 2)}
+    fit = lmfast.ols("y ~ x + kind", columns)
+    assert_allclose(fit.params, [0, 2, 0], atol=1e-12)
+    assert fit.n_dropped == 3
+    for X in (columns["x"], columns["x"][:, None]):
+        assert_allclose(lmfast.ols(X, columns["y"], missing="drop").params, [0, 2], atol=1e-12)
+        with pytest.raises(ValueError, match="row 0"):
+            lmfast.ols(X, x)
+    with pytest.raises(ValueError, match="row 2"):
+        lmfast.ols(x, columns["y"])
+    keys = masked(2**60 + x // 4, 0)
+    assert lmfast.ols_by(x, y, keys, missing="drop").groups.tolist() == [2**60, 2**60 + 1]
+
+
+@pytest.mark.parametrize(
+    "form", ["R$ {}", "US${}", "USD {}", "{} EUR", "{} kr", "kr. {}", "Rs.{}", "{} zł", "{}円"]
+)
+def test_amounts_of_money_are_refused(form):
+    with pytest.raises(ValueError, match="reads as numbers"):
+        lmfast.ols({"fee": [form.format(v) for v in (3.4, 12.5, 7.25, 3.4)]}, [1, 2, 3, 4])
+
+
+@pytest.mark.parametrize(
+    "form", ["Zone {}", "A{}", "R{}", "TOP {}", "PHP 8.{}", "{} km", "Europe {}"]
+)
+def test_labels_with_a_number_are_levels(form):
+    assert len(lmfast.ols({"kind": [form.format(v) for v in (1, 2, 3, 1)]}, [1, 2, 3, 4]).coef) == 2
+
+
+def test_days_are_the_same_levels_with_a_time_or_without():
+    days = np.array(["2020-01-01", "2020-01-02"] * 2, "M8[D]")
+    stamps = pd.Series(days.astype("M8[ns]"))
+    kinds = [stamps, pl.Series(days), stamps.dt.date]
+    for fitted in kinds:
+        fit = lmfast.ols("y ~ C(day)", {"day": fitted, "y": [1, 5, 3, 7]})
+        for new in kinds:
+            assert_allclose(fit.predict({"day": new}), [2, 6, 2, 6])
+        with pytest.raises(ValueError, match="never saw"):
+            fit.predict({"day": stamps + pd.Timedelta(hours=1)})
+
+
+def test_influence_leaves_out_the_rows_that_lack_a_cluster(rng):
+    table = pd.DataFrame({"x": rng.random(30), "y": rng.random(30), "g": [None, *"abcde"] * 5})
+    got = lmfast.ols("y ~ x", table, cluster="g").influence(table)
+    expected = lmfast.ols("y ~ x", table.dropna()).influence(table.dropna())
+    assert_allclose(got.cooks_distance[table.g.notna()], expected.cooks_distance)
+    with pytest.raises(ValueError, match="dropped for a missing cluster"):
+        lmfast.ols("y ~ x", table, cluster=table.g).influence(table)

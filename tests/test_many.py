@@ -242,3 +242,39 @@ def test_same_bits_at_any_thread_count(rng):
         (lmfast.ols_by, rng.integers(0, 500, len(y))),
     ]:
         assert_array_equal(*(fit(X, y, argument, n_threads=n).params for n in (1, 3)))
+
+
+@pytest.mark.parametrize("formula", ["y ~ a", "y ~ np.log(a)", "y ~ a * h"])
+@pytest.mark.parametrize("keys", ["abc" * 30, "a" * 30 + "b" * 30 + "c" * 30])
+@pytest.mark.parametrize("idle", "abc")
+def test_a_group_without_weight_is_listed(rng, formula, keys, idle):
+    table = pd.DataFrame({"a": rng.uniform(1, 5, 90), "g": list(keys), "h": list("uv" * 45)})
+    table = table.assign(y=rng.normal(size=90), w=(table.g != idle) * 1.0)
+    table.loc[4, "y"], table.loc[40, "w"] = np.nan, 0
+    fits = lmfast.ols_by(formula, table, "g", sample_weight="w")
+    assert fits.groups.tolist() == list("abc")
+    for key, status, params in zip("abc", fits.status, fits.params, strict=True):
+        assert status == ("too_few_rows" if key == idle else "ok")
+        if key != idle:
+            assert_allclose(
+                params, lmfast.ols(formula, table[table.g == key], sample_weight="w").params
+            )
+    events = lmfast.logistic_by(formula, table.assign(y=table.y > 0), "g", sample_weight="w")
+    assert events.n_obs["abc".index(idle)] == 0
+
+
+def test_keys_of_several_parts(rng):
+    table = pd.DataFrame({"g": list("abc" * 20), "h": list("uv" * 30)})
+    table = table.assign(x=rng.normal(size=60), y=rng.normal(size=60))
+    index = pd.MultiIndex.from_frame(table[["g", "h"]])
+    got, expected = (lmfast.ols_by("y ~ x", table, keys) for keys in (index, ["g", "h"]))
+    assert got.groups.tolist() == expected.groups.tolist()
+    assert_array_equal(got.params, expected.params)
+    errors = [lmfast.ols("y ~ x", table, cluster=c).stderr for c in (index, table.g + table.h)]
+    assert_allclose(*errors)
+    with pytest.raises(ValueError, match="both 'A' and 'a'"):
+        lmfast.ols_by("y ~ x", table, [("A", "u"), ("a", "u")] * 30)
+    with pytest.raises(
+        ValueError, match="'hh', but the frame has no such column; did you mean 'h'"
+    ):
+        lmfast.ols_by("y ~ x", table, ["g", "hh"])

@@ -4,6 +4,8 @@ import pickle
 
 import lmfast
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from lmfast._data.splits import assign_folds
 from numpy.testing import assert_allclose, assert_array_equal
@@ -260,3 +262,11 @@ def test_a_column_in_large_units_does_not_blind_the_default_grid(rng, model, sha
     mixed = lmfast.path(np.c_[X, unit * rng.standard_normal(len(X))], y, model=model, cv=5)
     assert mixed.best.coef[:3].all()
     assert mixed.cv_loss.min() < 1.15 * plain.cv_loss.min()
+
+
+def test_fold_labels_may_be_a_frame_or_matrix_of_one_column(rng):
+    X, y = regression("ols", rng, 60, 2)
+    folds = np.arange(60) % 3
+    expected = lmfast.path(X, y, cv=folds).to_dict()
+    for cv in (pd.DataFrame({"k": folds}), pl.DataFrame({"k": folds}), folds[:, None]):
+        assert lmfast.path(X, y, cv=cv).to_dict() == expected

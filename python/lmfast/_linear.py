@@ -14,6 +14,8 @@ from lmfast._core.runtime import native, threads
 from lmfast._core.types import Cov, Covariance, Data, Fields, Floats, Missing
 from lmfast._data.arrays import require_finite, row_weights
 from lmfast._data.columns import spread
+from lmfast._data.containers import is_frame, unwrapped
+from lmfast._data.frames import labels_of
 from lmfast._data.model_data import ModelData, in_memory
 from lmfast._prologue import Factors, Task, prepare, specify
 from lmfast._results.base import lazy_on_sources
@@ -116,7 +118,12 @@ class LinearFit(InferenceFit):
         A row of weight 0 or of leverage 1 has no residual to scale, and gets NaN. A formula finds
         its own y in the frame, and the weights if it named them.
         """
-        data = self._observed(X, y, sample_weight=sample_weight)
+        by_row: Fields = {"sample_weight": sample_weight}
+        # The fit also left out the rows that lack a cluster.
+        cluster, frame = dict(self._recipe.named_arguments).get("cluster"), unwrapped(X)
+        if cluster and self.n_dropped and is_frame(frame) and cluster in labels_of(frame):
+            by_row["cluster"] = cluster
+        data = self._observed(X, y, **by_row)
 
         def refit(weights: Floats) -> LinearFit:
             options: Fields = {"fit_intercept": self.fit_intercept, "cov": "classical"}

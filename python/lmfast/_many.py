@@ -194,10 +194,20 @@ def _fit_groups(
     _size(data)
     model = specify(data, l2, 0.0, None, False, cov)
     allow_firth(bool(firth), model, "auto")
+    keys, rows, starts = group_rows(data)
+    filled = starts[1:] > starts[:-1]  # The core takes no empty group.
     with data:
-        keys, rows, starts = group_rows(data.keys, len(data.X))
         arrays = [data.X, data.y, data.weights]
-        found = native.fit_groups(arrays, rows, starts, model.for_core(), firth, n_threads)
+        bounds = starts if filled.all() else np.unique(starts)
+        found = native.fit_groups(arrays, rows, bounds, model.for_core(), firth, n_threads)
+    if not filled.all():
+        params, stderr, n_obs, status = found
+        found = (
+            spread(params, filled),
+            spread(stderr, filled),
+            spread(n_obs, filled, 0),
+            spread(status, filled, _STATUSES.index("too_few_rows")),
+        )
     return _result(found, keys, data)
 
 

@@ -57,9 +57,8 @@ def prepare(
                 and type(values) is np.ndarray
                 and values.shape == y.shape[:1]
             )
-    if (
-        plain
-    ):  # There is nothing to match, evaluate or drop, and a small fit would notice the detour.
+    # Plain arrays have nothing to match, evaluate or drop, and a small fit would notice the detour.
+    if plain:
         weights = as_numbers(given["sample_weight"], "sample_weight") if given else None
         if response == "numbers":
             return ModelData(as_matrix(X, "X"), as_matrix(y, "y"), OF_AN_ARRAY, True, None, weights)

@@ -3,8 +3,9 @@
 import re
 import unicodedata
 from collections import Counter
+from itertools import zip_longest
 
-from lmfast._core.types import Array
+from lmfast._core.types import Array, Data
 from lmfast._data.arrays import is_real
 
 _WHOLE = re.compile(r"[+-]?[0-9]+")
@@ -13,6 +14,16 @@ _WHOLE = re.compile(r"[+-]?[0-9]+")
 _NUMBER = re.compile(r"(\d{1,3}(,\d\d)*([,.'’ ]\d{3})+|\d*)([.,]\d*)?(?<![^\d.])([eE][+-]?\d+)?")
 _AROUND_A_NUMBER = " +-−%()"
 
+# Currencies in letters. Codes that also head labels, as in "TOP 10" or "PHP 8.1", are left out.
+_CODES = (
+    "AED|ARS|AUD|BRL|CAD|CHF|CLP|CNY|CZK|DKK|EGP|EUR|GBP|HKD|HUF|IDR|ILS|INR|ISK|JPY|KRW|MXN|MYR|"
+    "NGN|NOK|NZD|PKR|PLN|RMB|RON|RUB|SEK|SGD|THB|TWD|UAH|USD|VND|ZAR"
+)
+_SHORT = (
+    r"(?:[kK]r|Rs|Rp|S?Fr|zł|Kč|lei|руб|грн)(?:\.(?!\d)|\.(?=\d+[.,]))?|(?i:euros?|dollars?)|円|元"
+)
+_CURRENCY = re.compile(rf"(?<![^\W\d])(?:[A-Z]{{1,3}}[$£¥]|{_CODES}|{_SHORT})(?![^\W\d])")
+
 # What files write where a value is missing. It speaks neither for numbers nor for text.
 _PLACEHOLDER = re.compile(r"\W*|#?n/?a|nan|null", re.IGNORECASE)
 
@@ -20,7 +31,7 @@ _MEANT = "or, if the levels are meant, give it a categorical dtype"
 
 
 def reads_as_number(text: str) -> bool:
-    plain = unicodedata.normalize("NFKC", text)
+    plain = _CURRENCY.sub("", unicodedata.normalize("NFKC", text), count=1)
     bare = "".join(c for c in plain if unicodedata.category(c) != "Sc").strip(_AROUND_A_NUMBER)
     return any(map(str.isdigit, bare)) and _NUMBER.fullmatch(bare) is not None
 
@@ -32,7 +43,10 @@ def require_no_numbers_as_text(name: str, levels: Array, counts: Array) -> None:
     """
     if all(map(_WHOLE.fullmatch, levels)):
         return
-    numeric = [not text[:1].isalpha() and reads_as_number(text) for text in levels]
+    numeric = [
+        (not text[:1].isalpha() or bool(_CURRENCY.match(text))) and reads_as_number(text)
+        for text in levels
+    ]
     if not any(numeric):
         return
     words = [
@@ -50,10 +64,14 @@ def require_no_numbers_as_text(name: str, levels: Array, counts: Array) -> None:
 
 
 def require_distinct_labels(name: str, levels: Array) -> None:
-    """Refuses two spellings of one label."""
-    if levels.dtype.kind not in "OU":
-        return
-    labels = levels.tolist()
+    """Refuses two spellings of one label, or of one part of labels that are tuples."""
+    if levels.dtype.kind in "OU":
+        _require_distinct(name, levels.tolist())
+
+
+def _require_distinct(name: str, labels: list[Data]) -> None:
+    for parts in zip_longest(*(label for label in labels if isinstance(label, tuple))):
+        _require_distinct(name, list(dict.fromkeys(parts)))
     texts = [label for label in labels if isinstance(label, str)]
     keys = list(map(str.casefold, map(str.strip, texts)))
     if not all(map(str.isascii, texts)):

@@ -12,6 +12,7 @@ import numpy as np
 from lmfast._core.exceptions import RowError
 from lmfast._core.runtime import native
 from lmfast._core.types import Array, Data, Floats
+from lmfast._data.containers import is_masked
 
 # Rows as the core takes them.
 View: TypeAlias = Array | native.Table
@@ -23,14 +24,29 @@ def as_array(values: Data, name: str) -> Array:
     """`np.asarray`, refusing what that would silently misread."""
     if type(values) is np.ndarray:
         return values
-    if hasattr(type(values), "filled"):
-        raise TypeError(f"{name} is a masked array; drop or fill its masked values first")
+    if is_masked(values):
+        return _unmasked(values)
     if hasattr(type(values), "tocsr"):
         raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray()")
     try:
         return np.asarray(values)
     except ValueError as error:
         raise ValueError(f"{name} is not rectangular: {error}") from None
+
+
+def _unmasked(values: Data) -> Array:
+    """With NaN, NaT or None for each value that is masked."""
+    array, kind = np.asarray(values), values.dtype.kind
+    if kind == "V" or not values.mask.any():
+        return array
+    array = array.astype(array.dtype if kind in "fcmM" else float if kind in "biu" else object)
+    array[values.mask] = None
+    return array
+
+
+def is_coarse(values: Data) -> bool:
+    """Whether the values carry the rounding of float32. The core reads float16 as that too."""
+    return values.dtype.char in "ef"
 
 
 def as_numbers(values: Data, name: str) -> Array:
@@ -48,7 +64,7 @@ def as_numbers(values: Data, name: str) -> Array:
         held = {"c": "complex numbers", "M": "dates", "m": "durations", "V": "records"}
         raise TypeError(f"{name} holds {held.get(kind, 'text')}; it must hold real numbers")
     try:
-        return array.astype(np.float32 if kind == "f" and array.itemsize <= 4 else np.float64)
+        return array.astype(np.float32 if is_coarse(array) else np.float64)
     except OverflowError:
         raise ValueError(f"{name} has an integer too large for float64") from None
 

@@ -27,6 +27,8 @@ def _having(attribute: str) -> Callable[[object], bool]:
 is_sparse = _having("tocsr")
 is_dask = _having("to_delayed")
 has_index = _having("iloc")  # a pandas frame or Series
+has_coords = _having("coords")  # of xarray
+is_masked = _having("filled")
 is_dict = _by_type(lambda kind: issubclass(kind, Mapping) and not hasattr(kind, "tocsr"))
 _is_table = _having("columns")
 _is_wrapper = _by_type(lambda kind: hasattr(kind, "to_native") or hasattr(kind, "coords"))

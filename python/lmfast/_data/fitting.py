@@ -81,10 +81,11 @@ def read_fit(request: Request, *, chunk: bool = False, order: Names | None = Non
 
 def _with_numbers(frame: ModelFrame) -> ModelFrame:
     """Numbers that are too long for a float are read as labels, which only C() would want."""
-    for j, column in enumerate(frame.columns):
-        if isinstance(column, Factor) and not column.declared and column.holds_numbers:
-            frame.columns[j] = as_numeric(column)
-    return frame
+    columns = [
+        as_numeric(c) if isinstance(c, Factor) and not c.declared and c.holds_numbers else c
+        for c in frame.columns
+    ]
+    return frame._replace(columns=columns) if columns else frame
 
 
 def code(frame: ModelFrame, recipe: Recipe, n_threads: int) -> tuple[View, list[Array]]:
@@ -143,7 +144,7 @@ def fit_data(request: Request) -> ModelData:
         trials,
         groups,
         n_folds,
-        tuple(labels_in(roles, role) for role in roles if role.startswith("groups")),
+        frame.keys,
         frame.keep,
         frame.n_dropped,
     )

@@ -1,6 +1,8 @@
 """The model frame of a fit that is given as a formula."""
 
 from collections.abc import Hashable, Mapping
+from contextlib import suppress
+from importlib import import_module
 
 from lmfast._core.types import Data
 from lmfast._data.coding import FactorOptions
@@ -13,6 +15,10 @@ from lmfast._data.frames import labels_of, read_columns
 from lmfast._data.model_data import UserRows
 from lmfast._data.model_frame import ModelFrame, Request, model_frame
 from lmfast._data.recipe import Recipe, Variable
+
+# Threads that each began with another of its modules would find them half imported.
+with suppress(ImportError):  # `parse` says how to install it.
+    import_module("formulaic")
 
 
 def formula_frame(

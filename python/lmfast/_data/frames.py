@@ -7,7 +7,7 @@ import numpy as np
 from lmfast._core.types import Array, Data, Names
 from lmfast._data.arrays import READ_IN_PLACE
 from lmfast._data.columns import Factor, Numbers
-from lmfast._data.containers import has_index, is_column, is_dict, is_frame, unwrapped
+from lmfast._data.containers import has_coords, has_index, is_column, is_dict, is_frame, unwrapped
 from lmfast._data.reader import as_numeric, read_column
 
 
@@ -111,16 +111,28 @@ def as_one_array(frame: Data) -> Array | None:
 
 
 def require_same_index(table: Data, others: Mapping[str, Data]) -> None:
-    """Refuses pandas objects whose rows would be paired differently by label and by position."""
-    labelled = [("X", table)] if has_index(table) else []
-    if is_dict(table) and any(map(has_index, table.values())):
-        labelled = [(f"column {k!r}", v) for k, v in table.items() if has_index(v)]
+    """Refuses objects whose rows would be paired differently by label and by position."""
+    labelled = _indexes("X", table)
     for name, values in others.items():
-        if has_index(values):
-            labelled.append((name, values))
-    for name, item in labelled[1:]:
+        labelled += _indexes(name, values)
+    for name, index in labelled[1:]:
         first_name, first = labelled[0]
-        if len(item) == len(first) and not item.index.equals(first.index):
+        if len(index) == len(first) and not index.equals(first):
             raise ValueError(
                 f"the index of {name} differs from that of {first_name}; align them, or pass arrays"
             )
+
+
+def _indexes(name: str, values: Data) -> list[tuple[str, Data]]:
+    """The labels that pandas or xarray give to the rows, also of each column in a dict."""
+    if has_index(values):
+        return [(name, values.index)]
+    if is_dict(values):
+        return [
+            found
+            for label, own in values.items()
+            if has_index(own) or has_coords(own)
+            for found in _indexes(f"column {label!r}" if name == "X" else name, own)
+        ]
+    first: Names = getattr(values, "dims", ())[:1] if has_coords(values) else ()
+    return [(name, values.indexes[dim]) for dim in first if dim in values.indexes]

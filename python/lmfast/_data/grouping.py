@@ -8,10 +8,10 @@ from lmfast._core.runtime import native
 from lmfast._core.types import Array, Data, Indices
 from lmfast._data.arrays import frozen
 from lmfast._data.columns import Factor, Numbers
-from lmfast._data.containers import is_frame, unwrapped
-from lmfast._data.frames import labels_of
+from lmfast._data.containers import is_dask, is_frame, unwrapped
+from lmfast._data.frames import count_rows, labels_of
 from lmfast._data.labels import cluster_codes, sorted_labels
-from lmfast._data.model_data import UserRows
+from lmfast._data.model_data import ModelData, UserRows
 
 
 class Grouping(NamedTuple):
@@ -23,17 +23,41 @@ class Grouping(NamedTuple):
 def key_columns(groups: Data, X: Data, y: Data) -> dict[str, Data]:
     """`groups` as arguments with a value for each row: one, or one for each column of keys."""
     groups, y = unwrapped(groups), unwrapped(y)
-    named = isinstance(X, str) and isinstance(groups, list) and is_frame(y)
-    if named and 0 < len(groups) <= len(labels_of(y)) and set(groups) <= set(labels_of(y)):
+    if isinstance(X, str) and is_frame(y) and _are_names(groups, y):
         groups = dict(zip(groups, groups, strict=True))
     if not is_frame(groups):
         return {"groups": groups}
     return {f"groups[{name!r}]": groups[name] for name in labels_of(groups)}
 
 
-def group_rows(columns: tuple[Numbers | Factor, ...], rows: int) -> Grouping:
-    if rows == 0 or not columns:
+def _are_names(groups: Data, frame: Data) -> bool:
+    """Whether a list names columns, perhaps wrongly, rather than giving a key for each row."""
+    labels = labels_of(frame)
+    if not (isinstance(groups, list | tuple) and 0 < len(groups) <= len(labels)):
+        return False
+    return all(isinstance(name, str) for name in groups) and (
+        set(groups) <= set(labels) or is_dask(frame) or len(groups) != count_rows(frame)
+    )
+
+
+def group_rows(data: ModelData) -> Grouping:
+    """A group whose rows were all dropped for their weight of 0 is listed, and is empty."""
+    columns, keyed = data.keys
+    if len(data.X) == 0 or not columns:
         raise ValueError("X has no rows" if columns else "groups has no columns")
+    with UserRows(keyed):
+        grouping = _sorted_by(columns)
+    if data.keep is None or columns[0].rows == len(data.X):
+        return grouping
+    keys, order, starts = grouping
+    kept = data.keep if keyed is None else data.keep[keyed]
+    if len(order):
+        places, kept = (np.cumsum(kept) - 1)[order], kept[order]
+        order = places[kept]
+    return Grouping(keys, order, np.append(0, np.cumsum(kept))[starts])
+
+
+def _sorted_by(columns: tuple[Numbers | Factor, ...]) -> Grouping:
     coded = list(map(_keys_and_codes, columns))
     joint = coded[0][1]
     for _, codes in coded[1:]:
@@ -42,7 +66,7 @@ def group_rows(columns: tuple[Numbers | Factor, ...], rows: int) -> Grouping:
 
     order, starts = np.empty(0, np.intp), np.flatnonzero(joint[1:] != joint[:-1]) + 1
     if (joint[starts] > joint[starts - 1]).all():
-        starts = np.concatenate([[0], starts, [rows]])
+        starts = np.concatenate([[0], starts, [len(joint)]])
     else:
         places = _compact(joint)
         order, starts = native.rows_by_group(places, int(places.max()) + 1)

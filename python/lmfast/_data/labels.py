@@ -1,7 +1,8 @@
 """Columns as labels: the classes of y, clusters, groups, folds, and the levels of X."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
+from datetime import date
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,6 +15,8 @@ from lmfast._data.arrays import as_numbers, frozen
 from lmfast._data.columns import Factor, Numbers, spread
 from lmfast._data.reader import distinct_values, hash_labels, recode
 from lmfast._data.recipe import Level, plain_levels
+
+_MIDNIGHT = " 00:00:00"
 
 
 def as_factor(column: Numbers | Factor) -> Factor:
@@ -222,18 +225,43 @@ def require_classes(classes: Array, rows: int, *, binary: bool, declared: bool =
         raise ValueError(f"y has {count} different labels in {rows} rows: too many to be classes")
 
 
+class LabelIndex(NamedTuple):
+    """Distinct labels, ready to be looked up."""
+
+    dtype: np.dtype[np.generic]
+    place_of: dict[Hashable, int]
+
+    @classmethod
+    def of(cls, known: Array) -> Self:
+        return cls(known.dtype, {label: place for place, label in enumerate(known.tolist())})
+
+    def places(self, labels: Array) -> Indices:
+        """The index of each label among the known ones, or −1."""
+        if labels.dtype.kind in "mM" and labels.dtype.kind == self.dtype.kind:
+            rounded = labels.astype(self.dtype)  # whose unit decides what tolist() gives
+            return np.where(rounded == labels, self._looked_up(rounded), -1)
+        return self._looked_up(labels)
+
+    def _looked_up(self, labels: Array) -> Indices:
+        return np.array([self.place_of.get(label, -1) for label in labels.tolist()], np.intp)
+
+
 def places_among(labels: Array, known: Array) -> Indices:
-    """The index of each label among the known ones, or −1."""
-    if labels.dtype.kind == known.dtype.kind and known.dtype.kind in "mM":
-        labels = labels.astype(known.dtype)  # whose unit decides what tolist() gives
-    place_of = {label: place for place, label in enumerate(known.tolist())}
-    return np.array([place_of.get(label, -1) for label in labels.tolist()], np.intp)
+    return LabelIndex.of(known).places(labels)
+
+
+def _other_spelling(day: str) -> str:
+    """A fit's levels hold dates as text, with or without the time of their midnight."""
+    return day.removesuffix(_MIDNIGHT) if day.endswith(_MIDNIGHT) else day + _MIDNIGHT
 
 
 def codes_among(factor: Factor, place_of: Mapping[Level, int]) -> Indices:
     """The codes of the same rows among the levels of a fit, which must include theirs."""
     own = plain_levels(factor.levels)
     places = [place_of.get(level, -2) for level in own]
+    for k, level in enumerate(factor.levels) if -2 in places else ():
+        if places[k] == -2 and isinstance(level, date | np.datetime64):
+            places[k] = place_of.get(_other_spelling(str(own[k])), -2)
     codes = np.array([*places, -1], np.intp).take(factor.codes)
     if -2 in places and (unseen := codes == -2).any():
         row = unseen.argmax()

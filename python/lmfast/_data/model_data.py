@@ -8,7 +8,7 @@ import numpy as np
 from lmfast._core.exceptions import RowError
 from lmfast._core.types import Array, Mask
 from lmfast._data.arrays import View
-from lmfast._data.columns import Factor, Numbers
+from lmfast._data.columns import Column, Factor, Matrix, Numbers
 from lmfast._data.recipe import OF_AN_ARRAY, Recipe
 
 
@@ -28,6 +28,25 @@ class UserRows(NamedTuple):
             error.args = before, int(np.flatnonzero(self.keep)[row]), after
 
 
+class Keys(NamedTuple):
+    """The columns that divide the rows among many fits.
+
+    They keep their rows of weight 0 even where X has lost them, so that each group is listed.
+    """
+
+    columns: tuple[Numbers | Factor, ...] = ()
+    keep: Mask | None = None  # which of the given rows these are, unless all
+
+    @classmethod
+    def of(cls, columns: list[Column], missing: Mask | None) -> Self:
+        keep = None if missing is None else ~missing
+        labels = (column for column in columns if not isinstance(column, Matrix))
+        return cls(tuple(own if keep is None else own.take(keep) for own in labels), keep)
+
+
+NO_KEYS = Keys()
+
+
 class ModelData(NamedTuple):
     """`with data:` acts as `UserRows`."""
 
@@ -41,7 +60,7 @@ class ModelData(NamedTuple):
     trials: View | None = None
     groups: View | None = None  # the index of each row's cluster, or of its fold
     n_folds: int = 0
-    keys: tuple[Numbers | Factor, ...] = ()  # the columns that divide the rows among many fits
+    keys: Keys = NO_KEYS
     keep: Mask | None = None  # which of the given rows these are, unless all
     n_dropped: int = 0
 

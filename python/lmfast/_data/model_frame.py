@@ -10,7 +10,7 @@ import numpy as np
 
 from lmfast._core.runtime import native
 from lmfast._core.types import Data, Mask, Missing, Names
-from lmfast._data.arrays import as_array, as_matrix, require_rows
+from lmfast._data.arrays import as_array, as_matrix, is_coarse, require_rows
 from lmfast._data.columns import (
     Column,
     Factor,
@@ -27,6 +27,7 @@ from lmfast._data.frames import (
     read_columns,
     require_same_index,
 )
+from lmfast._data.model_data import NO_KEYS, Keys
 from lmfast._data.recipe import Recipe, Variable, sources_of
 from lmfast._data.roles import (
     Response,
@@ -64,6 +65,7 @@ class ModelFrame(NamedTuple):
     keep: Mask | None = None  # which of the given rows remain, unless all do
     n_dropped: int = 0  # for missing values, and not for a weight of 0
     emptied_by: str | None = None  # why no row remains
+    keys: Keys = NO_KEYS
 
     def coarse(self) -> set[int]:
         """The variables that carry the rounding of a float32 column.
@@ -87,7 +89,7 @@ class ModelFrame(NamedTuple):
 
 
 def _is_coarse(column: Column) -> bool:
-    return not isinstance(column, Factor) and column.values.dtype.char in "ef"
+    return not isinstance(column, Factor) and is_coarse(column.values)
 
 
 def model_frame(
@@ -132,6 +134,8 @@ def model_frame(
             recipe = replace(recipe, targets=y.labels)
 
     frame = ModelFrame(recipe, matrix, columns, roles, read if variables else {}, rows)
+    if by_row and (keys := [c for role, c in roles.items() if role.startswith("groups")]):
+        frame = frame._replace(keys=Keys.of(keys, missing))
     if weightless is not None and _would_leave_a_trace(weightless, missing, recipe, columns):
         return _without(frame, missing, weightless)
     return frame if missing is None else _without(frame, missing, missing)
@@ -195,7 +199,7 @@ def _read_matrix(X: Data, *, drop: bool) -> Data:
         return X
     if is_sparse(X):
         return as_csr(X)
-    return as_matrix(none_as_nan(as_array(X, "X")) if drop else X, "X")
+    return as_matrix(none_as_nan(as_array(X, "X"), "X") if drop else X, "X")
 
 
 def _as_column(matrix: Data) -> list[Column]:
@@ -232,13 +236,16 @@ def _weightless(roles: dict[str, Column]) -> Mask | None:
 def _would_leave_a_trace(
     weightless: Mask, missing: Mask | None, recipe: Recipe, columns: list[Column]
 ) -> bool:
-    """The core ignores rows of weight 0, so they are copied out only if the coding would not."""
+    """Whether rows of weight 0 might add a level or a cell, or hold a term's invalid value.
+
+    Only then are they dropped, which takes a copy. Otherwise they stay, and the core skips them.
+    """
     live = ~weightless if missing is None else ~(weightless | missing)
     if not live.any():
         return False
-    # Any variable that is more than a column, C(x) included, has a name of its own.
-    written = any(v.sources != (v.name,) for v in recipe.variables + recipe.response)
-    if written or any(len(term.variables) > 1 for term in recipe.terms):
+    # A bare column is named after its one source; an expression, even C(x), is not.
+    computed = any(v.sources != (v.name,) for v in recipe.variables + recipe.response)
+    if computed or any(len(term.variables) > 1 for term in recipe.terms):
         return True
     factors = [column.codes for column in columns if isinstance(column, Factor)]
     return any(not np.isin(codes[weightless], codes[live]).all() for codes in factors)

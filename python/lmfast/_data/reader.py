@@ -8,6 +8,7 @@ import numpy as np
 from lmfast._core.types import Array, Data, Indices
 from lmfast._data.arrays import as_array, as_numbers, is_real, one_column
 from lmfast._data.columns import Factor, Numbers
+from lmfast._data.containers import is_masked
 
 # Polars types that NumPy reads rightly, in a tenth of the time that Narwhals takes.
 _PLAIN_POLARS = re.compile(r"U?Int(8|16|32|64)|Float(32|64)|Boolean")
@@ -32,6 +33,8 @@ def read_column(given: Data, name: str) -> Numbers | Factor:
         return _from_arrow(given, name)
     if hasattr(kind, "null_count"):
         return _from_polars(given, name)
+    if is_masked(given) and given.dtype.kind in "biu" and given.mask.any():  # They stay exact.
+        return _from_array(given.filled(0), name).without(given.mask.ravel())
     return _from_array(_as_exact_array(given, name), name)
 
 
@@ -64,6 +67,8 @@ def _from_array(values: Array, name: str) -> Numbers | Factor:
 
 
 def _from_pandas(series: Data, name: str) -> Numbers | Factor:
+    if hasattr(type(series), "levels"):  # a MultiIndex
+        return read_column(series.tolist(), name)
     dtype = series.dtype
     if isinstance(dtype, np.dtype):
         if dtype.kind != "O":

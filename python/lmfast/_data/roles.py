@@ -69,14 +69,16 @@ def read_response(
         )
     array = as_array(y, "y")
     if array.ndim > 1:
-        return Matrix("y", as_matrix(none_as_nan(array) if drop else array, "y"))
+        return Matrix("y", as_matrix(none_as_nan(array, "y") if drop else array, "y"))
     return _one_column("y", array if array.dtype.kind in "biuf" else y, drop=drop)
 
 
-def none_as_nan(array: Data) -> Data:
-    """A matrix of objects, with NaN for each kind of missing value."""
-    if array.dtype != object or array.ndim != 2 or not array.size:
+def none_as_nan(array: Data, name: str) -> Data:
+    """A vector or matrix of objects, with NaN for each kind of missing value."""
+    if array.dtype != object or array.ndim not in (1, 2) or not array.size:
         return array
+    if array.ndim == 1:
+        return as_numeric(read_column(array, name)).values
     read = (read_column(values, f"column {j}") for j, values in enumerate(array.T))
     return stacked(list(read), None).values
 

@@ -11,7 +11,7 @@ from lmfast._core.exceptions import RowError
 from lmfast._core.types import Array, Data, Indices, Mask
 from lmfast._data.arrays import View, as_array, row_weights
 from lmfast._data.columns import spread
-from lmfast._data.containers import is_column
+from lmfast._data.containers import is_column, is_frame
 from lmfast._data.model_data import ModelData, in_memory
 
 # the part of each row; and splits by parts, for training and for holding out
@@ -35,7 +35,9 @@ def holds_labels(cv: Data) -> bool:
     """Whether `cv` has a fold label for each row, or names a column that does."""
     if isinstance(cv, list | tuple):
         return bool(cv) and (isinstance(cv[0], str) or not np.iterable(cv[0]))
-    return isinstance(cv, str | range) or is_column(cv) or getattr(cv, "ndim", 0) == 1
+    if isinstance(cv, str | range) or is_column(cv) or is_frame(cv):
+        return True
+    return getattr(cv, "ndim", 0) > 0 and cv.shape[1:] in ((), (1,))
 
 
 def assign_folds(count: int, live: Mask, classes: Array | None, seed: int) -> Array:

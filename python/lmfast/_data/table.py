@@ -12,7 +12,7 @@ import numpy as np
 from lmfast._core.exceptions import RowError
 from lmfast._core.runtime import native
 from lmfast._core.types import Array, CsrArrays, Data, Indices, Names
-from lmfast._data.arrays import View, as_matrix, as_numbers
+from lmfast._data.arrays import View, as_matrix, as_numbers, is_coarse
 from lmfast._data.columns import Column, Matrix, Numbers, require_complete
 from lmfast._data.containers import is_frame, is_sparse
 from lmfast._data.frames import as_one_array, count_rows, labels_of, read_columns
@@ -173,8 +173,7 @@ def as_view(matrix: Data, names: Names | None = None) -> View:
     if isinstance(matrix, native.Table) or (names is None and isinstance(matrix, np.ndarray)):
         return matrix
     dense, sparse = ([], csr_arrays(matrix)) if is_sparse(matrix) else ([(0, matrix)], None)
-    coarse = matrix.dtype.kind == "f" and matrix.dtype.itemsize <= 4
-    epsilons = np.full(matrix.shape[1], _FLOAT32_EPSILON if coarse else _FLOAT64_EPSILON)
+    epsilons = np.full(matrix.shape[1], _FLOAT32_EPSILON if is_coarse(matrix) else _FLOAT64_EPSILON)
     return native.Table(matrix.shape, dense, sparse, [], epsilons, list(map(repr, names or ())), 1)
 
 
@@ -189,5 +188,5 @@ def numeric_matrix(X: Data, name: str = "X") -> View:
         return as_view(array, names)
     recipe = Recipe(names)
     values = conform(read_columns(X, names, names), recipe)
-    coarse = [j for j, column in enumerate(values) if column.dtype == np.float32]
+    coarse = [j for j, column in enumerate(values) if is_coarse(column)]
     return to_table(values, recipe, count_rows(X), coarse, 1)

@@ -14,6 +14,10 @@ class LeastSquares(Protocol):
     @property
     def n_obs(self) -> int: ...
     @property
+    def n_dropped(self) -> int: ...
+    @property
+    def n_clusters(self) -> int | None: ...
+    @property
     def rank(self) -> int: ...
     @property
     def df_resid(self) -> int: ...
@@ -51,6 +55,11 @@ def measure_influence(
     """`refit` fits the same rows with other weights."""
     df, live = fit.df_resid, weights > 0
     leverage = weights * np.where(live, native.unit_leverages(fit._factors(), X, threads()), 0)
+    if fit.n_clusters and fit.n_obs < live.sum() <= fit.n_obs + fit.n_dropped:
+        raise ValueError(
+            f"influence needs just the {fit.n_obs} rows that were fitted, but got {live.sum()}; "
+            "leave out those that were dropped for a missing cluster"
+        )
     if live.sum() != fit.n_obs or not abs(leverage.sum() - fit.rank) < 1e-5 * fit.rank + 1e-300:
         raise ValueError("influence needs all the rows that were fitted, with their sample_weight")
     residuals = y - fit._apply(X, "score")
