@@ -383,3 +383,10 @@ def test_one_chunk_is_held_at_a_time(capsys):
     assert lmfast.logistic(lmfast.Chunks(lambda: map(chunk, range(5)))).n_obs == 1000
     lmfast.ols(lmfast.Chunks(lambda: [([1, 2], [3, 5])], progress=True))
     assert "pass 1" in capsys.readouterr().err
+
+
+def test_an_error_in_a_prediction_names_its_chunk():
+    fit = lmfast.ols({"kind": list("aabb")}, [1, 2, 3, 4])
+    chunks = lmfast.Chunks(lambda: [{"kind": ["a"]}, {"kind": ["b", "c"]}])
+    with pytest.raises(ValueError, match=r"in chunk 1: .* 'c' at row 1"):
+        list(fit.predict(chunks))

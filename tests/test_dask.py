@@ -112,6 +112,38 @@ def test_collections_that_belong_together_come_from_one_graph(rng, how):
                 lmfast.ols(frame[["x"]].to_dask_array(), y)
 
 
+@pytest.mark.parametrize("how", ["merge", "set_index", "twice"])
+def test_a_shuffled_frame_stays_paired_with_its_own_columns(rng, how):
+    x = rng.normal(size=4000)
+    table = pd.DataFrame({"x": x, "y": 2 * x, "w": np.exp(x), "k": rng.integers(0, 50, len(x))})
+    rows, keys = dd.from_pandas(table, 6), dd.from_pandas(pd.DataFrame({"k": range(50)}), 3)
+    with dask.config.set({"dataframe.shuffle.method": "disk"}):
+        frame = {
+            "merge": lambda: rows.merge(keys, on="k", broadcast=False),
+            "set_index": lambda: rows.set_index("k"),
+            "twice": lambda: rows.shuffle("w").set_index("k"),
+        }[how]()
+        fit = lmfast.ols("y ~ x", frame, sample_weight=frame.w)
+        assert_allclose(fit.params, [0, 2], atol=1e-9)
+        assert abs(fit.residuals(frame, frame.y).compute()).max() < 1e-9
+        opaque = frame.map_partitions(lambda part: part[["x"]])
+        assert_allclose(lmfast.ols(opaque, frame.y).params, [0, 2], atol=1e-9)
+        held = frame.persist()
+        assert_allclose(lmfast.ols(held[["x"]], held.y).params, [0, 2], atol=1e-9)
+        both = frame.map_partitions(lambda part: part.assign(p=fit.predict(part))).compute()
+        assert_allclose(both.p, both.y, atol=1e-9)
+
+
+def test_frames_that_were_shuffled_apart_are_refused(rng):
+    rows = dd.from_pandas(pd.DataFrame(rng.normal(size=(400, 2)), columns=["x", "y"]), 4)
+    rows["k"] = rows.x.round()
+    for y in (rows.y, rows[["y", "k"]].shuffle("k").y):
+        with pytest.raises(ValueError, match="same shuffle"):
+            lmfast.ols(rows.shuffle("k")[["x"]], y)
+    with pytest.raises(ValueError, match="index of y differs"):
+        lmfast.ols(rows[["x"]].persist(), rows.y.map_partitions(lambda y: y[::-1]).persist())
+
+
 def test_slices_of_one_array_are_computed_together(rng):
     rows = da.from_array(np.outer(rng.normal(size=900), [1, 2]), (300, 2))
     shuffled = rows.map_blocks(lambda block: np.random.default_rng().permutation(block))

@@ -1,8 +1,7 @@
 """What is done with one chunk of a source, wherever that chunk lies."""
 
 import zlib
-from collections.abc import Hashable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
@@ -14,14 +13,14 @@ from lmfast._data.arrays import View
 from lmfast._data.columns import Factor, Numbers
 from lmfast._data.fitting import FitFrame, code, labels_in, numbers_of, read_fit
 from lmfast._data.frames import count_rows
-from lmfast._data.labels import Tally, complete_factor, find_classes
+from lmfast._data.labels import LabelIndex, Tally, complete_factor, find_classes
 from lmfast._data.model_data import UserRows
 from lmfast._data.model_frame import ModelFrame, Request
 from lmfast._data.recipe import Recipe
 from lmfast._data.roles import NUMERIC_ROLES, takes_classes
 from lmfast._data.splits import RandomFolds
 from lmfast._data.table import cells_in
-from lmfast._streaming.chunks import Piece
+from lmfast._streaming.chunks import Piece, naming_chunk
 from lmfast._streaming.first_pass import FirstPass, Layout, Moments, Schema
 
 # The core's arrays, in order. "groups" are clusters, or the folds of cross-validation.
@@ -33,23 +32,6 @@ Arrays: TypeAlias = Mapping[str, View | None]
 class Answer(NamedTuple):
     message: Floats
     checksums: Floats
-
-
-class LabelIndex(NamedTuple):
-    """The labels of a role in all the chunks."""
-
-    dtype: np.dtype[np.generic]
-    place_of: dict[Hashable, int]
-
-    def recode(self, factor: Factor) -> Array:
-        """A label that is not known has no weight, unless the rows have changed, which their
-        checksums tell."""
-        labels = factor.levels
-        if labels.dtype.kind == self.dtype.kind and self.dtype.kind in "mM":
-            labels = labels.astype(self.dtype)  # whose unit decides what tolist() gives
-        return _at_codes(
-            np.array([self.place_of.get(label, 0) for label in labels.tolist()]), factor
-        )
 
 
 @dataclass(frozen=True)
@@ -66,7 +48,7 @@ class ChunkReader:
     indexes: dict[str, LabelIndex] = field(default_factory=dict)
 
     def survey(self, piece: Piece, index: int) -> FirstPass:
-        with _naming(index):
+        with naming_chunk(index):
             if (read := self._read(piece)) is None:
                 return FirstPass()
             frame = read.frame
@@ -97,14 +79,14 @@ class ChunkReader:
 
     def answer(self, request: Floats, layout: Layout, piece: Piece, index: int) -> Answer | None:
         assert self.recipe is not None
-        with _naming(index):
+        with naming_chunk(index):
             if (read := self._read(piece)) is None or _is_empty(frame := read.frame):
                 return None
             layout.require_same(Layout.of(frame))
             with UserRows(frame.keep):
                 X, _ = code(frame, self.recipe, self.request.n_threads)
                 arrays, labels = self._arrays(frame, X, index)
-                coded = {role: self.indexes[role].recode(own) for role, own in labels.items()}
+                coded = {role: _recoded(own, self.indexes[role]) for role, own in labels.items()}
                 message = native.answer(
                     request, _in_order({**arrays, **coded}), self.request.n_threads
                 )
@@ -144,15 +126,6 @@ class ChunkReader:
         return native.checksums(_in_order({**arrays, **stamps}), self.request.n_threads)
 
 
-@contextmanager
-def _naming(index: int) -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, TypeError) as error:
-        kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"in chunk {index}: {error}") from None
-
-
 def _is_empty(frame: ModelFrame) -> bool:
     weights = numbers_of(frame.roles, "sample_weight")
     return not frame.rows or (weights is not None and not weights.any())
@@ -167,6 +140,11 @@ def _stamps(labels: Array) -> Array:
     if labels.dtype.kind in "biuf":
         return labels.astype(float)
     return np.array([zlib.crc32(repr(label).encode()) for label in labels.tolist()], float)
+
+
+def _recoded(factor: Factor, index: LabelIndex) -> Array:
+    """An unknown label has no weight, unless the rows have changed, which their checksums tell."""
+    return _at_codes(np.maximum(index.places(factor.levels), 0), factor)
 
 
 def _at_codes(values: Array, factor: Factor) -> Array:

@@ -1,6 +1,7 @@
 """Data that are read piece by piece, as often as a fit needs."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import count
 from typing import TypeAlias, TypeVar
 
@@ -83,6 +84,15 @@ class ChunkPasses:
             raise TypeError(f"make_iter must return or yield chunks, but gave {items!r}")
         for summaries in map(summarize, items):
             yield from summaries
+
+
+@contextmanager
+def naming_chunk(index: int) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"in chunk {index}: {error}") from None
 
 
 def as_piece(item: Data, index: int) -> Piece:

@@ -1,7 +1,6 @@
 """Passes and predictions on Dask arrays and data frames, on whichever scheduler is current."""
 
 import math
-import operator
 from collections.abc import Callable
 from functools import reduce
 from itertools import accumulate, pairwise
@@ -13,8 +12,9 @@ import numpy as np
 
 from lmfast._core.types import Array, Data
 from lmfast._data.arrays import require_rows
-from lmfast._data.containers import has_index, is_dask, unwrapped
-from lmfast._streaming.chunks import Piece
+from lmfast._data.containers import has_coords, has_index, is_dask, unwrapped
+from lmfast._data.frames import require_same_index
+from lmfast._streaming.chunks import Piece, naming_chunk
 
 T = TypeVar("T")
 
@@ -26,12 +26,13 @@ class MisalignedError(Exception):
     """Partitions that were paired on trust turn out to differ in length."""
 
 
-def _from_one_graph(collections: dict[str, Data]) -> dict[str, list[Data]]:
-    """The blocks of rows of each collection, such that work which they share is done once.
+def _from_one_graph(given: dict[str, Data]) -> dict[str, list[Data]]:
+    """The blocks of rows of each Dask collection, such that work which they share is done once.
 
     Optimised apart, each would get its own copy of a shuffle or of a query that they both come
     from, and two such copies need not put the rows in the same order.
     """
+    collections = {name: values for name, values in given.items() if is_dask(values)}
     for name, values in collections.items():
         if not isinstance(values, dask.array.Array) and not hasattr(values, "index"):
             raise TypeError(
@@ -42,10 +43,13 @@ def _from_one_graph(collections: dict[str, Data]) -> dict[str, list[Data]]:
         for part in collections.values()
     ]
     arrays = [isinstance(part, dask.array.Array) for part in parts]
-    if not any(arrays) and len({part.npartitions for part in parts}) == 1:
+    shuffled = len(given) > 1 and _require_same_shuffles(given)
+    if not any(arrays) and len(parts) > 1 and len({part.npartitions for part in parts}) == 1:
         options = {"enforce_metadata": False, "transform_divisions": False}
-        joined = parts[0].map_partitions(_together, *parts[1:], meta=(None, object), **options)
-        blocks = joined.to_delayed()
+        first, *rest = (part.clear_divisions() for part in parts)  # They are paired by position.
+        joined = first.map_partitions(_together, *rest, meta=(None, object), **options)
+        joined = _optimised_unless_split(joined) if shuffled else joined
+        blocks = joined.to_delayed(optimize_graph=not shuffled)
         return {name: [block[k] for block in blocks] for k, name in enumerate(collections)}
     split = (part.to_delayed(optimize_graph=len(parts) == 1) for part in parts)
     return {
@@ -58,18 +62,29 @@ def _together(*parts: Data) -> tuple[Data, ...]:
     return parts
 
 
-def _require_same_shuffles(blocks: dict[str, list[Data]]) -> None:
+def _shuffles(values: Data) -> frozenset[str]:
     """A shuffle leaves the rows of a partition in the order in which they happened to arrive."""
-    shuffles = {}
-    for name, own in blocks.items():
-        graph = own[0].__dask_graph__() if hasattr(own[0], "__dask_graph__") else ()
-        tasks = {key[0] for key in graph if isinstance(key, tuple) and isinstance(key[0], str)}
-        shuffles[name] = {task for task in tasks if task.startswith(_UNORDERED_TASKS)}
+    graph: Data = getattr(values, "__dask_graph__", tuple)() or ()
+    tasks = {key[0] for key in graph if isinstance(key, tuple) and isinstance(key[0], str)}
+    return frozenset(task for task in tasks if task.startswith(_UNORDERED_TASKS))
+
+
+def _require_same_shuffles(given: dict[str, Data]) -> bool:
+    """Whether there are any, in the collections as they were written."""
+    shuffles = {name: _shuffles(values) for name, values in given.items()}
     if odd := [name for name, own in shuffles.items() if own != shuffles["X"]]:
         raise ValueError(
             f"X and {odd[0]} do not come from the same shuffle, so their rows may not be in the "
-            "same order; pass columns of one Dask data frame, or persist() that frame first"
+            "same order; pass columns of one Dask data frame, or persist() that frame and then "
+            "take its columns"
         )
+    return bool(shuffles["X"])
+
+
+def _optimised_unless_split(joined: Data) -> Data:
+    """Even within one graph, the optimiser may give a column a narrower shuffle of its own."""
+    optimised = joined.optimize(fuse=False)
+    return optimised if len(set(map(_shuffles, optimised.expr.dependencies()))) == 1 else joined
 
 
 class Partitions:
@@ -106,7 +121,7 @@ class Partitions:
 
 
 def _rows(block: Data, rows: slice) -> Data:
-    if hasattr(block, "__dask_graph__"):
+    if dask.is_dask_collection(block):
         return dask.delayed(_rows)(block, rows)
     return (block.iloc if has_index(block) else block)[rows]
 
@@ -130,11 +145,11 @@ def align(
 
     Unknown lengths take a pass to count. With `trust`, equally many partitions are paired without.
     """
+    if has_coords(X):  # The blocks of pandas bring their indexes along, but those of xarray do not.
+        require_same_index(X, {k: v for k, v in others.items() if has_coords(v) or not is_dask(v)})
     given = {name: unwrapped(values) for name, values in ({"X": X} | others).items()}
-    lazy = {name: values for name, values in given.items() if is_dask(values)}
-    blocks = {name: [values] for name, values in given.items()} | _from_one_graph(lazy)
-    if others:
-        _require_same_shuffles(blocks)
+    lazy = _from_one_graph(given)
+    blocks = {name: [values] for name, values in given.items()} | lazy
     rest = {name: Partitions(values, blocks[name]) for name, values in given.items()}
     main = rest.pop("X")
     uneven = {
@@ -198,6 +213,11 @@ def _summarize(apply: Callable[[Piece, int], T], index: int, X: Data, others: di
     return apply((X, others.get("y"), {k: v for k, v in others.items() if k != "y"}), index)
 
 
+def _on_block(method: Callable[..., Data], index: int, X: Data, /, **by_row: Data) -> Data:
+    with naming_chunk(index):
+        return method(X, **by_row)
+
+
 def map_rows(method: Callable[..., Data], X: Data, by_row: dict[str, Data], example: Array) -> Data:
     """A lazy array of method(rows of X, **the same rows of `by_row`), in rows like `example`'s."""
     main, others = align(X, by_row, trust=False)
@@ -206,10 +226,12 @@ def map_rows(method: Callable[..., Data], X: Data, by_row: dict[str, Data], exam
     return dask.array.concatenate(
         [
             dask.array.from_delayed(
-                dask.delayed(operator.call)(shared, block, **rest),
+                dask.delayed(_on_block)(shared, k, block, **rest),
                 (length, *example.shape[1:]),
                 example.dtype,
             )
-            for block, rest, length in zip(main.blocks, others, lengths, strict=True)
+            for k, (block, rest, length) in enumerate(
+                zip(main.blocks, others, lengths, strict=True)
+            )
         ]
     )

@@ -10,7 +10,7 @@ from lmfast._core.types import Array, Data
 from lmfast._data.formulas.syntax import require_row_by_row
 from lmfast._data.recipe import Recipe
 from lmfast._data.roles import NUMERIC_ROLES
-from lmfast._streaming.chunks import Chunks, as_piece, is_source
+from lmfast._streaming.chunks import Chunks, as_piece, is_source, naming_chunk
 
 
 def predict_lazily(
@@ -53,4 +53,6 @@ def _for_each_chunk(
             as_piece(item, index) if listed or isinstance(item, tuple) else (item, None, {})
         )
         if not isinstance(X, list) or X:
-            yield method(X, **{k: v for k, v in (others | {"y": y}).items() if k in wanted})
+            with naming_chunk(index):
+                result = method(X, **{k: v for k, v in (others | {"y": y}).items() if k in wanted})
+            yield result

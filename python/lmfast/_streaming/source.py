@@ -12,12 +12,12 @@ from lmfast._core.runtime import native
 from lmfast._core.types import Data, Floats
 from lmfast._data.arrays import frozen
 from lmfast._data.coding import learn
-from lmfast._data.labels import plainest
+from lmfast._data.labels import LabelIndex, plainest
 from lmfast._data.model_data import ModelData
 from lmfast._data.model_frame import Request
 from lmfast._data.splits import RandomFolds
 from lmfast._data.table import with_cells
-from lmfast._streaming.chunk_reader import ROLES, Answer, ChunkReader, LabelIndex
+from lmfast._streaming.chunk_reader import ROLES, Answer, ChunkReader
 from lmfast._streaming.chunks import ChunkPasses, Chunks, Piece
 from lmfast._streaming.first_pass import FirstPass, Layout, Moments
 
@@ -62,10 +62,7 @@ def source_data(request: Request, roles: tuple[str, ...], *, with_gram: bool) ->
     tallies = {role: tally.checked() for role, tally in moments.tallies.items()}
     for role in tallies if "cv" in roles else tallies.keys() & {"y"}:
         tallies[role] = tallies[role].in_order()
-    indexes = {
-        role: LabelIndex(own.levels.dtype, {v: k for k, v in enumerate(own.levels.tolist())})
-        for role, own in tallies.items()
-    }
+    indexes = {role: LabelIndex.of(own.levels) for role, own in tallies.items()}
     reader = replace(reader, recipe=moments.recipe, indexes=indexes)
     layout, names = schema.layout, moments.recipe.names
     shapes: dict[str, tuple[int, ...]] = dict.fromkeys([*layout.arguments, *tallies], ())
