@@ -2,6 +2,7 @@
 
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 
 import lmfast
 import lmfast.sklearn as ours
@@ -209,3 +210,29 @@ def test_discriminants_in_parts_keep_the_digits_of_two_timestamps(rng, model, pa
     right = model().fit(X, y)
     assert right.score(X, y) > 0.8
     assert_allclose(fit.predict_proba(X), right.predict_proba(X), atol=1e-5)
+
+
+def test_a_lone_column_may_come_with_its_name_or_without(rng):
+    x, y = pd.Series(rng.normal(size=30), name="a"), rng.normal(size=30)
+    for first, later, names in [(x.values[:9], x[9:], ("x0",)), (x[:9], x.values[9:], ("a",))]:
+        total = lmfast.OLSAccumulator().update(first, y[:9])
+        other = lmfast.OLSAccumulator().update(later, y[9:])
+        for fit in (copy(total).update(later, y[9:]).fit(), total.merge(other).fit()):
+            assert_allclose(fit.params, lmfast.ols(x, y).params)
+            assert fit.names == names
+    with pytest.raises(ValueError, match="names of X"):
+        lmfast.OLSAccumulator().update(x, y).update(x.rename("b"), y)
+
+
+@pytest.mark.parametrize("columns", [["a", "b", "c"], ["a", "kind", "b"]])
+def test_a_merge_matches_columns_by_name(rng, columns):
+    table, y = (
+        pd.DataFrame(rng.normal([0, 5, 90], size=(60, 3)), columns=list("abc")),
+        rng.normal(size=60),
+    )
+    table["kind"] = pd.Categorical(list("uv" * 15 + "uw" * 15), list("uvwz"))
+    total = lmfast.OLSAccumulator().update(table[columns][:30], y[:30])
+    other = lmfast.OLSAccumulator().update(table[columns[1:] + columns[:1]][30:], y[30:])
+    got, expected = total.merge(other).fit(), lmfast.ols(table[columns], y)
+    assert got.names == expected.names
+    assert_allclose([got.params, got.stderr], [expected.params, expected.stderr], rtol=1e-9)

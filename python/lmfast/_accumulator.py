@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from lmfast._core.checks import require_choice, require_flag
 from lmfast._core.runtime import native, threads
-from lmfast._core.types import Data, Fields, Floats, Mask, Missing
+from lmfast._core.types import Data, Fields, Floats, Mask, Missing, Names
 from lmfast._data.arrays import width
 from lmfast._data.coding import Observed, learn
 from lmfast._data.columns import Factor
@@ -28,6 +28,9 @@ from lmfast._streaming.chunks import require_in_memory
 # Rounding grows with the merges that a summary goes through, so they are made in two stages.
 _MERGES_IN_A_STAGE = 1024
 
+# Added to a level's count, so that it occurs without outvoting a row in the checks on text.
+_TRACE_OF_A_ROW = 1e-9
+
 
 class _Columns(NamedTuple):
     """What the first rows fixed, and which levels have occurred since."""
@@ -38,6 +41,10 @@ class _Columns(NamedTuple):
     seen: dict[int, Mask]  # for each variable that is a factor
 
     def merged(self, later: "_Columns") -> "_Columns":
+        # A lone column cannot be mistaken for another, so it may come with its name or without.
+        either = None in (self.recipe.names, later.recipe.names)
+        if either and self.width == later.width == 1 and not (self.seen or later.seen):
+            later = later._replace(recipe=replace(later.recipe, names=self.recipe.names))
         for subject, new, old in [
             ("number of columns of X", later.width, self.width),
             ("shape of a row of y", later.targets, self.targets),
@@ -51,6 +58,17 @@ class _Columns(NamedTuple):
                 )
         return self._replace(seen={j: own | later.seen[j] for j, own in self.seen.items()})
 
+    def in_order_of(self, model: "_Columns") -> tuple["_Columns", list[int] | None]:
+        """If only their order differs: these columns in the model's, and where each one was."""
+        names, wanted = self.recipe.names or (), model.recipe.names or ()
+        own, others = ({v.name: v for v in c.recipe.variables} for c in (self, model))
+        if names == wanted or set(names) != set(wanted) or own != others:
+            return self, None
+        by_name = {self.recipe.variables[j].name: mask for j, mask in self.seen.items()}
+        seen = {j: by_name[model.recipe.variables[j].name] for j in model.seen}
+        recipe = replace(model.recipe, targets=self.recipe.targets)
+        return self._replace(recipe=recipe, seen=seen), _places(wanted, names)
+
     def as_ols_codes_them(self, intercept: bool) -> tuple[Recipe, list[int] | None]:
         """The recipe without the levels that never occurred, and the columns that it keeps."""
         if all(own.all() for own in self.seen.values()):
@@ -61,8 +79,12 @@ class _Columns(NamedTuple):
             observed[j] = Observed(Tally("", levels, own, True, True), spans_intercept=True)
         outline = replace(self.recipe, names=self.recipe.sources, variables=(), terms=())
         recipe = learn(outline, observed, intercept)
-        place_of = {name: place for place, name in enumerate(self.recipe.names or ())}
-        return recipe, [place_of[name] for name in recipe.names or ()]
+        return recipe, _places(recipe.names or (), self.recipe.names or ())
+
+
+def _places(wanted: Names, names: Names) -> list[int]:
+    place_of = {name: place for place, name in enumerate(names)}
+    return [place_of[name] for name in wanted]
 
 
 class OLSAccumulator:
@@ -158,8 +180,13 @@ class OLSAccumulator:
         other = copy(other)
         with self._lock:
             if (theirs := other._columns) is not None:
-                columns = self._columns.merged(theirs) if self._columns else theirs
-                self._add(other._total())
+                columns, total = theirs, other._total()
+                if self._columns:
+                    theirs, order = theirs.in_order_of(self._columns)
+                    columns = self._columns.merged(theirs)
+                    if order is not None:
+                        total = native.select_columns(total, order, threads(self._settings[2]))
+                self._add(total)
                 self._columns = columns
             self._n_obs += other._n_obs
             self._n_dropped += other._n_dropped
@@ -239,7 +266,7 @@ def _with_every_level(read: FitFrame) -> Recipe:
     observed = list(read.observe())
     for j, column in enumerate(read.frame.columns):
         if isinstance(column, Factor):
-            counts = np.bincount(column.codes, minlength=len(column.levels)) + 1e-9
+            counts = np.bincount(column.codes, minlength=len(column.levels)) + _TRACE_OF_A_ROW
             tally = Tally(column.name, column.levels, counts, column.declared, column.ordered)
             observed[j] = observed[j]._replace(tally=tally)
     return learn(read.frame.recipe, observed, read.intercept)
