@@ -244,3 +244,9 @@ def test_nearly_equal_columns_give_the_fit_of_their_differences(rng, twins):
     assert_allclose(mix @ fit.coef, expected.coef, atol=1e-7)
     assert_allclose(fit.pvalues[2:], expected.pvalues[2:], rtol=1e-5)
     assert lmfast.logistic(plain @ mix, y, start=fit.params).n_iter <= 2
+
+
+def test_a_timestamp_does_not_blind_the_default_ridge_grid(rng):
+    X = np.c_[rng.standard_normal((300, 2)), 1.7e9 + rng.uniform(0, 3e7, 300)]
+    y = X[:, 0] + X[:, 1] + rng.logistic(size=300) > 0
+    assert lmfast.path(X, y, model="logistic", l1_ratio=0, cv=3).best.coef[:2].min() > 0.5

@@ -63,3 +63,17 @@ def test_fixed_effects_leave_the_slope_its_error_in_chunks_too(rng):
     for data in (frame, lmfast.Chunks(lambda: [frame[:255], frame[255:]])):
         errors = lmfast.ols("y ~ x + C(id)", data, cluster="id", cov="HC0").stderr
         assert_allclose(errors, [np.nan, right, *[np.nan] * 59])
+
+
+def test_a_single_treated_cluster_gets_no_f_test(rng):
+    cluster = np.arange(160) // 8
+    assert np.isnan(lmfast.ols(cluster == 3, rng.standard_normal(160), cluster=cluster).f_pvalue)
+
+
+def test_rows_at_the_same_place_in_different_chunks_are_no_cluster(rng):
+    X = np.c_[np.tile(np.eye(8)[:, 1:], (20, 1)), np.arange(160) == 50]
+    y = rng.standard_normal(160)
+    chunks = lmfast.Chunks(lambda: zip(np.split(X, 20), np.split(y, 20), strict=True))
+    errors = lmfast.ols(chunks, cov="HC1").stderr
+    assert np.isnan(errors).sum() == 1
+    assert_allclose(errors, lmfast.ols(X, y, cov="HC1").stderr)

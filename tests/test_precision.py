@@ -85,6 +85,26 @@ def test_midnights_in_seconds_only_look_like_float32(rng, route):
     assert_allclose(found, np.broadcast_to([-1, 1], found.shape), rtol=1e-6)
 
 
+@pytest.mark.parametrize("route", ["ols", "chunks", "accumulator", "groups", "rolling"])
+@pytest.mark.parametrize(("origin", "step"), [(2459000.5, 1), (7e6, 0.5), (2e7, 2)])
+def test_halves_in_the_millions_only_look_like_float32(rng, route, origin, step):
+    start, gap = origin + step * rng.integers(0, 1000, 2000), step * rng.integers(0, 3, 2000)
+    found = ROUTES[route](np.c_[start, start + gap], gap)
+    assert_allclose(found, np.broadcast_to([-1, 1], found.shape), rtol=1e-6)
+
+
+def test_powers_are_kept_beside_a_dependency_and_row_by_row(rng):
+    latitude = rng.uniform(40.6, 40.9, 600).astype("f4").astype(float)
+    X, y = latitude[:, None] ** [1, 2, 3], (latitude - 40.75) ** 3
+    fit = lmfast.ols(np.c_[X, parts_and_total(rng, 1)[:600]], y)
+    assert (fit.rank, fit.aliased) == (7, [3, 4, 5, 6])
+    total = lmfast.OLSAccumulator()
+    for row in range(600):
+        total.update(X[row : row + 1], y[row : row + 1])
+    assert total.fit().rank == 4
+    assert lmfast.rolling_ols(X, y, None).params[-1, 3] == pytest.approx(1, rel=1e-4)
+
+
 def test_powers_share_the_rounding_of_their_column(rng):
     latitude = rng.normal(47.37, 0.1, 500).astype("f4")
     exact = latitude.astype(float)

@@ -75,6 +75,23 @@ def test_dates_beside_numbers_and_numbers_held_as_text(rng, X, y, make):
         ours.Ridge().fit(make({"w": ["1", "many"]}), [0, 1])
 
 
+@pytest.mark.parametrize(
+    ("model", "method"),
+    [
+        (ours.LinearRegression(), "predict"),
+        (ours.LinearDiscriminantAnalysis(), "transform"),
+        (ours.LinearDiscriminantAnalysis(solver="lsqr", shrinkage="auto"), "predict_proba"),
+        (ours.GaussianNB(), "predict_joint_log_proba"),
+    ],
+)
+def test_every_method_counts_dates_in_the_unit_of_the_fit(rng, X, y, model, method):
+    numbers = pd.DataFrame({"t": rng.integers(100, size=60), "x": X[:, 0]})
+    right = getattr(model.fit(numbers, y), method)(numbers)
+    dates = numbers.assign(t=numbers.t.astype("M8[s]"))
+    finer = dates.assign(t=dates.t.astype("M8[ns]").astype("category"))
+    assert_allclose(getattr(model.fit(dates, y), method)(finer), right)
+
+
 def test_durations_as_the_target(rng, X):
     y = pd.Series(rng.integers(1000, size=60).astype("m8[s]"))
     found, right = (m.LinearRegression().fit(X, y) for m in (ours, linear_model))

@@ -26,8 +26,12 @@ class Digits {
     const std::uint64_t bits = (std::bit_cast<std::uint64_t>(value) % kLeadingBit) + kLeadingBit;
     const std::uint64_t odd = bits >> static_cast<unsigned>(std::countr_zero(bits));
     const auto length = std::bit_width(odd);
+    // Halves and quarters, as in Julian dates, fill float32's bits once they are in the millions.
+    const bool everyday = !coarse_ && std::abs(value) < 0x1p26 && 4 * value == std::rint(4 * value);
     if (length > 24) {
       wide_ = true;
+    } else if (everyday) {
+      return;
     } else if (length < 20) {
       ++short_;
     } else if (std::abs(value) < 0x1p24) {
@@ -38,11 +42,14 @@ class Digits {
     }
   }
 
+  // False means that the column is exact so far.
   [[nodiscard]] bool settled() const {
     if (wide_ || (coarse_ && full_ + large_ > 0)) return true;
     // Midnights in seconds and round sums of money fit float32 too, but they share an odd factor.
+    // Fewer than four large values could fit by chance.
     const Index rounded = full_ + (large_ >= 4 && shared_factor_ == 1 ? large_ : 0);
-    return 3 * rounded > short_;
+    return 3 * rounded >
+           short_;  // Rounding leaves 31 values in 32 full; a quarter is proof enough.
   }
 
   [[nodiscard]] double epsilon() const {

@@ -139,6 +139,17 @@ class Native:
             return self._converted(frame, reset=reset)
         return check_array(frame, **_AS_FLOATS) if by_index else rows
 
+    def _without_dates(self, X: Data) -> Data:
+        """X for scikit-learn's own methods, which cannot count dates in the fit's units."""
+        if not getattr(self, "_date_types", None):
+            return X
+        rows = self._rows(X, by_index=True)
+        if not hasattr(self, "feature_names_in_"):
+            return rows
+        import pandas
+
+        return pandas.DataFrame(rows, getattr(X, "index", None), self.feature_names_in_)
+
     def _converted(self, X: Data, *, reset: bool) -> Floats:
         """Dates are counted in the units that the fit saw."""
         rows, types = convert_columns(X, {} if reset else getattr(self, "_date_types", {}))

@@ -63,6 +63,10 @@ class LinearDiscriminantAnalysis(_Discriminant, discriminant_analysis.LinearDisc
             return self._apply("decision_function", X)
         return self._linear(X, "score")
 
+    def transform(self, X: Any) -> Any:
+        """The rows along the axes that separate the classes."""
+        return self._inherited("transform", self._without_dates(X))
+
     def _is_native(self) -> bool:
         # With "svd", a large tol cuts directions. The other solvers pool covariances by the priors.
         plain = self.tol <= 1e-4 if self.solver == "svd" else self.priors is None
@@ -169,6 +173,10 @@ class _NaiveBayes(Generative):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model."""
         return self._fit(X, y, sample_weight)
+
+    def predict_joint_log_proba(self, X: Any) -> Any:
+        """The log-density of each row and class together."""
+        return self._inherited("predict_joint_log_proba", self._without_dates(X))
 
     def __setstate__(self: Any, state: dict[str, Data]) -> None:
         """A stored estimator that had seen only one class may lack its attributes."""

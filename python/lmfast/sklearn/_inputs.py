@@ -15,7 +15,7 @@ from lmfast._data.columns import Factor, Numbers
 from lmfast._data.containers import has_index, is_frame
 from lmfast._data.frames import labels_of, read_columns, require_same_index
 from lmfast._data.labels import find_classes, may_be_measurements
-from lmfast._data.reader import as_numeric, read_column
+from lmfast._data.reader import as_numeric, at_codes, read_column
 
 # The dtype of each column of dates or durations, by its position.
 DateTypes: TypeAlias = dict[int, np.dtype[np.generic]]
@@ -66,6 +66,8 @@ def convert_columns(X: Data, known: DateTypes) -> tuple[Floats, DateTypes]:
     frame = X if is_frame(X) else dict(enumerate(X.T))
     names, converted, types = labels_of(frame), [], {}
     for place, column in enumerate(read_columns(frame, names, names)):
+        if isinstance(column, Factor) and holds_dates(column.levels):
+            column = at_codes(Numbers(column.name, column.levels), column.codes)
         if isinstance(column, Factor):
             with suppress(TypeError, ValueError):  # `as_numeric` says which value is at fault.
                 column = column._replace(levels=column.levels.astype(float))

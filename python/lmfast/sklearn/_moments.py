@@ -82,7 +82,7 @@ class Generative(Native):
             if features is not None:
                 return self._from_result(method, features)
         check_is_fitted(self, self._needed)
-        return self._inherited(method, X)
+        return self._inherited(method, self._without_dates(X))
 
     def _from_result(self: Any, method: str, features: Data) -> Data:
         return getattr(self.result_, method)(features)
@@ -105,7 +105,7 @@ class Generative(Native):
         matrix, targets, weights = self._begin(X, y, sample_weight)
         features, (labels, codes) = self._features(matrix), encode_target(targets)
         if features is None or not (self._is_native() and self._suffices(len(labels), len(codes))):
-            return self._hand_over("fit", X, y, **weights_as_metadata(weights))
+            return self._hand_over("fit", self._without_dates(X), y, **weights_as_metadata(weights))
         warn_of_measurements(targets, labels)
         features = numeric_matrix(features)
         summary, totals = self._summarize((features, codes, weights), len(labels))

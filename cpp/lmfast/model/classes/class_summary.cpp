@@ -30,7 +30,8 @@ bool in_range(const ClassSums& sums) {
 }
 
 // The rows may be gone when a covariance turns out singular, so their rounding is judged at once.
-Vector judged_epsilons(const ClassSummary& all, const ArrayView& x, const Weights& weights) {
+Vector epsilons_within_classes(const ClassSummary& all, const ArrayView& x,
+                               const Weights& weights) {
   Matrix pooled = all.sums.grams.leftCols(x.cols);
   for (Index first = x.cols; first < all.sums.grams.cols(); first += x.cols)
     pooled += all.sums.grams.middleCols(first, x.cols);
@@ -78,7 +79,7 @@ ClassSummary ClassSummary::of(const ArrayView& x, const ArrayView& y,
     all.shifts += all.scale.cwiseInverse().asDiagonal() * offsets;
     take();
   }
-  if (scatter != Scatter::diagonal) all.epsilons = judged_epsilons(all, x, weights);
+  if (scatter != Scatter::diagonal) all.epsilons = epsilons_within_classes(all, x, weights);
   return all;
 }
 

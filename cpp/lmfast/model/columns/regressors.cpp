@@ -1,5 +1,6 @@
 #include "lmfast/model/columns/regressors.hpp"
 
+#include "lmfast/data/precision.hpp"
 #include "lmfast/pass/gram.hpp"
 
 namespace lmfast {
@@ -118,6 +119,15 @@ void Regressors::rescale_by(Matrix& gram, double total_weight) {
   ridge_.array() *= factors.array().square();
   rounding_.origin.array() *= factors.array();
   x_.coordinates.scale.array() *= factors.tail(x_.values.cols).array();
+}
+
+Vector judged_epsilons(const ArrayView& x, const Weights& weights, bool intercept) {
+  const Vector by_value = epsilons_by_value(x, weights);
+  const bool widened = (by_value.array() > x.epsilons().array()).any();
+  if (!widened) return by_value.cwiseMax(kEpsilon);
+  Regressors columns(x, weights, {intercept});
+  columns.reconsider_rounding(columns.settle_gram(), weights.total(), kInfinity);
+  return columns.rounding().epsilons.tail(x.cols);
 }
 
 bool well_standardized(const Matrix& gram, bool intercept) {

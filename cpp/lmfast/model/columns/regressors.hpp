@@ -109,6 +109,9 @@ class Regressors {
   Rounding rounding_;
 };
 
+// The epsilons that a fit to all the rows would use, for fits to a few of them at a time.
+Vector judged_epsilons(const ArrayView& x, const Weights& weights, bool intercept);
+
 [[noreturn]] inline void refuse_overflow() {
   throw InvalidInput("the values in a column of X or y span more than float64 can hold");
 }

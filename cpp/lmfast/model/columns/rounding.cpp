@@ -6,21 +6,34 @@
 namespace lmfast {
 namespace {
 
-// Whether the float32 columns come near a dependency without the help of any float64 column.
-bool dependent_without_float64(const Rounding& by_value, const Matrix& gram, double total_weight) {
+// The columns that come near a dependency without the help of any float64 column. One that is
+// exactly constant shows nothing of its rounding, and nor do too few rows.
+Eigen::ArrayX<bool> dependent_without_float64(const Rounding& by_value, const Matrix& gram,
+                                              Index rows, double total_weight) {
+  Eigen::ArrayX<bool> dependent = Eigen::ArrayX<bool>::Zero(by_value.epsilons.size());
   Indices order;
   for (const double epsilon : {0.0, kFloatEpsilon}) {
-    for (Index j = 0; j < by_value.epsilons.size(); ++j) {
-      if (by_value.epsilons[j] == epsilon) order.push_back(j);
+    for (Index j = 0; j < dependent.size(); ++j) {
+      if (by_value.epsilons[j] == epsilon && gram(j, j) > 0) order.push_back(j);
     }
   }
+  if (order.empty() || rows < count_of(order)) return dependent;
   const Vector budgets = by_value.budgets(by_value.norms(gram), total_weight)(at(order));
   const Matrix part = gram(at(order), at(order));
-  const Factor factor =
-      cholesky(part, (kLeastPivot * part.diagonal()).cwiseMax(budgets.cwiseAbs2()));
-  const auto rounded = [&](Index k) { return by_value.epsilons[order[k]] > 0; };
-  return std::ranges::any_of(factor.dropped(part.cols()), rounded) ||
-         factor.inverse_norm(budgets) > kRankMargin;
+  const Vector norms = part.diagonal().cwiseSqrt();
+  const Dependence found = suspected_dependence(
+      cholesky(part, (kLeastPivot * part.diagonal()).cwiseMax(budgets.cwiseAbs2())), part);
+  for (Index k = 0; k < found.null.cols(); ++k) {
+    const Vector terms = found.null.col(k).cwiseAbs().cwiseProduct(norms);
+    for (Index i = 0; i < terms.size(); ++i)
+      dependent[order[i]] |= terms[i] > 1e-4 * norms[found.dropped[k]];
+  }
+  const Vector variances = found.factor.inverse().cwiseAbs2().rowwise().sum();
+  for (Index k = 0; k < variances.size(); ++k) {
+    const Index i = found.factor.kept[k];
+    dependent[order[i]] |= square(budgets[i]) * variances[k] > square(kRankMargin);
+  }
+  return dependent;
 }
 
 }  // namespace
@@ -52,9 +65,11 @@ bool Rounding::judge(const ArrayView& x, const Weights& weights, const Matrix& g
   // A float64 column that nearly depends on widened ones, as a square does on a latitude, was
   // computed from them as they are. Their rounding is in it too, and so explains nothing.
   const Eigen::ArrayX<bool> widened = own > x.epsilons().array();
-  if (widened.any() && (own == kEpsilon).any() &&
-      !dependent_without_float64(*this, gram, total_weight))
-    own = widened.select(kEpsilon, own);
+  if (widened.any() && (own == kEpsilon).any()) {
+    const Eigen::ArrayX<bool> dependent =
+        dependent_without_float64(*this, gram, weights.positive_rows(), total_weight);
+    own = (widened && !dependent.tail(x.cols)).select(kEpsilon, own);
+  }
   own = own.max(kEpsilon);
   return epsilons != before;
 }

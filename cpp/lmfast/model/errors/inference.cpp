@@ -189,6 +189,9 @@ std::optional<Covariance> linear_covariance(const LinearSolution& solution,
                                                               x.weights(), options.cluster);
     if (whitening.size() > 0 && covariance.lone.size() > 0)
       covariance.lone = product(whitening, covariance.lone);
+    for (ResidualStatistics& target : targets) {
+      if (covariance.lone.size() > 0) target.f_statistic = kNaN;
+    }
   }
   return covariance;
 }

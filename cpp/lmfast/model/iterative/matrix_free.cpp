@@ -40,7 +40,7 @@ class DiagonallyScaled final : public Objective {
   // the large columns eliminated, the Hessian of the others is at least their ridge.
   [[nodiscard]] bool vouches_for(const SolverSummary& summary) const {
     const Evaluation& last = summary.evaluation;
-    const double allowed = std::max(1e-8 * last.value, 10 * last.noise);
+    const double allowed = std::max(1e-6 * last.value, 10 * last.noise);
     const auto ridge = ridge_.diagonal.replicate(loss_.width(), 1).array();
     if ((ridge > 0).select(last.gradient.array().square() / ridge, 0).sum() <= allowed) return true;
     const Metric bound = metric(plain_.shaped(summary.evaluated_point), true);

@@ -1,7 +1,6 @@
 #include "lmfast/model/many/groups.hpp"
 
 #include "lmfast/data/labels.hpp"
-#include "lmfast/data/precision.hpp"
 #include "lmfast/kernel/products.hpp"
 #include "lmfast/model/least_squares.hpp"
 #include "lmfast/model/logistic.hpp"
@@ -151,8 +150,7 @@ void least_squares_by(const Observations& data, const Grouping& groups,
   };
   const bool in_lanes = options.l2 == 0 && options.covariance.wanted() &&
                         !options.covariance.robust() && out.size <= LaneSolver::kMostParams;
-  const Vector epsilons =
-      in_lanes ? epsilons_by_value(data.x, weights).cwiseMax(kEpsilon) : Vector();
+  const Vector epsilons = in_lanes ? judged_epsilons(data.x, weights, options.intercept) : Vector();
   const double size = static_cast<double>(out.size) + 4;
   for_each_group(groups, size * size / 2, (in_lanes ? 2e3 : 5e4) + (size * size * size),
                  [&](RowRange some) {

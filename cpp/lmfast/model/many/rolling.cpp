@@ -1,7 +1,6 @@
 #include "lmfast/model/many/rolling.hpp"
 
 #include <atomic>
-#include "lmfast/data/precision.hpp"
 
 #include "lmfast/kernel/products.hpp"
 #include "lmfast/model/least_squares.hpp"
@@ -22,11 +21,15 @@ class Rolling {
       : data_(data),
         options_{.intercept = intercept, .covariance = {Errors::classical}},
         weights_(check_regression(data.x, data.y, data.sample_weight, options_)),
-        epsilons_(epsilons_by_value(data.x, weights_).cwiseMax(kEpsilon)),
+        epsilons_(judged_epsilons(data.x, weights_, intercept)),
         window_(std::min(window, data.x.rows)),
         least_rows_(std::max(least_rows, out.size)),
         tile_rows_(ceil_div(window_, ceil_div(window_, kMostTileRows))),
-        out_(out) {}
+        out_(out) {
+    data_.x.column_epsilons = epsilons_.data();
+  }
+  Rolling(const Rolling&) = delete;
+  Rolling& operator=(const Rolling&) = delete;
 
   void run() const {
     const Index rows = data_.x.rows;
@@ -293,7 +296,7 @@ class Rolling {
     });
   }
 
-  const Observations& data_;
+  Observations data_;
   RegressionOptions options_;
   Weights weights_;
   Vector epsilons_;

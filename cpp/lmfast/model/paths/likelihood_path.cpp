@@ -72,9 +72,11 @@ std::vector<LikelihoodFit> fit_penalties(const ArrayView& x, const Loss& loss,
   const WorkingPenalty penalty(columns, options, loss.weights().scale());
   if (grid.ridge()) {
     const double rarest = loss.class_weights().minCoeff();
-    // Far below this, a ridge would hold separated classes only in name.
+    // Far below this, a ridge would hold separated classes only in name. The column in the
+    // smallest units must still be set free.
     const auto [least, greatest] = penalty.ridge_range(rarest);
-    if (!grid.chosen()) grid.choose_for_ridge({std::max(least, 1e-14 * greatest), greatest});
+    const double last = std::clamp(1e-14 * greatest, least, 100 * least);
+    if (!grid.chosen()) grid.choose_for_ridge({last, greatest});
     options.ridge_units = with_ridge_units(options, columns).ridge_units;
     return ridge_fits(x, loss, null, options, grid);
   }
