@@ -83,6 +83,12 @@ def test_partly_filled_timestamps_among_very_many_columns(rng, model, share, pai
     assert_allclose(gaps, right.coef[..., -pairs:], atol=1e-6)
 
 
+def test_a_faint_ridge_on_more_columns_than_rows(rng):
+    X, y = sp.random_array((300, 3000), density=0.02, rng=rng), rng.standard_normal(300)
+    right = lmfast.ols(X.toarray(), y, l2=1e-6).coef
+    assert_allclose(lmfast.ols(X, y, l2=1e-6).coef, right, atol=1e-6 * abs(right).max())
+
+
 def test_a_shape_that_no_dense_matrix_could_hold(rng):
     X = sp.random_array((30_000, 1_000_000), density=3e-6, format="csr", rng=rng)
     y = np.arange(30_000) % 2

@@ -53,6 +53,18 @@ class DiagonallyScaled final : public Objective {
   }
 
  private:
+  // With more columns than rows, a faint ridge alone holds most directions. Steps that are scaled
+  // by the ridge never enter those, where any other diagonal would and then be slow to leave.
+  // Returns the multiple of the ridge to scale by, or 0 for the curvatures themselves.
+  [[nodiscard]] double multiple_of_ridge(const Vector& curvatures) const {
+    constexpr double kFaint = 300;
+    const auto ridge = ridge_.diagonal.array();
+    Eigen::ArrayXd ratios = (ridge > 0).select(curvatures.array() / ridge, 0);
+    ratios(at(large_)) = 0;
+    const Index held = (ratios > kFaint).count();
+    return held > design_.rows() ? ratios.sum() / static_cast<double>(held) : 0;
+  }
+
   // With `from_below`, it leaves out the curvature of the other columns wherever there is a ridge.
   [[nodiscard]] Metric metric(const Matrix& params, bool from_below = false) const {
     const Vector& ridge = ridge_.diagonal;
@@ -72,7 +84,9 @@ class DiagonallyScaled final : public Objective {
     const Vector rest =
         (squares - overlaps.cwiseAbs2().rowwise().sum()).cwiseMax(1e-8 * squares) + ridge;
     Vector inverses = (rest.array() > 0).select(rest.cwiseInverse(), 0);
-    if (from_below) inverses = (ridge.array() > 0).select(ridge.cwiseInverse(), inverses);
+    const double multiple = from_below ? 1 : multiple_of_ridge(rest);
+    if (multiple > 0)
+      inverses = (ridge.array() > 0).select((multiple * ridge).cwiseInverse(), inverses);
     for (const Index j : large_) inverses[j] = 0;
 
     Matrix uncouple = cholesky(loss_.ridge_coupling()).solve_many(Matrix::Identity(width, width));
