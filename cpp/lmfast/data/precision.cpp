@@ -42,8 +42,24 @@ class Digits {
     }
   }
 
-  // False means that the column is exact so far.
-  [[nodiscard]] bool settled() const {
+  // Some neighbouring values, of which those of weight 0 do not count.
+  void see(std::span<const double> values, const Weights& weights, Index first_row) {
+    if (values[0] != 0 && weights[first_row] > 0) see(values[0]);
+    if (wide_) return;
+    Index plain_values = 0;
+    for (const double value : values) {
+      plain_values += Index{plain(value)};
+      nonzero_ += Index{value != 0};
+    }
+    for (Index i = 1; plain_values < count_of(values) && i < count_of(values) && !wide_; ++i) {
+      if (weights[first_row + i] > 0) see(values[i]);
+    }
+  }
+
+  // A coarse column counts as exact only if every value is. For any other, a few dozen will do.
+  [[nodiscard]] bool settled() const { return inexact() || (!coarse_ && nonzero_ >= 32); }
+
+  [[nodiscard]] bool inexact() const {
     if (wide_ || (coarse_ && full_ + large_ > 0)) return true;
     // Midnights in seconds and round sums of money fit float32 too, but they share an odd factor.
     // Fewer than four large values could fit by chance.
@@ -53,7 +69,7 @@ class Digits {
   }
 
   [[nodiscard]] double epsilon() const {
-    if (!settled()) return 0;
+    if (!inexact()) return 0;
     return wide_ && !coarse_ ? kEpsilon : kFloatEpsilon;
   }
 
@@ -63,6 +79,7 @@ class Digits {
   Index short_ = 0;    // values that leave several of its bits unused, which rounding seldom does
   Index full_ = 0;     // those that use nearly all
   Index large_ = 0;    // the same, but so large that every float32 is whole
+  Index nonzero_ = 0;
   std::uint64_t shared_factor_ = 0;
 };
 
@@ -76,21 +93,19 @@ Vector epsilons_in(const ArrayView& x, const Weights& weights, RowRange task) {
     if (column.given() && column.scalar <= Scalar::float32) open.emplace_back(j, column);
   }
   std::array<double, kRowsAtOnce> buffer{};
-  for_each_block(task, kRowsAtOnce, [&](RowRange rows) {
+  for (Index first = task.first; first < task.end() && !open.empty(); first += kRowsAtOnce) {
+    const RowRange rows{first, std::min(kRowsAtOnce, task.end() - first)};
     for (const auto& [j, column] : open) {
       column.read(rows, buffer.data());
-      Index plain = 0;
-      for (Index i = 0; i < rows.count; ++i) plain += Index{Digits::plain(buffer[i])};
-      for (Index i = 0; plain < rows.count && i < rows.count; ++i) {
-        if (weights[rows.first + i] > 0) digits[j].see(buffer[i]);
-      }
+      digits[j].see(std::span(buffer).first(rows.count), weights, rows.first);
     }
     std::erase_if(open, [&](const auto& entry) { return digits[entry.first].settled(); });
-  });
+  }
   for (Index i = task.first; is_sparse(x) && i < task.end(); ++i) {
     const SparseRows& sparse = x.table->sparse();
-    for (Index k = sparse.starts[i]; weights[i] > 0 && k < sparse.starts[i + 1]; ++k)
-      digits[sparse.columns[k]].see(sparse.values[k]);
+    for (Index k = sparse.starts[i]; weights[i] > 0 && k < sparse.starts[i + 1]; ++k) {
+      if (sparse.values[k] != 1) digits[sparse.columns[k]].see(sparse.values[k]);
+    }
   }
   return Vector::NullaryExpr(x.cols, [&](Index j) { return digits[j].epsilon(); });
 }
@@ -100,6 +115,8 @@ Vector epsilons_in(const ArrayView& x, const Weights& weights, RowRange task) {
 Vector epsilons_by_value(const ArrayView& x, const Weights& weights) {
   if (Source* source = x.source())
     return source->run<epsilons_by_value, keep_larger<Vector>>(x, weights);
+  Vector first = epsilons_in(x, weights, {0, std::min(x.rows, kRowsAtOnce)});
+  if (x.rows <= kRowsAtOnce || (first.array() > 0).all()) return first;
   const auto cols = static_cast<double>(x.cols);
   const Partition tasks(x.rows, kRowsAtOnce, is_sparse(x) ? x.table->entries_per_row() : cols,
                         8 * kRowsAtOnce * cols);

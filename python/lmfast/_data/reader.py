@@ -75,6 +75,7 @@ def _from_pandas(series: Data, name: str) -> Numbers | Factor:
             return _from_array(series.to_numpy(), name)
         if (
             hasattr(series, "infer_objects")
+            and not isinstance(next(iter(series.to_numpy()), ""), str)  # pandas would copy text
             and (plain := series.infer_objects()).dtype.kind in "bi"
         ):
             return Numbers(name, plain.to_numpy())
