@@ -404,3 +404,8 @@ def test_a_label_is_not_looked_for_among_two_spellings(table, term):
 
 def test_a_condition_that_is_missing_throughout(table):
     assert np.isnan(lmfast.ols("y ~ z.mask(z > 0)", table).predict({"z": None})).all()
+
+
+def test_an_array_is_indexed_by_position(table):
+    fit = lmfast.ols("y ~ I(x.values[::-1])", table)
+    assert_allclose(fit.params, lmfast.ols(table.x.to_numpy()[::-1], table.y.to_numpy()).params)

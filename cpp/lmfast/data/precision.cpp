@@ -64,8 +64,8 @@ class Digits {
     // Midnights in seconds and round sums of money fit float32 too, but they share an odd factor.
     // Fewer than four large values could fit by chance.
     const Index rounded = full_ + (large_ >= 4 && shared_factor_ == 1 ? large_ : 0);
-    return 3 * rounded >
-           short_;  // Rounding leaves 31 values in 32 full; a quarter is proof enough.
+    // Rounding leaves 31 values in 32 full, so a quarter is proof enough.
+    return 3 * rounded > short_;
   }
 
   [[nodiscard]] double epsilon() const {

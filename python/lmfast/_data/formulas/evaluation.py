@@ -51,6 +51,8 @@ _AS_STORED = frozenset(
         "BitOr",
     ]
 )
+# An array is indexed by position, whereas a Series would be put back in the order of its index.
+_TO_ARRAY = frozenset(["values", "to_numpy", "asarray", "array"])
 _TO_TEXT = re.compile(r"\.astype\((str|'str'|'string')\)$")
 
 _FITTED_ROWS = "the rows of the fit"
@@ -153,7 +155,11 @@ class Evaluation:
     def _call(self, node: Node, operands: list[Data], *, series: bool = False) -> Data:
         series = series or node.is_method or node.name == "C"
         arguments = [
-            as_operand(value, series=series, categorical=_has_order(operand, value))
+            as_operand(
+                value,
+                series=series and not (node.name == "[]" and operand.name in _TO_ARRAY),
+                categorical=_has_order(operand, value),
+            )
             for operand, value in zip(node.operands, operands, strict=True)
         ]
         return self._run(node, arguments, operands)
