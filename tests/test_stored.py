@@ -70,6 +70,17 @@ def test_format_2_many_fits_and_accumulators_open():
     assert_allclose(whole.stderr, lmfast.ols(TABLE[["x", "kind"]], Y).stderr, rtol=1e-9)
 
 
+def test_format_2_summaries_take_more_rows():
+    stored = pickle.loads((STORED / "format2-unfinished.pkl").read_bytes())
+    X, y = stored["X"], stored["y"]
+    assert_allclose(stored["lda"].predict_proba(X), stored["chances"], atol=1e-12)
+    total = stored["accumulator"].update(pd.Series(X[30:, 0], name="a"), y[30:])
+    assert_allclose(total.fit().params, lmfast.ols(X[:, 0], y).params)
+    for model in stored["estimators"]:
+        right = type(model)().fit(X, y).predict_proba(X)
+        assert_allclose(model.partial_fit(X[30:], y[30:]).predict_proba(X), right, atol=1e-6)
+
+
 def test_format_2_formula_opens():
     old = pickle.loads((STORED / "format2.pkl").read_bytes())["formula"]
     new = lmfast.ols("twice ~ poly(x, 2):kind", TABLE)
