@@ -85,6 +85,19 @@ def test_refuses_what_it_cannot_join(options):
         lmfast.logistic([1, 2, 3, 4], [0, 0, 1, 1], firth=True, **options)
 
 
+@pytest.mark.parametrize("trials", [1, 2, 7, 40, 1000])
+def test_no_far_start_wins_by_a_wild_step(trials):
+    for cells in range(2, 6):
+        for first in range(1, cells):
+            events = np.where(np.arange(cells) < first, 0, trials)
+            fit = lmfast.logistic(
+                np.eye(cells), events, trials=trials, firth=True, fit_intercept=False
+            )
+            assert_allclose(fit.params, np.log((events + 0.5) / (trials + 0.5 - events)), atol=1e-6)
+            fit = lmfast.logistic(np.eye(cells)[:, 1:], events, trials=trials, firth=True)
+            assert fit.intercept == pytest.approx(np.log(0.5 / (trials + 0.5)), abs=1e-6)
+
+
 @pytest.mark.parametrize("seed", [13, 25, 92, 141, 142, 271, 321, 378, 388, 402, 403])
 def test_no_other_start_finds_a_lower_minimum(seed):
     """Each of these heavy-tailed samples has several minima."""

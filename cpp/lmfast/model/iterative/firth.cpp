@@ -170,7 +170,17 @@ SolverSummary minimize_firth(const Basis& basis, const Loss& loss, Vector start,
   constexpr double kWeak = 1e-3;
   const auto descend_from = [&](Vector point) {
     FirthObjective objective(basis, loss);
-    return minimize(objective, std::move(point), options);
+    SolverSummary found = minimize(objective, std::move(point), options);
+    // Where every row is saturated, the last step can be wild, and its value is only a prediction.
+    const double most = found.evaluation.value + found.evaluation.noise;
+    if (found.stop == Stop::converged &&
+        !(found.decrement_squared < 1e-3 * loss.weights().scale() &&
+          objective.evaluate(found.point, false).value <= most + (1e-9 * std::abs(most)))) {
+      found.stop = Stop::stalled;
+      found.point = found.evaluated_point;
+      found.history.pop_back();
+    }
+    return found;
   };
   if (start.size() > 0) return descend_from(std::move(start));
   FirthObjective first(basis, loss);
