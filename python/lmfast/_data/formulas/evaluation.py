@@ -9,7 +9,7 @@ from lmfast._core.types import Data, Mask
 from lmfast._data.ambiguity import require_distinct_labels, require_no_numbers_as_text
 from lmfast._data.arrays import require_finite
 from lmfast._data.columns import Column, Factor, Numbers, union
-from lmfast._data.formulas.syntax import Kind, Node, split
+from lmfast._data.formulas.syntax import MATCHING, ORDERING, Kind, Node, split
 from lmfast._data.formulas.transforms import TRANSFORMS
 from lmfast._data.formulas.values import (
     COLUMNS,
@@ -29,28 +29,7 @@ from lmfast._data.recipe import State, Variable, plain_levels
 _KEEP_LEVELS = frozenset(["lag", "shift", "ffill", "bfill", "fillna", "where", "mask", "I", "copy"])
 
 # These see a column in its own dtype: a float32 0.1 equals 0.1, and only integers have bits.
-_AS_STORED = frozenset(
-    [
-        "Eq",
-        "NotEq",
-        "Lt",
-        "LtE",
-        "Gt",
-        "GtE",
-        "eq",
-        "ne",
-        "lt",
-        "le",
-        "gt",
-        "ge",
-        "between",
-        "isin",
-        "map",
-        "replace",
-        "BitAnd",
-        "BitOr",
-    ]
-)
+_AS_STORED = MATCHING | ORDERING | {"replace", "BitAnd", "BitOr"}
 # An array is indexed by position, whereas a Series would be put back in the order of its index.
 _TO_ARRAY = frozenset(["values", "to_numpy", "asarray", "array"])
 _TO_TEXT = re.compile(r"\.astype\((str|'str'|'string')\)$")
@@ -306,9 +285,13 @@ def _is_text(column: Factor) -> bool:
     return all(isinstance(level, str) for level in column.levels)
 
 
+def _occurring(column: Factor) -> Tally:
+    return Tally.of(column.take(column.codes >= 0)).occurring()
+
+
 def _require_no_numbers_as_text(value: object) -> None:
     if isinstance(value, Factor) and _is_text(value):
-        tally = Tally.of(value.take(value.codes >= 0)).occurring()
+        tally = _occurring(value)
         require_no_numbers_as_text(tally.name, tally.levels, tally.counts)
 
 
@@ -319,7 +302,7 @@ def _for_matching(node: Node, value: Data) -> Data:
     if node.matches is float:
         return _for_arithmetic(node, value) if _is_text(value) else value
     if not value.declared:
-        used = Tally.of(value.take(value.codes >= 0)).occurring()
+        used = _occurring(value)
         require_distinct_labels(used.name, used.levels)
     return value
 

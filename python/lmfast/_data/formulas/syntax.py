@@ -90,7 +90,8 @@ _OPERATORS = _kinds(
 # They search their other operands, so those must not be columns.
 _LOOKUPS = frozenset(["isin", "map", "replace", "digitize", "interp", "polyval", "searchsorted"])
 
-_MATCHING = frozenset(["Eq", "NotEq", "eq", "ne", "isin", "map"])
+MATCHING = frozenset(["Eq", "NotEq", "eq", "ne", "isin", "map"])
+ORDERING = frozenset(["Lt", "LtE", "Gt", "GtE", "lt", "le", "gt", "ge", "between"])
 
 # What these return is no column, so they belong to the operation that follows them.
 _ACCESSORS = frozenset(["dt", "str", "cat", "iloc", "loc"])
@@ -193,7 +194,7 @@ def _node(expression: ast.expr, whole: str, names: dict[str, object]) -> Node:
     if _is_source(expression):
         return Node(Kind.COLUMN, code, code, int)
     kind, name, is_method = _classify(expression)
-    matches = _type_of_literals(expression) if name in _MATCHING else None
+    matches = _type_of_literals(expression) if name in MATCHING else None
     cutter = _Operands()
     shell = cutter.open(expression)
     operands = [_node(found, whole, names) for found in cutter.found]
@@ -208,7 +209,7 @@ def _node(expression: ast.expr, whole: str, names: dict[str, object]) -> Node:
         kind = Kind.SUMMARY if summary else Kind.OTHER
     elif is_method and kind in (Kind.ARITHMETIC, Kind.BY_ROW) and _mentions_missing(shell):
         kind = Kind.FILLING
-    if name in ("Lt", "LtE", "Gt", "GtE", "lt", "le", "gt", "ge", "between", "cat"):
+    if name in ORDERING or name == "cat":
         if name == "cat" and operands[0].kind is not Kind.COLUMN:
             kind = Kind.OTHER
         operands = [_with_categories(operand, name) for operand in operands]
