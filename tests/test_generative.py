@@ -336,3 +336,13 @@ def test_a_timestamp_does_not_make_lda_grow_with_the_square_of_the_classes(rng, 
     fit = lmfast.lda(stamped, y)
     assert len(pickle.dumps(fit)) < 30_000
     assert_allclose(fit.predict_proba(stamped), lmfast.lda(X, y).predict_proba(X), atol=1e-5)
+
+
+@pytest.mark.parametrize("in_chunks", [False, True])
+def test_copies_of_a_few_wide_rows_are_weights_in_lda(rng, in_chunks):
+    X, y, new = rng.standard_normal((12, 30)), np.arange(12) % 2, rng.standard_normal((50, 30))
+    weighted = lmfast.lda(X, y, sample_weight=np.full(12, 20))
+    copies = (
+        [lmfast.Chunks(lambda: [(X, y)] * 20)] if in_chunks else [X.repeat(20, 0), y.repeat(20)]
+    )
+    assert_allclose(lmfast.lda(*copies).predict_proba(new), weighted.predict_proba(new), atol=1e-9)

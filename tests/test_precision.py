@@ -60,6 +60,68 @@ def test_widening_does_not_undo_rounding(rng, route, columns, scale):
     assert_allclose(wide, narrow, rtol=1e-5, atol=1e-6 * abs(narrow).max())
 
 
+def held_as_float16(X):
+    return X.astype("f2")
+
+
+def widened_from_float16(X):
+    return X.astype("f2").astype(float)
+
+
+def standardized_in_float64(X):
+    return (X - X.mean(axis=0, dtype=float)) / X.std(axis=0, dtype=float)
+
+
+def converted_in_float64(X):
+    return X.astype(float) * 2.54 + 32
+
+
+@pytest.mark.parametrize("route", sorted(set(ROUTES) - {"sparse"}))
+@pytest.mark.parametrize(
+    "pipeline",
+    [held_as_float16, widened_from_float16, standardized_in_float64, converted_in_float64],
+)
+def test_rounding_shows_through_a_pipeline(rng, route, pipeline):
+    X = pipeline(parts_and_total(rng, 1))
+    y = 3 * X[:, 0] / X[:, 0].std(dtype=float) + rng.standard_normal(len(X))
+    found = ROUTES[route](X, y)[..., :4] * X.std(axis=0, dtype=float)
+    assert abs(found[..., 1:]).max() < 0.6 * found[..., 0].min()
+
+
+@pytest.mark.parametrize("layout", ["C", "F", "frame"])
+def test_float16_is_read_exactly(layout):
+    every = np.arange(2**16, dtype="u2").view("f2")
+    X = every[np.isfinite(every)].reshape(-1, 16).copy(layout[0].upper())
+    fit = lmfast.ols(np.eye(16), np.arange(16), fit_intercept=False)
+    rows = pd.DataFrame(X) if layout == "frame" else X
+    assert_allclose(fit.predict(rows), X.astype(float) @ fit.coef, rtol=1e-13)
+    for value in (np.nan, np.inf, -np.inf):
+        X[77, 3] = value
+        with pytest.raises(ValueError, match="row 77"):
+            lmfast.ols(X, np.arange(len(X)))
+
+
+def test_a_narrow_range_of_float16_is_known_by_its_dtype(rng):
+    kelvin = rng.normal(290, 5, 30).astype("f2")
+    X = np.c_[kelvin, kelvin * np.float16(1.1)]
+    assert lmfast.ols(X, rng.standard_normal(30)).rank == 2
+
+
+@pytest.mark.parametrize("step", [0.125, 0.01, 1 / 7])
+def test_an_even_grid_is_not_rounding(rng, step):
+    start = step * rng.integers(0, 2040 if step == 0.125 else 10**7, 2000)
+    gap = step * rng.integers(0, 2, 2000)
+    X = np.c_[start, start + gap]
+    for columns in (X, (X - X.mean()) / X.std()):
+        assert lmfast.ols(columns, gap).r2 > 1 - 1e-9
+
+
+def test_metres_in_the_millions_beside_feet(rng):
+    metres = rng.normal(5e6, 1e5, 400).astype("f4")
+    X = np.c_[metres, metres * np.float32(3.5)].astype(float)
+    assert lmfast.ols(X, rng.standard_normal(400)).rank == 2
+
+
 @pytest.mark.parametrize("route", sorted(set(ROUTES) - {"frame"}))
 def test_whole_numbers_in_float32_are_exact(rng, route):
     year = rng.integers(2019, 2024, 2000).astype(float)

@@ -250,3 +250,10 @@ def test_scikit_learns_monitor_scores_the_iterations(X, y):
     monitor = pytest.importorskip("sklearn.callback").ScoringMonitor(scoring="neg_log_loss")
     model = ours.LogisticRegression().set_callbacks(monitor).fit(pd.DataFrame(X), y)
     assert len(monitor.get_logs().data) == model.n_iter_[0] + 1
+
+
+@pytest.mark.parametrize(("name", "solver"), [(LDA, "lsqr"), (LDA, "eigen"), (QDA, "eigen")])
+def test_constant_columns_count_in_the_shrinkage_target(X, y, name, solver):
+    X = np.c_[X, np.zeros((len(X), 3))]
+    mine, theirs = both(name, X, y, solver=solver, shrinkage=0.4)
+    assert_allclose(mine.predict_proba(X), theirs.predict_proba(X), atol=1e-9)

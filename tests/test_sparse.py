@@ -83,6 +83,20 @@ def test_partly_filled_timestamps_among_very_many_columns(rng, model, share, pai
     assert_allclose(gaps, right.coef[..., -pairs:], atol=1e-6)
 
 
+@pytest.mark.parametrize(("pairs", "l2"), [(1, 1e-8), (40, 1e-4), (290, 1)])
+@pytest.mark.parametrize("layout", [sp.csr_array, np.asarray])
+def test_timestamps_with_a_faint_ridge_and_uneven_weights(rng, pairs, l2, layout):
+    has = rng.random((320, pairs)) < 0.5
+    start, took = 1.75e9 + rng.uniform(0, 3e7, has.shape), rng.exponential(6, has.shape)
+    words = sp.random_array((320, 2100), density=0.02, rng=rng).toarray()
+    first, second = start * has, (start + took) * has
+    y, weights = (took * has)[:, 0] + rng.standard_normal(320), rng.lognormal(0, 2, 320)
+    rotated = np.c_[words, (first + second) / 2**0.5, (second - first) / 2**0.5]
+    right = lmfast.ols(rotated, y, l2=l2, sample_weight=weights).coef[:2100]
+    fit = lmfast.ols(layout(np.c_[words, first, second]), y, l2=l2, sample_weight=weights)
+    assert_allclose(fit.coef[:2100], right, atol=1e-6 * abs(right).max())
+
+
 def test_a_faint_ridge_on_more_columns_than_rows(rng):
     X, y = sp.random_array((300, 3000), density=0.02, rng=rng), rng.standard_normal(300)
     right = lmfast.ols(X.toarray(), y, l2=1e-6).coef

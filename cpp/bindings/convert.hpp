@@ -40,6 +40,8 @@ inline ArrayView view(py::handle object) {
   const auto bytes = array.itemsize();
   if (kind == 'f' && bytes == 4) {
     result.scalar = Scalar::float32;
+  } else if (kind == 'f' && bytes == 2) {
+    result.scalar = Scalar::float16;
   } else if (kind == 'i' && bytes == 8) {
     result.scalar = Scalar::int64;
   } else if ((kind == 'b' || kind == 'u') && bytes == 1) {

@@ -142,8 +142,8 @@ PYBIND11_MODULE(LMFAST_MODULE, module) {
   module.def("distinct_labels", [](py::handle y, int threads) {
     return released(threads, [y = view(y)] { return distinct_labels(y); });
   });
-  module.def("lda", generative<fit_lda, double>);
-  module.def("qda", generative<fit_qda, double, double>);
+  module.def("lda", generative<fit_lda, double, bool>);
+  module.def("qda", generative<fit_qda, double, double, bool>);
   module.def("gaussian_nb", generative<fit_gaussian_nb, bool, double>);
   module.def("bernoulli_nb", generative<fit_bernoulli_nb, double, bool>);
   module.def("predict_linear", predict_linear);

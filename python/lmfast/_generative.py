@@ -194,7 +194,7 @@ def lda(
     >>> lda([0, 2, 4, 6], ["a", "a", "b", "b"]).to_logistic().params
     array([-12.,   4.])
     """
-    return _fit("lda", X, y, priors, (_share(shrinkage),), sample_weight, missing, n_threads)
+    return _fit("lda", X, y, priors, (_share(shrinkage), False), sample_weight, missing, n_threads)
 
 
 def qda(
@@ -208,7 +208,8 @@ def qda(
     n_threads: int | None = None,
 ) -> GenerativeFit:
     """Quadratic discriminant analysis: `lda` with a covariance for each class."""
-    return _fit("qda", X, y, priors, (_share(shrinkage), 0.0), sample_weight, missing, n_threads)
+    settings = _share(shrinkage), 0.0, False
+    return _fit("qda", X, y, priors, settings, sample_weight, missing, n_threads)
 
 
 def gaussian_nb(

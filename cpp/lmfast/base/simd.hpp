@@ -55,6 +55,17 @@ Packet load_as_double(const void* source) {
   return __builtin_convertvector(values, Packet);
 }
 
+// Shifted into a float32's place, the bits of a float16 stand for its value over 2¹¹².
+template <>
+inline Packet load_as_double<Eigen::half>(const void* source) {
+  Lanes<std::uint16_t> halves;
+  std::memcpy(&halves, source, sizeof halves);
+  const auto bits = __builtin_convertvector(halves, Lanes<std::uint32_t>);
+  const auto size = (bits & 0x7FFFU) << 13U;
+  const auto moved = ((bits & 0x8000U) << 16U) | (size >= 0xF800000U ? size | 0x70000000U : size);
+  return load_as_double<float>(&moved) * 0x1p112;
+}
+
 inline void store(double* target, Packet values) { Eigen::internal::pstoreu(target, values); }
 
 inline void store(float* target, Packet values) {

@@ -25,6 +25,7 @@ static const auto& kAll = Eigen::placeholders::all;
 static const auto& kAll = Eigen::all;
 #endif
 
+inline constexpr double kHalfEpsilon = 0x1p-10;
 inline constexpr double kFloatEpsilon = std::numeric_limits<float>::epsilon();
 inline constexpr double kEpsilon = std::numeric_limits<double>::epsilon();
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();

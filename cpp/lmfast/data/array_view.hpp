@@ -11,7 +11,7 @@
 
 namespace lmfast {
 
-enum class Scalar : std::uint8_t { float64, float32, int64, uint8 };
+enum class Scalar : std::uint8_t { float64, float32, float16, int64, uint8 };
 
 class Source;
 class Table;
@@ -59,6 +59,7 @@ struct ArrayView {
   [[nodiscard]] auto with_type(const Visit& visit) const {
     if (scalar == Scalar::float64) return visit(double{});
     if (scalar == Scalar::float32) return visit(float{});
+    if (scalar == Scalar::float16) return visit(Eigen::half{});
     if (scalar == Scalar::int64) return visit(std::int64_t{});
     return visit(std::uint8_t{});
   }
@@ -66,7 +67,7 @@ struct ArrayView {
   template <class T>
   [[nodiscard]] double get(Index i, Index j) const {
     T value;
-    std::memcpy(&value, address(i, j), sizeof value);
+    std::memcpy(static_cast<void*>(&value), address(i, j), sizeof value);
     return static_cast<double>(value);
   }
 
@@ -81,6 +82,7 @@ struct ArrayView {
 
   [[nodiscard]] Vector epsilons() const {
     if (column_epsilons != nullptr) return Eigen::Map<const Vector>(column_epsilons, cols);
+    if (scalar == Scalar::float16) return Vector::Constant(cols, kHalfEpsilon);
     return Vector::Constant(cols, scalar == Scalar::float32 ? kFloatEpsilon : kEpsilon);
   }
 

@@ -11,8 +11,8 @@ bool any_nan(const std::byte* first, Index count, auto stride) {
   Index found = 0;
   for (Index i = 0; i < count; ++i) {
     T value;
-    std::memcpy(&value, first + (i * stride), sizeof value);
-    found |= Index{std::isnan(value)};
+    std::memcpy(static_cast<void*>(&value), first + (i * stride), sizeof value);
+    found |= Index{(Eigen::numext::isnan)(value)};
   }
   return found != 0;
 }
@@ -43,9 +43,7 @@ Indices with_nan(const std::vector<ArrayView>& arrays) {
   const Vector found = reduce(tasks, [&](RowRange rows) {
     Vector own(count_of(arrays));
     for (Index k = 0; k < own.size(); ++k) {
-      const bool narrow = arrays[k].scalar == Scalar::float32;
-      own[k] =
-          (narrow ? any_nan<float>(arrays[k], rows) : any_nan<double>(arrays[k], rows)) ? 1 : 0;
+      own[k] = arrays[k].with_type([&]<class T>(T) { return any_nan<T>(arrays[k], rows) ? 1 : 0; });
     }
     return own;
   });

@@ -12,33 +12,41 @@ namespace {
 
 constexpr Index kRowsAtOnce = 128;
 
-// What the values of one column have shown so far.
+// A value's significant bits, from the first 1 to the last, as a whole number.
+std::uint64_t odd_part(double value) {
+  constexpr std::uint64_t kLeadingBit = std::uint64_t{1} << 52U;
+  const std::uint64_t bits = (std::bit_cast<std::uint64_t>(value) % kLeadingBit) + kLeadingBit;
+  return bits >> static_cast<unsigned>(std::countr_zero(bits));
+}
+
+int bit_length(double value) { return static_cast<int>(std::bit_width(odd_part(value))); }
+
+// What the bits of one column's values have shown so far.
 class Digits {
  public:
-  // A `coarse` column is stored in float32, or was computed from such a column.
-  explicit Digits(bool coarse) : coarse_(coarse) {}
-
-  static bool plain(double value) { return std::abs(value) <= 0x1p24 && value == std::rint(value); }
+  // `declared` is the epsilon of the column's type, or of a column that it was computed from.
+  explicit Digits(double declared)
+      : declared_(std::max(declared, kFloatEpsilon)),
+        coarse_(declared >= kFloatEpsilon),
+        bits_(declared < kHalfEpsilon ? 24 : 11),
+        whole_from_(std::ldexp(1.0, bits_)) {}
 
   void see(double value) {
-    constexpr std::uint64_t kLeadingBit = std::uint64_t{1} << 52U;
     if (plain(value)) return;
-    const std::uint64_t bits = (std::bit_cast<std::uint64_t>(value) % kLeadingBit) + kLeadingBit;
-    const std::uint64_t odd = bits >> static_cast<unsigned>(std::countr_zero(bits));
-    const auto length = std::bit_width(odd);
+    const int length = bit_length(value);
     // Halves and quarters, as in Julian dates, fill float32's bits once they are in the millions.
     const bool everyday = !coarse_ && std::abs(value) < 0x1p26 && 4 * value == std::rint(4 * value);
-    if (length > 24) {
+    if (length > bits_) {
       wide_ = true;
     } else if (everyday) {
-      return;
-    } else if (length < 20) {
+      on_last_bit_ |= length == bits_;
+    } else if (6 * length < 5 * bits_) {
       ++short_;
-    } else if (std::abs(value) < 0x1p24) {
+    } else if (std::abs(value) < whole_from_) {
       ++full_;
     } else {
       ++large_;
-      shared_factor_ = std::gcd(shared_factor_, odd);
+      shared_factor_ = std::gcd(shared_factor_, odd_part(value));
     }
   }
 
@@ -59,6 +67,17 @@ class Digits {
   // A coarse column counts as exact only if every value is. For any other, a few dozen will do.
   [[nodiscard]] bool settled() const { return inexact() || (!coarse_ && nonzero_ >= 32); }
 
+  [[nodiscard]] double epsilon() const {
+    if (inexact()) return wide_ && !coarse_ ? kEpsilon : declared_;
+    // These may be exact or rounded. This leaves them a budget of one rounding, with no margin.
+    return on_last_bit_ ? kFloatEpsilon / 16 : 0;
+  }
+
+ private:
+  [[nodiscard]] bool plain(double value) const {
+    return std::abs(value) <= whole_from_ && value == std::rint(value);
+  }
+
   [[nodiscard]] bool inexact() const {
     if (wide_ || (coarse_ && full_ + large_ > 0)) return true;
     // Midnights in seconds and round sums of money fit float32 too, but they share an odd factor.
@@ -68,17 +87,15 @@ class Digits {
     return 3 * rounded > short_;
   }
 
-  [[nodiscard]] double epsilon() const {
-    if (!inexact()) return 0;
-    return wide_ && !coarse_ ? kEpsilon : kFloatEpsilon;
-  }
-
- private:
+  double declared_;  // the epsilon of the narrow type in question
   bool coarse_;
-  bool wide_ = false;  // a value has more bits than float32 holds
-  Index short_ = 0;    // values that leave several of its bits unused, which rounding seldom does
-  Index full_ = 0;     // those that use nearly all
-  Index large_ = 0;    // the same, but so large that every float32 is whole
+  int bits_;                  // that the narrow type holds
+  double whole_from_;         // it holds every whole number up to here, and only such beyond
+  bool wide_ = false;         // a value has more
+  bool on_last_bit_ = false;  // an everyday value has just as many
+  Index short_ = 0;           // values that leave several bits unused, which rounding seldom does
+  Index full_ = 0;            // those that use nearly all
+  Index large_ = 0;           // the same, but so large that every narrow value is whole
   Index nonzero_ = 0;
   std::uint64_t shared_factor_ = 0;
 };
@@ -88,9 +105,9 @@ Vector epsilons_in(const ArrayView& x, const Weights& weights, RowRange task) {
   std::vector<Digits> digits;
   std::vector<std::pair<Index, ArrayView>> open;
   for (Index j = 0; j < x.cols; ++j) {
-    digits.emplace_back(declared[j] > kEpsilon);
+    digits.emplace_back(declared[j]);
     const ArrayView column = x.column(j);
-    if (column.given() && column.scalar <= Scalar::float32) open.emplace_back(j, column);
+    if (column.given() && column.scalar < Scalar::int64) open.emplace_back(j, column);
   }
   std::array<double, kRowsAtOnce> buffer{};
   for (Index first = task.first; first < task.end() && !open.empty(); first += kRowsAtOnce) {
@@ -110,11 +127,7 @@ Vector epsilons_in(const ArrayView& x, const Weights& weights, RowRange task) {
   return Vector::NullaryExpr(x.cols, [&](Index j) { return digits[j].epsilon(); });
 }
 
-}  // namespace
-
-Vector epsilons_by_value(const ArrayView& x, const Weights& weights) {
-  if (Source* source = x.source())
-    return source->run<epsilons_by_value, keep_larger<Vector>>(x, weights);
+Vector epsilons_by_bits(const ArrayView& x, const Weights& weights) {
   Vector first = epsilons_in(x, weights, {0, std::min(x.rows, kRowsAtOnce)});
   if (x.rows <= kRowsAtOnce || (first.array() > 0).all()) return first;
   const auto cols = static_cast<double>(x.cols);
@@ -122,6 +135,107 @@ Vector epsilons_by_value(const ArrayView& x, const Weights& weights) {
                         8 * kRowsAtOnce * cols);
   return reduce(
       tasks, [&](RowRange task) { return epsilons_in(x, weights, task); }, keep_larger<Vector>);
+}
+
+// Exact multiples of an eighth, say, can fill 11 bits too, but only just below one power of two.
+// Rounded values fill them below each.
+bool rounded_to_float16(std::span<const double> values) {
+  constexpr Index kProof = 12;  // values, which leaves a chance of about 1e-5
+  int lowest = std::numeric_limits<int>::max();
+  for (const double value : values) {
+    if (bit_length(value) > 11) return false;
+    if (bit_length(value) == 11) lowest = std::min(lowest, std::ilogb(value));
+  }
+  return std::ranges::count_if(values, [&](double value) {
+           return bit_length(value) == 11 && std::ilogb(value) > lowest;
+         }) >= kProof;
+}
+
+// The widest spacing of which all the `gaps` are multiples to within `error`, or 0 if it is below
+// `finest`. This is Euclid's algorithm, with a bound on the error of each remainder. The errors
+// grow least if the short gaps come first.
+double common_spacing(std::span<double> gaps, double error, double finest) {
+  std::ranges::sort(gaps);
+  double spacing = gaps.front();
+  double spacing_error = error;
+  for (const double gap : gaps) {
+    if (spacing <= finest) return 0;
+    double larger = spacing;
+    double larger_error = spacing_error;
+    double smaller = std::abs(std::remainder(gap, spacing));
+    double smaller_error = error + (gap / spacing * spacing_error);
+    double parts = 1;  // `smaller` is this many times the gap, less a multiple of the spacing
+    for (double earlier_parts = 0; smaller > smaller_error;) {
+      const double quotient = std::floor(larger / smaller);
+      larger = std::exchange(smaller, std::abs(larger - (quotient * smaller)));
+      larger_error = std::exchange(smaller_error, larger_error + (quotient * smaller_error));
+      earlier_parts = std::exchange(parts, earlier_parts + (quotient * parts));
+    }
+    const double count = std::rint(gap / spacing * parts);
+    spacing = gap / count;
+    spacing_error = error / count;
+  }
+  return spacing > finest ? spacing : 0;
+}
+
+// Scaling or shifting a float32 column in float64 fills its bits, but its values stay on a grid
+// that halves its spacing again and again. Decimals and other exact values keep one spacing.
+// Returns the epsilon that such a grid shows, or 0.
+double epsilon_of_scaled_grid(std::span<double> values) {
+  constexpr Index kAtEnd = 24;  // values, which are all an even number of steps apart once in 1e7
+  std::ranges::sort(values);
+  values = values.first(std::ranges::unique(values).begin() - values.begin());
+  if (count_of(values) < 2 * kAtEnd) return 0;
+  const double size = std::max(-values.front(), values.back());
+  const double range = values.back() - values.front();
+  for (const auto end : {values.last(kAtEnd), values.first(kAtEnd)}) {
+    std::array<double, kAtEnd - 1> gaps{};
+    std::ranges::transform(end.subspan(1), end, gaps.begin(), std::minus());
+    const double spacing = common_spacing(gaps, 2 * kEpsilon * size, 0x1p-30 * size);
+    if (spacing == 0 || spacing > 0x1p-14 * range) continue;
+    const auto on_grid = [&](double parts) {
+      return std::ranges::count_if(values, [&](double value) {
+        return std::abs(std::remainder((value - end.front()) / spacing * parts, 1)) < 4e-3;
+      });
+    };
+    if (on_grid(4) >= on_grid(1) + 12) return std::max(spacing / size, kFloatEpsilon);
+  }
+  return 0;
+}
+
+}  // namespace
+
+Vector epsilons_by_value(const ArrayView& x, const Weights& weights) {
+  if (Source* source = x.source())
+    return source->run<epsilons_by_value, keep_larger<Vector>>(x, weights);
+  Vector epsilons = epsilons_by_bits(x, weights);
+  // The grids show best in rows from all over the data, which may be sorted.
+  constexpr Index kSampled = 192;
+  Indices rows(std::min(x.rows, kSampled));
+  for (Index k = 0; k < count_of(rows); ++k) rows[k] = k * x.rows / count_of(rows);
+  std::erase_if(rows, [&](Index i) { return weights[i] == 0; });
+  std::vector<double> values(rows.size());
+  for (Index j = 0; j < x.cols; ++j) {
+    const ArrayView column = x.column(j);
+    if (!column.given() || column.scalar > Scalar::float32 || epsilons[j] > kFloatEpsilon) continue;
+    std::ranges::transform(rows, values.begin(), column);
+    if (!std::ranges::all_of(values, [](double value) { return std::isfinite(value); })) continue;
+    if (rounded_to_float16(values)) {
+      epsilons[j] = kHalfEpsilon;
+    } else if (epsilons[j] == kEpsilon) {
+      epsilons[j] = std::max(kEpsilon, epsilon_of_scaled_grid(values));
+    }
+  }
+  return epsilons;
+}
+
+bool may_be_float16(const Sketch& x) {
+  return std::ranges::any_of(first_indices(x.values.cols()), [&](Index j) {
+    const int longest = x.values.col(j).unaryExpr(&bit_length).maxCoeff();
+    const bool years_or_counts = x.values.col(j).array().abs().maxCoeff() <= 2048 &&
+                                 (x.values.col(j).array() == x.values.col(j).array().rint()).all();
+    return longest >= 9 && longest <= 11 && !years_or_counts;
+  });
 }
 
 }  // namespace lmfast

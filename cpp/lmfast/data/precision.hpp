@@ -1,13 +1,16 @@
 // How finely each column was rounded, as its values show it.
 #pragma once
 
-#include "lmfast/data/weights.hpp"
+#include "lmfast/data/standardizer.hpp"
 
 namespace lmfast {
 
-// For each column, float32's epsilon if its values were rounded to float32, whatever type holds
-// them now; 0 if they are short enough to be exact in float32, as years and dummies are; and
-// float64's epsilon otherwise. Few columns need to be read to the end.
+// For each column, the epsilon of the type that its values were rounded to, whatever type holds
+// them now; or 0 if they are short enough to be exact, as years and dummies are. Few columns need
+// to be read to the end.
 Vector epsilons_by_value(const ArrayView& x, const Weights& weights);
+
+// Whether some column could have been rounded to float16. If not, it certainly was not.
+bool may_be_float16(const Sketch& x);
 
 }  // namespace lmfast

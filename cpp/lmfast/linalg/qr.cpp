@@ -134,4 +134,13 @@ Vector PivotedQr::solve(Vector b) const {
   return x;
 }
 
+Matrix rotation_to_singular_vectors(Matrix triangle) {
+  const Index size = triangle.cols();
+  const PivotedQr sorted(std::move(triangle));
+  Matrix rotation(size, size);
+  rotation(at(sorted.pivots()), kAll) =
+      PivotedQr(sorted.r().transpose()).apply_q(Matrix::Identity(size, size));
+  return rotation;
+}
+
 }  // namespace lmfast

@@ -30,4 +30,8 @@ class PivotedQr {
   Indices pivots_;
 };
 
+// An orthogonal V whose columns come near the right singular vectors of a square triangle, so that
+// the columns of triangle·V do not cancel. It takes two pivoted QRs (Stewart's QLP, 1999).
+Matrix rotation_to_singular_vectors(Matrix triangle);
+
 }  // namespace lmfast

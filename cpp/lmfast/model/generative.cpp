@@ -5,10 +5,12 @@
 namespace lmfast {
 namespace {
 
-// Returns what was added to the diagonal. The identity is that of the given units, less any column
-// that is the same in every row.
-Vector shrink(MatrixRef covariance, const ClassGaussians& classes, double shrinkage) {
-  const Eigen::ArrayXd varies = (classes.floors.array() > 0).cast<double>();
+// Returns what was added to the diagonal. The identity is that of the given units. It leaves out
+// any column that is the same in every row, unless those are to count.
+Vector shrink(MatrixRef covariance, const ClassGaussians& classes, double shrinkage,
+              bool count_constants) {
+  Eigen::ArrayXd varies = (classes.floors.array() > 0).cast<double>();
+  if (count_constants && varies.sum() > 0) varies.setOnes();
   if (shrinkage == 0 || varies.sum() == 0) return Vector::Zero(varies.size());
   const Eigen::ArrayXd units = (classes.scale / classes.scale.minCoeff()).array().square();
   const double mean_variance = (covariance.diagonal().array() / units).sum() / varies.sum();
@@ -62,17 +64,18 @@ void set_linear_posterior(GenerativeFit& fit, const ClassGaussians& classes,
 
 }  // namespace
 
-GenerativeFit fit_lda(const LabelledData& data, double shrinkage) {
+GenerativeFit fit_lda(const LabelledData& data, double shrinkage, bool count_constants) {
   const ClassGaussians classes(data, Scatter::pooled);
   GenerativeFit fit = classes.describe(classes.covariances);
-  const Vector ridge = shrink(fit.spread, classes, shrinkage);
+  const Vector ridge = shrink(fit.spread, classes, shrinkage, count_constants);
   const PooledInverse inverse(classes, fit.spread, ridge, 1 - shrinkage);
   set_linear_posterior(fit, classes, inverse);
   fit.rank = 1 + inverse.rank();
   return fit;
 }
 
-GenerativeFit fit_qda(const LabelledData& data, double shrinkage, double to_identity) {
+GenerativeFit fit_qda(const LabelledData& data, double shrinkage, double to_identity,
+                      bool count_constants) {
   const ClassGaussians classes(data, Scatter::by_class);
   const Index cols = classes.cols();
   GenerativeFit fit = classes.describe(classes.covariances);
@@ -80,7 +83,7 @@ GenerativeFit fit_qda(const LabelledData& data, double shrinkage, double to_iden
   bool shared = true;  // every class has the same dependencies, and rows to spare
   for (Index k = 0; k < data.classes; ++k) {
     auto covariance = fit.spread.middleCols(k * cols, cols);
-    Vector ridge = shrink(covariance, classes, shrinkage);
+    Vector ridge = shrink(covariance, classes, shrinkage, count_constants);
     if (to_identity > 0) {
       const Vector added = to_identity * classes.scale.cwiseAbs2();
       covariance *= 1 - to_identity;
@@ -100,7 +103,9 @@ GenerativeFit fit_qda(const LabelledData& data, double shrinkage, double to_iden
   fit.whitening = Matrix::Zero(cols, cols * data.classes);
   fit.constants = classes.priors.array().log();
   Indices varying = first_indices(cols);
-  std::erase_if(varying, [&](Index j) { return classes.floors[j] == 0; });
+  const bool all_shrunk =
+      count_constants && shrinkage > 0 && classes.variances.colwise().sum().minCoeff() > 0;
+  std::erase_if(varying, [&](Index j) { return classes.floors[j] == 0 && !all_shrunk; });
   for (Index k = 0; k < data.classes; ++k) {
     auto& [r, explained] = triangles[k];
     Vector floors =

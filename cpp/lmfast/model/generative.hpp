@@ -41,9 +41,11 @@ struct GenerativeFit {
 };
 
 // `shrinkage` moves each covariance that share of the way to its mean variance times the identity.
-// `to_identity` then moves it that share of the way to the identity itself.
-GenerativeFit fit_lda(const LabelledData& data, double shrinkage);
-GenerativeFit fit_qda(const LabelledData& data, double shrinkage, double to_identity = 0);
+// `to_identity` then moves it that share of the way to the identity itself. Columns that are the
+// same in every row have a part in that mean only with `count_constants`.
+GenerativeFit fit_lda(const LabelledData& data, double shrinkage, bool count_constants = false);
+GenerativeFit fit_qda(const LabelledData& data, double shrinkage, double to_identity = 0,
+                      bool count_constants = false);
 
 // `smoothing` times the largest variance of any column is added to every variance.
 GenerativeFit fit_gaussian_nb(const LabelledData& data, bool shared_variance, double smoothing = 0);

@@ -33,21 +33,22 @@ LikelihoodFit fit_rows(const ArrayView& x, const Loss& loss, const NullModel& nu
   return fit;
 }
 
-LikelihoodFit fit_huge(const ArrayView& x, const Loss& loss, const NullModel& null,
-                       const LikelihoodOptions& options) {
+std::optional<LikelihoodFit> fit_huge(const ArrayView& x, const Loss& loss, const NullModel& null,
+                                      const LikelihoodOptions& options) {
   const Regressors regressors(x, loss.weights(), options);
   Matrix start = Matrix::Zero(regressors.size(), loss.width());
   if (options.intercept) start.row(0) = null.intercepts;
   if (options.start.size() > 0) start = regressors.to_working(options.start);
-  MatrixFreeFit found = fit_matrix_free(regressors, loss, start, options.tolerance,
-                                        options.max_iterations.value_or(kMostIterations));
+  auto solved = fit_matrix_free(regressors, loss, start, options.tolerance, options.max_iterations);
+  if (!solved) return std::nullopt;
+  MatrixFreeFit& found = *solved;
   for (double& value : found.history) value /= loss.weights().scale();
-  return {.params = regressors.to_given(std::move(found.params)),
-          .history = std::move(found.history),
-          .loss = found.loss / loss.weights().scale(),
-          .converged = found.converged,
-          .solver = Solver::lbfgs,
-          .rank = regressors.size()};
+  return LikelihoodFit{.params = regressors.to_given(std::move(found.params)),
+                       .history = std::move(found.history),
+                       .loss = found.loss / loss.weights().scale(),
+                       .converged = found.converged,
+                       .solver = Solver::lbfgs,
+                       .rank = regressors.size()};
 }
 
 Matrix copy_columns(const ArrayView& x, const Indices& columns) {
@@ -126,7 +127,9 @@ LikelihoodFit fit_classifier(const ArrayView& x, const Loss& loss, const NullMod
 LikelihoodFit maximize_likelihood(const ArrayView& x, const Loss& loss, const NullModel& null,
                                   const LikelihoodOptions& options) {
   if (options.solver == Solver::gradient_descent) return fit_by_descent(x, loss, options);
-  if (is_matrix_free(x, options)) return fit_huge(x, loss, null, options);
+  if (is_matrix_free(x, options)) {
+    if (auto fit = fit_huge(x, loss, null, options)) return std::move(*fit);
+  }
   return is_wide(x, options) ? fit_rows(x, loss, null, options)
                              : fit_columns(x, loss, null, options);
 }

@@ -37,7 +37,7 @@ class Table:
     ) -> None: ...
     def __len__(self) -> int: ...
 
-# One or two dimensions of float64, float32, int64, uint8 or bool.
+# One or two dimensions of float64, float32, float16, int64, uint8 or bool.
 View: TypeAlias = Array | Table
 
 # intercept, l2, l1, penalty factors, standardize, the kind of errors, cluster codes

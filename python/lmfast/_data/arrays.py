@@ -17,7 +17,10 @@ from lmfast._data.containers import is_masked
 # Rows as the core takes them.
 View: TypeAlias = Array | native.Table
 
-READ_IN_PLACE = frozenset(map(np.dtype, ["float64", "float32", "int64", "uint8"]))
+READ_IN_PLACE = frozenset(map(np.dtype, ["float64", "float32", "float16", "int64", "uint8"]))
+
+FLOAT64_EPSILON = 2.0**-52
+_EPSILONS = {"e": 2.0**-10, "f": 2.0**-23}
 
 
 def as_array(values: Data, name: str) -> Array:
@@ -44,9 +47,9 @@ def _unmasked(values: Data) -> Array:
     return array
 
 
-def is_coarse(values: Data) -> bool:
-    """Whether the values carry the rounding of float32. The core reads float16 as that too."""
-    return values.dtype.char in "ef"
+def epsilon_of(values: Data) -> float:
+    """The rounding that comes with the values' dtype."""
+    return _EPSILONS.get(values.dtype.char, FLOAT64_EPSILON)
 
 
 def as_numbers(values: Data, name: str) -> Array:
@@ -64,7 +67,7 @@ def as_numbers(values: Data, name: str) -> Array:
         held = {"c": "complex numbers", "M": "dates", "m": "durations", "V": "records"}
         raise TypeError(f"{name} holds {held.get(kind, 'text')}; it must hold real numbers")
     try:
-        return array.astype(np.float32 if is_coarse(array) else np.float64)
+        return array.astype(array.dtype.char if array.dtype.char in _EPSILONS else np.float64)
     except OverflowError:
         raise ValueError(f"{name} has an integer too large for float64") from None
 

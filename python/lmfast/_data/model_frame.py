@@ -2,15 +2,15 @@
 mask. A fit, a prediction and each chunk of either all take them here."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from lmfast._core.runtime import native
 from lmfast._core.types import Data, Mask, Missing, Names
-from lmfast._data.arrays import as_array, as_matrix, is_coarse, require_rows
+from lmfast._data.arrays import FLOAT64_EPSILON, as_array, as_matrix, epsilon_of, require_rows
 from lmfast._data.columns import (
     Column,
     Factor,
@@ -67,29 +67,39 @@ class ModelFrame(NamedTuple):
     emptied_by: str | None = None  # why no row remains
     keys: Keys = NO_KEYS
 
-    def coarse(self) -> set[int]:
-        """The variables that carry the rounding of a float32 column.
+    def coarse(self) -> dict[int, float]:
+        """The epsilon of each variable that carries the rounding of a float32 or float16 column.
 
         A column that feeds several, as in x + I(x**2), gives them all the same rounding, which
         cannot explain how they differ. The core judges those from their values alone.
         """
         if not self.sources:
-            return {j for j, column in enumerate(self.columns) if _is_coarse(column)}
-        names = {name for name, column in self.sources.items() if _is_coarse(column)}
-        if not names:
-            return set()
+            return _coarse(enumerate(self.columns))
+        if not (by_name := _coarse(self.sources.items())):
+            return {}
         variables, uses = self.recipe.variables, Counter[Hashable]()
         for term in self.recipe.terms:
             for j in term.variables:
                 uses.update(
                     variables[j].sources * (2 if isinstance(self.columns[j], Matrix) else 1)
                 )
-        names = {name for name in names if uses[name] < 2}
-        return {j for j, variable in enumerate(variables) if names.intersection(variable.sources)}
+        return {
+            j: max(epsilons)
+            for j, variable in enumerate(variables)
+            if (epsilons := [by_name[n] for n in variable.sources if n in by_name and uses[n] < 2])
+        }
 
 
-def _is_coarse(column: Column) -> bool:
-    return not isinstance(column, Factor) and is_coarse(column.values)
+_Key = TypeVar("_Key")
+
+
+def _coarse(columns: Iterable[tuple[_Key, Column]]) -> dict[_Key, float]:
+    return {
+        key: epsilon
+        for key, column in columns
+        if not isinstance(column, Factor)
+        and (epsilon := epsilon_of(column.values)) > FLOAT64_EPSILON
+    }
 
 
 def model_frame(

@@ -1,7 +1,7 @@
 """Hands columns to the core as one table, in which factors and their interactions stay sparse."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
@@ -12,7 +12,7 @@ import numpy as np
 from lmfast._core.exceptions import RowError
 from lmfast._core.runtime import native
 from lmfast._core.types import Array, CsrArrays, Data, Indices, Names
-from lmfast._data.arrays import View, as_matrix, as_numbers, is_coarse
+from lmfast._data.arrays import FLOAT64_EPSILON, View, as_matrix, as_numbers, epsilon_of
 from lmfast._data.columns import Column, Matrix, Numbers, require_complete
 from lmfast._data.containers import is_frame, is_sparse
 from lmfast._data.frames import as_one_array, count_rows, labels_of, read_columns
@@ -23,8 +23,6 @@ from lmfast._data.sparse import as_csr, csr_arrays
 
 # The combinations of levels that occur, for the index of each term that crosses factors.
 Cells: TypeAlias = dict[int, Indices]
-
-_FLOAT32_EPSILON, _FLOAT64_EPSILON = 2.0**-23, 2.0**-52
 
 
 def conform(columns: Sequence[Column], recipe: Recipe) -> list[Array]:
@@ -122,14 +120,14 @@ def _coding(variable: Variable, values: Array, reduced: bool) -> tuple[CsrArrays
 
 
 def to_table(
-    values: list[Array], recipe: Recipe, rows: int, coarse: Collection[int], n_threads: int
+    values: list[Array], recipe: Recipe, rows: int, coarse: Mapping[int, float], n_threads: int
 ) -> native.Table:
-    """`coarse` are the variables that come from float32 columns."""
+    """`coarse` has the epsilon of each variable that comes from a float32 or float16 column."""
     names = recipe.quoted_names
-    epsilons = np.full(len(names), _FLOAT64_EPSILON)
+    epsilons = np.full(len(names), FLOAT64_EPSILON)
     if not recipe.terms:
-        for j in coarse:
-            epsilons[j] = _FLOAT32_EPSILON
+        for j, epsilon in coarse.items():
+            epsilons[j] = epsilon
         return native.Table((rows, len(values)), [*enumerate(values)], None, [], epsilons, names, 1)
     layout = _layouts.get(recipe)
     if layout is None or 2 in [column.ndim for column in values]:  # A matrix may change its width.
@@ -141,7 +139,7 @@ def to_table(
             own = values[j]
             parts.append((own if own.ndim == 1 else own[:, -count:], contrasts, count))
             if j in coarse:
-                epsilons[first:stop] = _FLOAT32_EPSILON
+                epsilons[first:stop] = max(coarse[j], epsilons[first])
         if scale != 1:
             parts.append((np.broadcast_to(scale, rows), None, 1))
         if sparse:
@@ -173,7 +171,7 @@ def as_view(matrix: Data, names: Names | None = None) -> View:
     if isinstance(matrix, native.Table) or (names is None and isinstance(matrix, np.ndarray)):
         return matrix
     dense, sparse = ([], csr_arrays(matrix)) if is_sparse(matrix) else ([(0, matrix)], None)
-    epsilons = np.full(matrix.shape[1], _FLOAT32_EPSILON if is_coarse(matrix) else _FLOAT64_EPSILON)
+    epsilons = np.full(matrix.shape[1], epsilon_of(matrix))
     return native.Table(matrix.shape, dense, sparse, [], epsilons, list(map(repr, names or ())), 1)
 
 
@@ -188,5 +186,5 @@ def numeric_matrix(X: Data, name: str = "X") -> View:
         return as_view(array, names)
     recipe = Recipe(names)
     values = conform(read_columns(X, names, names), recipe)
-    coarse = [j for j, column in enumerate(values) if is_coarse(column)]
+    coarse = dict(enumerate(map(epsilon_of, values)))
     return to_table(values, recipe, count_rows(X), coarse, 1)

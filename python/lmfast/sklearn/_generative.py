@@ -77,7 +77,7 @@ class LinearDiscriminantAnalysis(_Discriminant, discriminant_analysis.LinearDisc
             raise ValueError(
                 f"n_components cannot be larger than {most}, the columns or classes − 1"
             )
-        return (float(self.shrinkage or 0),)
+        return (float(self.shrinkage or 0), True)
 
     def _check_sum(self, total: float) -> None:
         if abs(total - 1) > 1e-5:
@@ -154,7 +154,7 @@ class QuadraticDiscriminantAnalysis(
         return logs
 
     def _settings(self, classes: int) -> tuple[float, ...]:
-        return float(self.shrinkage or 0), self.reg_param if self.solver == "svd" else 0.0
+        return float(self.shrinkage or 0), self.reg_param if self.solver == "svd" else 0.0, True
 
     def _describe(self, fit: GenerativeFit) -> None:
         values, vectors = np.linalg.eigh(fit.covariances)

@@ -75,11 +75,12 @@ class PooledInverse {
 
  private:
   // n rows in K classes span at most n − K directions. Repeated rows, as a bootstrap sample has,
-  // span fewer: that shows as many null directions and few rows to spare.
+  // span fewer: that shows as many null directions and few distinct rows to spare.
   [[nodiscard]] bool for_want_of_rows(const ClassGaussians& classes, Index nulls) const {
     const Index rows = classes.weights.positive;
     const Index needed = factor_.rank() + classes.totals.size();
-    return rows < needed + nulls || (rows <= 2 * needed && nulls > classes.totals.size());
+    if (rows < needed + nulls) return true;
+    return nulls > classes.totals.size() && !classes.more_distinct_rows_than(2 * needed);
   }
 
   [[nodiscard]] Matrix project(const Matrix& differences) const {

@@ -1,10 +1,45 @@
 #include "lmfast/model/classes/class_gaussians.hpp"
 
+#include <set>
+
 #include "lmfast/linalg/cholesky.hpp"
 #include "lmfast/model/classes/within_classes.hpp"
 #include "lmfast/pass/gram.hpp"
 
 namespace lmfast {
+
+namespace {
+
+// Hashes of distinct rows. Collecting stops once there are more than `wanted`.
+struct RowHashes {
+  Index wanted = 0;
+  std::vector<double> hashes;
+
+  static RowHashes of(const ArrayView& x, const Weights& weights, Index wanted) {
+    if (Source* source = x.source()) return source->run<of>(x, weights, wanted);
+    const Standardized given = Standardized::as_given(x);
+    std::set<double> found;
+    Vector row(x.cols);
+    for (Index i = 0; i < x.rows && count_of(found) <= wanted; ++i) {
+      if (weights[i] == 0) continue;
+      given.pack(RowRange{i, 1}, row.data(), 1);
+      const std::string_view bytes(reinterpret_cast<char*>(row.data()), x.cols * sizeof(double));
+      found.insert(static_cast<double>(std::hash<std::string_view>()(bytes)));
+    }
+    return {wanted, {found.begin(), found.end()}};
+  }
+
+  void operator+=(const RowHashes& other) {
+    if (count_of(hashes) > wanted) return;
+    std::vector<double> both;
+    std::ranges::set_union(hashes, other.hashes, std::back_inserter(both));
+    hashes = std::move(both);
+  }
+
+  static auto members(auto& self) { return std::tie(self.wanted, self.hashes); }
+};
+
+}  // namespace
 
 ClassTotals::ClassTotals(const LabelledData& data, Scatter wanted)
     : ClassSummary(data.summary != nullptr
@@ -73,6 +108,12 @@ Matrix ClassGaussians::differences(Index from) const {
   const Eigen::ArrayXXd noise =
       2 * constant.asDiagonal() * (rounding.colwise() + rounding.col(from));
   return (gaps.abs() > noise).select(gaps, 0);
+}
+
+bool ClassGaussians::more_distinct_rows_than(Index count) const {
+  if (weights.positive <= count || !data.x.given()) return weights.positive > count;
+  const Weights all(data.x.rows, data.sample_weight);
+  return count_of(RowHashes::of(data.x, all, count).hashes) > count;
 }
 
 GenerativeFit ClassGaussians::describe(Matrix spread) const {

@@ -27,6 +27,9 @@ struct ClassGaussians final : ClassTotals {
   // Each mean less that of class `from`, formed without cancelling; 0 where it is only rounding.
   [[nodiscard]] Matrix differences(Index from) const;
 
+  // If the rows are gone, they all count as distinct.
+  [[nodiscard]] bool more_distinct_rows_than(Index count) const;
+
   // The part of a fit that does not depend on the model.
   [[nodiscard]] GenerativeFit describe(Matrix spread) const;
 

@@ -101,7 +101,12 @@ bool Regressors::discount_far_rows(const Matrix& gram) {
 }
 
 bool Regressors::reconsider_rounding(const Matrix& gram, double total_weight, double condition) {
-  if (judged_ || !rounding_.could_matter(gram, total_weight, condition)) return false;
+  const auto could_matter = [&](double epsilon) {
+    return rounding_.could_matter(epsilon, gram, total_weight, condition);
+  };
+  if (judged_ || !could_matter(kHalfEpsilon)) return false;
+  if (!could_matter(kFloatEpsilon) && !may_be_float16(Sketch::of(x_.values, weights_)))
+    return false;
   judged_ = true;
   return rounding_.judge(x_.values, weights_, gram, total_weight);
 }

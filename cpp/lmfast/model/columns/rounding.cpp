@@ -6,17 +6,16 @@
 namespace lmfast {
 namespace {
 
-// The columns that come near a dependency without the help of any float64 column. One that is
-// exactly constant shows nothing of its rounding, and nor do too few rows.
-Eigen::ArrayX<bool> dependent_without_float64(const Rounding& by_value, const Matrix& gram,
-                                              Index rows, double total_weight) {
+// The columns that come near a dependency without the help of any that is rounded more finely than
+// `finest`. One that is exactly constant shows nothing of its rounding, and nor do too few rows.
+Eigen::ArrayX<bool> dependent_among_coarse(const Rounding& by_value, double finest,
+                                           const Matrix& gram, Index rows, double total_weight) {
   Eigen::ArrayX<bool> dependent = Eigen::ArrayX<bool>::Zero(by_value.epsilons.size());
-  Indices order;
-  for (const double epsilon : {0.0, kFloatEpsilon}) {
-    for (Index j = 0; j < dependent.size(); ++j) {
-      if (by_value.epsilons[j] == epsilon && gram(j, j) > 0) order.push_back(j);
-    }
-  }
+  Indices order = first_indices(dependent.size());
+  std::erase_if(order, [&](Index j) {
+    return gram(j, j) == 0 || (by_value.epsilons[j] > 0 && by_value.epsilons[j] < finest);
+  });
+  std::ranges::stable_partition(order, [&](Index j) { return by_value.epsilons[j] == 0; });
   if (order.empty() || rows < count_of(order)) return dependent;
   const Vector budgets = by_value.budgets(by_value.norms(gram), total_weight)(at(order));
   const Matrix part = gram(at(order), at(order));
@@ -48,8 +47,9 @@ Vector Rounding::budgets(const Vector& norms, double total_weight) const {
   return rounding_budget(epsilons, norms + (std::sqrt(total_weight) * origin.cwiseAbs()), norms);
 }
 
-bool Rounding::could_matter(const Matrix& gram, double total_weight, double condition) const {
-  const double limit = kRankMargin / (2 * square(4 * kFloatEpsilon) * condition);
+bool Rounding::could_matter(double epsilon, const Matrix& gram, double total_weight,
+                            double condition) const {
+  const double limit = kRankMargin / (2 * square(4 * epsilon) * condition);
   for (Index j = exact_columns; j < epsilons.size(); ++j) {
     if (gram(j, j) + (total_weight * square(origin[j])) > limit * gram(j, j)) return true;
   }
@@ -62,13 +62,15 @@ bool Rounding::judge(const ArrayView& x, const Weights& weights, const Matrix& g
   auto own = epsilons.tail(x.cols).array();
   own = epsilons_by_value(x, weights);
 
-  // A float64 column that nearly depends on widened ones, as a square does on a latitude, was
+  // A finer column that nearly depends on widened ones, as a square does on a latitude, was
   // computed from them as they are. Their rounding is in it too, and so explains nothing.
-  const Eigen::ArrayX<bool> widened = own > x.epsilons().array();
-  if (widened.any() && (own == kEpsilon).any()) {
+  const Vector declared = x.epsilons();
+  for (const double finest : {kHalfEpsilon, 2 * kEpsilon}) {
+    const Eigen::ArrayX<bool> widened = own > declared.array() && own >= finest;
+    if (!widened.any() || !(own > 0 && own < finest).any()) continue;
     const Eigen::ArrayX<bool> dependent =
-        dependent_without_float64(*this, gram, weights.positive_rows(), total_weight);
-    own = (widened && !dependent.tail(x.cols)).select(kEpsilon, own);
+        dependent_among_coarse(*this, finest, gram, weights.positive_rows(), total_weight);
+    own = (widened && !dependent.tail(x.cols)).select(declared, own);
   }
   own = own.max(kEpsilon);
   return epsilons != before;

@@ -22,8 +22,9 @@ struct Rounding {
   // Those of the rank rule, for columns of these norms.
   [[nodiscard]] Vector budgets(const Vector& norms, double total_weight) const;
 
-  // Whether float32's rounding could explain a direction, if the Gram matrix has this condition.
-  [[nodiscard]] bool could_matter(const Matrix& gram, double total_weight, double condition) const;
+  // Whether rounding to `epsilon` could explain a direction, if the Gram matrix has this condition.
+  [[nodiscard]] bool could_matter(double epsilon, const Matrix& gram, double total_weight,
+                                  double condition) const;
 
   // Sets `epsilons` from the values of x, which follows the exact columns. Returns whether any
   // changed.

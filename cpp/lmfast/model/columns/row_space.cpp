@@ -1,6 +1,7 @@
 #include "lmfast/model/columns/row_space.hpp"
 
 #include <algorithm>
+#include "lmfast/base/double_double.hpp"
 #include "lmfast/data/precision.hpp"
 
 #include "lmfast/pass/gram.hpp"
@@ -8,9 +9,36 @@
 
 namespace lmfast {
 
-// Xᵀ: a row for each feature and a column for each live observation. With an intercept, features
-// are measured from a point such that all observations but the last are the Householder contrasts:
-// they span the centred rows and are as well conditioned.
+namespace {
+
+// Measures each row from a point such that all columns but the last are the Householder contrasts:
+// they span the centred columns and are as well conditioned.
+void take_contrasts(MatrixRef a) {
+  const Vector last = a.col(a.cols() - 1);
+  Vector origin = Vector::Zero(a.rows());
+  for (const auto column : a.colwise()) origin += column - last;
+  const auto count = static_cast<double>(a.cols());
+  origin /= count + std::sqrt(count);
+  for (auto column : a.colwise()) column = (column - last) - origin;
+}
+
+// aᵀ·b, summed in double-double arithmetic.
+Matrix exact_cross(const Matrix& a, const Matrix& b) {
+  Matrix out(a.cols(), b.cols());
+  parallel_for(b.cols(), [&](Index j) {
+    for (Index i = 0; i < a.cols(); ++i) {
+      DoubleDouble<double> sum;
+      for (Index k = 0; k < a.rows(); ++k) sum += exact_product(a(k, i), b(k, j));
+      out(i, j) = sum.rounded();
+    }
+  });
+  return out;
+}
+
+}  // namespace
+
+// Xᵀ: a row for each feature and a column for each live observation, or with an intercept for each
+// of their contrasts.
 class RowSpace::Observations final : public Design {
  public:
   Observations(const RowSpace& space, bool unit_free)
@@ -29,14 +57,7 @@ class RowSpace::Observations final : public Design {
       });
     }
     const Vector stored_norms = unit_free_ ? Vector(a.rowwise().stableNorm()) : Vector();
-    if (space_.intercept_) {
-      const Vector last = a.col(cols() - 1);
-      Vector origin = Vector::Zero(range.count);
-      for (const auto column : a.colwise()) origin += column - last;
-      const auto count = static_cast<double>(cols());
-      origin /= count + std::sqrt(count);
-      for (auto column : a.colwise()) column = (column - last) - origin;
-    }
+    if (space_.intercept_) take_contrasts(a);
     if (space_.stretch_.size() > 0) {
       Vector stretch = space_.stretch_.segment(range.first, range.count);
       if (unit_free_) stretch = stretch.cwiseSign();
@@ -125,6 +146,29 @@ bool RowSpace::try_cholesky(const Matrix& kernel, const Indices& basis) {
   return true;
 }
 
+// Features in large units may nearly cancel, as two timestamps do, and a QR would then blur their
+// difference. No norm changes when they are rotated to ones that do not, with exact products.
+void RowSpace::rotate_large_features(Matrix& observations) {
+  const Vector sizes = observations.cwiseAbs().rowwise().maxCoeff();
+  Indices large = first_indices(sizes.size());
+  std::erase_if(large, [&](Index j) { return sizes[j] == 0; });
+  std::ranges::stable_sort(large, std::greater(), [&](Index j) { return sizes[j]; });
+  const double typical = large.empty() ? 0 : sizes[large[large.size() / 2]];
+  std::erase_if(large, [&](Index j) { return sizes[j] <= 1e3 * typical; });
+  large.resize(std::min(count_of(large), 2 * observations.cols()));
+  if (large.size() < 2) return;
+  Matrix triangle = Matrix::Zero(count_of(large), count_of(large));
+  absorb_rows(triangle, Matrix(observations(at(large), kAll).transpose()));
+  rotation_ = rotation_to_singular_vectors(std::move(triangle));
+  Matrix stretched = rotation_;
+  if (stretch_.size() > 0) stretched = Vector(stretch_(at(large))).asDiagonal() * rotation_;
+  Matrix rotated =
+      exact_cross(stretched, scale_ * transposed_.values.gather(large)(kAll, at(live_)));
+  if (intercept_) take_contrasts(rotated);
+  observations(at(large), kAll) = rotated;
+  large_ = std::move(large);
+}
+
 // With features sorted by size and columns pivoted, Householder QR is accurate in each feature's
 // own units (Cox and Higham, 1998). It needs Q, so this route holds a copy of X.
 void RowSpace::factor_graded(const Dependence& dependence) {
@@ -132,6 +176,7 @@ void RowSpace::factor_graded(const Dependence& dependence) {
   const Indices& basis = dependence.factor.kept;
   Matrix a(design.rows(), design.cols());
   design.pack({0, design.rows()}, a);
+  rotate_large_features(a);
   const Vector sizes = a.cwiseAbs().rowwise().maxCoeff();
   graded_order_ = first_indices(a.rows());
   std::ranges::sort(graded_order_, [&](Index i, Index j) { return sizes[i] > sizes[j]; });
@@ -155,6 +200,7 @@ Matrix RowSpace::expand(const Matrix& params) const {
   auto slopes = expanded.bottomRows(x.rows);
   if (graded_) {
     slopes(at(graded_order_), kAll) = graded_->apply_q(gamma);
+    slopes(at(large_), kAll) = Matrix(rotation_ * Matrix(slopes(at(large_), kAll)));
   } else {
     Matrix dual = Matrix::Zero(count_of(live_), params.cols());
     dual(at(factor_.kept), kAll) = Matrix(factor_.inverse() * gamma);

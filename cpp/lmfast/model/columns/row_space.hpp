@@ -56,6 +56,7 @@ class RowSpace {
   [[nodiscard]] Observations observations(bool unit_free) const;
   void find_basis(const ArrayView& x, const Weights& weights);
   bool try_cholesky(const Matrix& kernel, const Indices& basis);
+  void rotate_large_features(Matrix& observations);
   void factor_graded(const Dependence& dependence);
 
   Standardized transposed_;
@@ -72,6 +73,8 @@ class RowSpace {
   std::optional<Factor> unit_free_;  // of A with each feature in units of its rounding
   std::optional<PivotedQr> graded_;
   Indices graded_order_;
+  Indices large_;    // features that graded_ holds only as combinations,
+  Matrix rotation_;  // which are its columns
 };
 
 }  // namespace lmfast

@@ -59,12 +59,10 @@ LargeColumns::LargeColumns(const Regressors& x)
   if (!triangle.allFinite() || Factor{first_indices(count), triangle}.inverse_norm(norms) < 1e4)
     return;
 
-  // In units that make the ridge ‖θ‖², two QR factorisations come near the singular vectors.
+  // The rotation is in units that make the ridge ‖θ‖².
   const Vector roots = Vector(ridge_(at(penalized))).cwiseSqrt();
-  const PivotedQr sorted(triangle * roots.cwiseInverse().asDiagonal());
-  Matrix rotation(count, count);
-  rotation(at(sorted.pivots()), kAll) =
-      PivotedQr(sorted.r().transpose()).apply_q(Matrix::Identity(count, count));
+  const Matrix rotation =
+      rotation_to_singular_vectors(triangle * roots.cwiseInverse().asDiagonal());
   backward_ = roots.cwiseInverse().asDiagonal() * rotation;
   const Vector scales = (product(triangle, backward_).colwise().norm().transpose().cwiseMax(1) /
                          std::sqrt(x.weights().total()))

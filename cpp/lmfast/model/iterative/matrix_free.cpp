@@ -10,6 +10,22 @@
 namespace lmfast {
 namespace {
 
+// What has been shown to be right to six digits.
+enum class Proof : std::uint8_t { none, of_objective, of_coefficients };
+
+// The iterations that take about as long as a factorisation would, if one is within reach.
+std::optional<int> iterations_worth_trying(const ArrayView& x, Index width) {
+  const auto rows = static_cast<double>(x.rows);
+  const auto cols = static_cast<double>(x.cols);
+  const double factoring = std::pow(static_cast<double>(width) * std::min(rows, cols), 3) +
+                           (cols > rows ? rows * rows * cols : 0);
+  if (factoring > 1e12) return std::nullopt;
+  const double values =
+      rows * (x.table->entries_per_row() + static_cast<double>(x.table->dense_cols()));
+  const double iteration = 100 * static_cast<double>(width) * (values + (10 * (rows + cols)));
+  return static_cast<int>(std::clamp<double>(factoring / iteration, 500, kMostIterations));
+}
+
 // In place of the Hessian it gives a matrix that is exact for the large columns, and diagonal for
 // what they leave of the others. Scores are coupled as the ridge is.
 class DiagonallyScaled final : public Objective {
@@ -36,20 +52,23 @@ class DiagonallyScaled final : public Objective {
   [[nodiscard]] bool hessian_is_rough() const override { return true; }
   [[nodiscard]] double penalty(const Vector& point) const { return plain_.penalty(point); }
 
-  // Whether the ridge proves that the last evaluated point has next to nothing left to gain. With
-  // the large columns eliminated, the Hessian of the others is at least their ridge.
-  [[nodiscard]] bool vouches_for(const SolverSummary& summary) const {
+  // The ridge bounds what the last evaluated point has left to gain: with the large columns
+  // eliminated, the Hessian of the others is at least their ridge.
+  [[nodiscard]] Proof proof_for(const SolverSummary& summary) const {
     const Evaluation& last = summary.evaluation;
-    const double allowed = std::max(1e-6 * last.value, 10 * last.noise);
+    const double tight = 1e-12 * last.value;
     const auto ridge = ridge_.diagonal.replicate(loss_.width(), 1).array();
-    if ((ridge > 0).select(last.gradient.array().square() / ridge, 0).sum() <= allowed) return true;
+    if ((ridge > 0).select(last.gradient.array().square() / ridge, 0).sum() <= tight)
+      return Proof::of_coefficients;
     const Metric bound = metric(plain_.shaped(summary.evaluated_point), true);
+    if (last.gradient.dot(bound.solve(last.gradient)) <= tight) return Proof::of_coefficients;
     // Even the optimum has a gradient as large as the rounding of its terms.
     const Eigen::ArrayXd squares = bound.diagonal;
     const double terms = last.value + (squares * summary.evaluated_point.array().square()).sum();
     const Vector gradient =
         (last.gradient.array().square() > 1e-26 * terms * squares).select(last.gradient, 0);
-    return gradient.dot(bound.solve(gradient)) <= allowed;
+    const double allowed = std::max(1e-6 * last.value, 10 * last.noise);
+    return gradient.dot(bound.solve(gradient)) <= allowed ? Proof::of_objective : Proof::none;
   }
 
  private:
@@ -119,38 +138,45 @@ class DiagonallyScaled final : public Objective {
 
 }  // namespace
 
-MatrixFreeFit fit_matrix_free(const Regressors& x, const SmoothLoss& loss, const Matrix& start,
-                              double tolerance, int max_iterations) {
+std::optional<MatrixFreeFit> fit_matrix_free(const Regressors& x, const SmoothLoss& loss,
+                                             const Matrix& start, double tolerance,
+                                             std::optional<int> max_iterations) {
+  const bool loose = tolerance > 1e-6;  // which is the caller's own choice
+  const std::optional<int> worth_trying =
+      max_iterations || loose ? std::nullopt
+                              : iterations_worth_trying(x.columns().values, loss.width());
+  const int limit = max_iterations.value_or(worth_trying.value_or(kMostIterations));
   const LargeColumns large(x);
   DiagonallyScaled objective(large, x.intercept(), loss);
   QuasiNewtonOptions options;
   options.tolerance = tolerance;
-  options.max_iterations = max_iterations;
+  options.max_iterations = limit;
   options.most_flat_steps = 200;  // slow steps go on long after the value looks flat
   const Matrix rotated_start = large.rotate(start);
   SolverSummary summary = minimize(objective, flat(rotated_start), options);
   // Steps also look small where a direction is far softer than the metric says, so the fit goes on
-  // until the ridge vouches for it. A loose tolerance is the caller's own choice.
+  // until the ridge vouches for it.
   constexpr int kMostRestarts = 4;
-  for (int restarts = 0; summary.stop == Stop::converged && tolerance <= 1e-6; ++restarts) {
-    if (objective.vouches_for(summary)) break;
-    if (restarts == kMostRestarts) {
-      summary.stop = Stop::stalled;
+  Proof proof = Proof::none;
+  for (int restarts = 0; summary.stop == Stop::converged && !loose; ++restarts) {
+    proof = objective.proof_for(summary);
+    if (proof == Proof::of_coefficients || restarts >= (proof == Proof::none ? kMostRestarts : 2))
       break;
-    }
-    options.tolerance *= 1e-3;
-    options.max_iterations = max_iterations + 1 - static_cast<int>(summary.history.size());
+    options.tolerance *= 1e-2;
+    options.max_iterations = limit + 1 - static_cast<int>(summary.history.size());
     SolverSummary more = minimize(objective, summary.point, options);
     more.history.insert(more.history.begin(), summary.history.begin(), summary.history.end() - 1);
-    if (more.stop == Stop::stalled) more.stop = Stop::converged;  // The test above will tell.
+    if (more.stop == Stop::stalled) more.stop = Stop::converged;  // The proof will tell.
     summary = std::move(more);
   }
   if (summary.stop == Stop::not_finite || !summary.point.allFinite()) {
     require_finite(x.columns().values, "X");
     refuse_overflow();
   }
+  if (worth_trying && proof != Proof::of_coefficients) return std::nullopt;
   MatrixFreeFit fit{start, summary.history.back() - objective.penalty(summary.point),
-                    std::move(summary.history), summary.stop == Stop::converged};
+                    std::move(summary.history),
+                    loose ? summary.stop == Stop::converged : proof != Proof::none};
   flat(fit.params) = summary.point;
   fit.params = large.unrotate(std::move(fit.params));
   return fit;

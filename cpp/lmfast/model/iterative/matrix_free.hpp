@@ -18,7 +18,10 @@ struct MatrixFreeFit {
   bool converged = false;
 };
 
-MatrixFreeFit fit_matrix_free(const Regressors& x, const SmoothLoss& loss, const Matrix& start,
-                              double tolerance, int max_iterations);
+// Returns nothing if it cannot show soon that it has the optimum to six digits, and a factorisation
+// is within reach instead. A caller who limits the iterations always gets the last iterate.
+std::optional<MatrixFreeFit> fit_matrix_free(const Regressors& x, const SmoothLoss& loss,
+                                             const Matrix& start, double tolerance,
+                                             std::optional<int> max_iterations);
 
 }  // namespace lmfast

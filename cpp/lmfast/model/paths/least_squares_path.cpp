@@ -65,20 +65,21 @@ Fits fit_from_rows(const ArrayView& x, const ArrayView& y, const Weights& weight
     Matrix previous;
     for (const Penalty strength : grid.penalties()) {
       options.l2 = strength.l2;
-      if (is_huge(x)) {
+      std::optional<MatrixFreeFit> found;
+      if (is_huge(x) && (fits.empty() || previous.size() > 0)) {
         const Regressors regressors(x, weights, options);
         const Matrix start = fits.empty() ? Matrix::Zero(regressors.size(), 1) : previous;
-        MatrixFreeFit found =
-            fit_matrix_free(regressors, loss, start, 1e-10 * unit, kMostIterations);
-        previous = found.params;
+        found = fit_matrix_free(regressors, loss, start, 1e-10 * unit, {});
+        previous = found ? found->params : Matrix();
         const PathReport report(regressors.columns().coordinates, response, weights,
                                 options.intercept);
-        fits.push_back(
-            report({.params = previous, .converged = found.converged, .rank = regressors.size()},
-                   2 * std::max(found.loss, 0.0), LinearMethod::lbfgs));
-      } else {
-        fits.push_back(solve_least_squares(x, y, weights, options));
+        if (found) {
+          fits.push_back(
+              report({.params = previous, .converged = found->converged, .rank = regressors.size()},
+                     2 * std::max(found->loss, 0.0), LinearMethod::lbfgs));
+        }
       }
+      if (!found) fits.push_back(solve_least_squares(x, y, weights, options));
       grid.tick();
     }
     return fits;
