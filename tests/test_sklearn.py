@@ -14,6 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV, GroupKFold, ShuffleSplit, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from threadpoolctl import threadpool_limits
 
@@ -158,28 +159,48 @@ def test_groups_reach_the_splitter(rng):
 
 
 @pytest.mark.parametrize(
-    ("name", "options"),
-    [
-        ("LinearRegression", {"positive": True}),
-        ("LassoCV", {"positive": True}),
-        ("LogisticRegression", {"intercept_scaling": 9}),
-        ("BernoulliNB", {"alpha": np.ones(5)}),
-    ],
+    "name", ["LinearRegression", "Ridge", "Lasso", "ElasticNet", "LassoCV", "ElasticNetCV"]
 )
-def test_what_would_change_the_answer_is_refused(rng, name, options):
-    X, y = problem(rng, 2)
-    with pytest.raises(ValueError, match=f"does not support {next(iter(options))}="):
-        getattr(ours, name)(**options).fit(X, y == "a")
+def test_positive_coefficients(rng, name):
+    X, weights = problem(rng, "vector")[0], rng.uniform(1, 3, 150)
+    table, y = pd.DataFrame(X, columns=list("abcde")), X @ [4, -4, 3, 0, 1]
+    model = getattr(ours, name)().fit(table, y).set_params(positive=True).fit(table, y, weights)
+    right = THEIRS[name](positive=True).fit(table, y, weights)
+    assert model.result_ is None
+    assert model.coef_.min() == 0
+    assert not hasattr(getattr(ours, name)(positive=True), "partial_fit")
+    for found in (model, model.to_sklearn()):
+        assert_allclose(found.predict(table), right.predict(table), atol=1e-7)
+    assert_allclose(model.fit(X, y, weights).predict(sp.csr_array(X)), right.predict(table), 1e-6)
 
 
-def test_a_subclass_has_its_own_parameters_and_the_same_limits():
+def test_positive_coefficients_of_dates_and_with_groups(rng):
+    days = rng.integers(100, size=60)
+    table, splitter = pd.DataFrame({"t": days.astype("M8[s]")}), GroupKFold(3)
+    model = ours.LassoCV(positive=True, cv=splitter).fit(table, 2.0 * days, groups=days % 7)
+    assert model.cv is splitter
+    assert model.mse_path_.shape == (100, 3)
+    assert_allclose(model.predict(table.astype("M8[ns]")), 2 * days, atol=2)
+
+
+@pytest.mark.parametrize("solver", ["svd", "cholesky"])
+def test_ridge_takes_sparse_rows_under_any_solver(rng, solver):
+    X, y = problem(rng, "vector")
+    model = ours.Ridge(solver=solver)
+    assert get_tags(model).input_tags.sparse
+    assert_allclose(model.fit(sp.csr_array(X), y).coef_, linear_model.Ridge().fit(X, y).coef_)
+
+
+def test_a_subclass_has_its_own_parameters_and_the_same_limits(monkeypatch):
     class Own(ours.Lasso):
         def __init__(self, strength, rising=False):
             super().__init__(strength, positive=rising)
             self.strength, self.rising = strength, rising
 
+    # As if a later scikit-learn had added it.
+    monkeypatch.setattr(ours.Lasso, "_honoured", ours.Lasso._honoured - {"positive"})
     assert_allclose(Own(0.25).fit([[0], [2]], [0, 2]).coef_, 0.75)
-    with pytest.raises(ValueError, match="positive=True"):
+    with pytest.raises(ValueError, match="does not support positive=True"):
         Own(0.25, rising=True).fit([[0], [2]], [0, 2])
 
 

@@ -168,6 +168,19 @@ def test_fractions_in_bernoulli_nb(rng, X, y):
     assert_same_predictions(*both("BernoulliNB", chunks[1], y, binarize=None), chunks[0])
 
 
+@pytest.mark.parametrize("columns", [3, 4])
+def test_an_alpha_for_each_column_of_bernoulli_nb(X, y, columns):
+    X, alphas = X[:, :columns], [0.5, 2, 30, 1][:columns]
+    right = [naive_bayes.BernoulliNB(alpha=a).fit(X[:, [j]], y) for j, a in enumerate(alphas)]
+    whole, chunked = ours.BernoulliNB(alpha=alphas).fit(X, y), ours.BernoulliNB(alpha=alphas)
+    chunked.partial_fit(X[:70], y[:70], [0, 1, 2]).partial_fit(X[70:], y[70:])
+    assert whole.result_ is None
+    assert_allclose(whole.feature_log_prob_, np.hstack([own.feature_log_prob_ for own in right]))
+    assert_same_predictions(chunked, whole.to_sklearn(), X)
+    with pytest.raises(ValueError, match="alpha"):
+        whole.fit(X[:, :2], y)
+
+
 def centred(X, y):
     return X - np.array([X[y == k].mean(axis=0) for k in range(3)])[y]
 

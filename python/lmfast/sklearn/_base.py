@@ -97,18 +97,24 @@ class Native:
         with np.errstate(divide="ignore"):  # It takes the logarithm of a prior of 0.
             return getattr(super(), method)(*arguments, **options)
 
+    def _hand_over(self: Any, method: str, *arguments: Data, **options: Data) -> Any:
+        """Lets scikit-learn's own code fit."""
+        self._inherited(method, *arguments, **options)
+        self.result_ = None
+        return self
+
     def _check_parameters(self: Any) -> None:
         self._validate_params()
         estimator: type = type(self)
         for name, default in _fixed_parameters(estimator).items():
             if (value := getattr(self, name)) is not default and not np.array_equal(value, default):
-                self._refuse(name)
+                raise ValueError(
+                    f"lmfast's {estimator.__name__} does not support {name}={value!r}; use "
+                    "scikit-learn's for that"
+                )
 
-    def _refuse(self, name: str) -> None:
-        raise ValueError(
-            f"lmfast's {type(self).__name__} does not support {name}={getattr(self, name)!r}; use "
-            "scikit-learn's for that"
-        )
+    def _takes_sparse(self) -> bool:
+        return bool(get_tags(self).input_tags.sparse)
 
     def _rows(self, X: Any, *, reset: bool = False, by_index: bool = False) -> Any:
         """X for a native call. With `by_index` it is an array or a CSR matrix, to be sliced."""
@@ -123,14 +129,14 @@ class Native:
             self,
             as_csr(X) if is_sparse(X) else X,
             reset=reset,
-            accept_sparse=get_tags(self).input_tags.sparse,
+            accept_sparse=self._takes_sparse(),
             skip_check_array=_is_ready(X, 2),
             **_AS_FLOATS,
         )
 
     def _frame_rows(self, frame: Data, *, reset: bool, by_index: bool) -> Data:
         try:
-            if (matrix := as_sparse(frame)) is not None and get_tags(self).input_tags.sparse:
+            if (matrix := as_sparse(frame)) is not None and self._takes_sparse():
                 return matrix
             rows = numeric_matrix(frame)
         except TypeError:
@@ -211,6 +217,10 @@ class NativeRegressor(Native):
     def predict(self, X: Any) -> Floats:
         """The fitted values for the rows of X."""
         return self._linear(X, "score")
+
+    def _takes_sparse(self) -> bool:
+        """The tag speaks of `fit`, and `predict` takes a sparse matrix whatever that says."""
+        return True
 
 
 def total_weight(weights: Floats | None, rows: int) -> float:

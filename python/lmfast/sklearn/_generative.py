@@ -249,9 +249,15 @@ class BernoulliNB(_NaiveBayes, naive_bayes.BernoulliNB):
     _honoured = frozenset({"alpha", "force_alpha", "binarize", "fit_prior", "class_prior"})
     _model = "bernoulli_nb"
 
+    def _is_native(self) -> bool:
+        return not np.ndim(self.alpha)
+
+    def _update_feature_log_prob(self, alpha: Data) -> None:
+        """For scikit-learn's `fit`, whose own step takes an alpha for each column as a class's."""
+        trials = self.class_count_[:, None] + 2 * alpha
+        self.feature_log_prob_ = np.log((self.feature_count_ + alpha) / trials)
+
     def _settings(self, classes: int) -> tuple[float, ...]:
-        if np.ndim(self.alpha):
-            self._refuse("alpha")
         if self._smoothing > self.alpha:
             message = f"alpha is raised to {self._smoothing}, unless force_alpha=True"
             warnings.warn(message, stacklevel=5)

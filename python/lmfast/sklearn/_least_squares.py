@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from sklearn import linear_model
+from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from lmfast._accumulator import OLSAccumulator
@@ -52,6 +53,8 @@ def _by_target(y: Any, alpha: Any) -> list[tuple[Any, float]]:
 
 
 def _can_go_on(estimator: Any) -> bool:
+    if estimator.positive:
+        raise AttributeError("positive=True needs all the rows at once")
     if hasattr(estimator, "result_") and not estimator._accumulators:
         raise AttributeError("fit keeps no summary of its rows; use partial_fit from the start")
     return True
@@ -63,10 +66,13 @@ class _FixedPenalty(LeastSquares):
 
     def fit(self: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
         """Fit the model."""
-        X, y, weights = self._begin(X, y, sample_weight)
-        options = {"fit_intercept": self.fit_intercept, "sample_weight": weights}
-        parts = self._parts(y, total_weight(weights, len(y)))
-        self._report([ols(X, part, **options, **penalty) for part, penalty in parts])
+        rows, y, weights = self._begin(X, y, sample_weight)
+        if self.positive:
+            self._hand_over("fit", self._without_dates(X), y, weights)
+        else:
+            options = {"fit_intercept": self.fit_intercept, "sample_weight": weights}
+            parts = self._parts(y, total_weight(weights, len(y)))
+            self._report([ols(rows, part, **options, **penalty) for part, penalty in parts])
         self._accumulators = ()
         return self
 
@@ -94,7 +100,7 @@ class _FixedPenalty(LeastSquares):
 class LinearRegression(_FixedPenalty, linear_model.LinearRegression):
     """`sklearn.linear_model.LinearRegression`, by `lmfast.ols`."""
 
-    _honoured = frozenset({"fit_intercept"})
+    _honoured = frozenset({"fit_intercept", "positive"})
 
     def _parts(self, y: Any, total: float) -> Parts:
         return [(y, {})]
@@ -107,7 +113,12 @@ class LinearRegression(_FixedPenalty, linear_model.LinearRegression):
 class Ridge(_FixedPenalty, linear_model.Ridge):
     """`sklearn.linear_model.Ridge`, by `lmfast.ols`."""
 
-    _honoured = frozenset({"alpha", "fit_intercept"})
+    _honoured = frozenset({"alpha", "fit_intercept", "positive"})
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True  # under any `solver`
+        return tags
 
     def _parts(self, y: Any, total: float) -> Parts:
         return [(part, {"l2": l2}) for part, l2 in _by_target(y, self.alpha)]
@@ -119,7 +130,7 @@ class Ridge(_FixedPenalty, linear_model.Ridge):
 
 
 class _ElasticNet(_FixedPenalty):
-    _honoured = frozenset({"alpha", "l1_ratio", "fit_intercept"})
+    _honoured = frozenset({"alpha", "l1_ratio", "fit_intercept", "positive"})
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Any:
         """Fit the model. Input is always checked, since that costs nothing."""

@@ -107,16 +107,18 @@ class _Search(NamedTuple):
 
 
 class _ElasticNetCV(LeastSquares):
-    _honoured = frozenset({"l1_ratio", "eps", "alphas", "fit_intercept", "cv"})
+    _honoured = frozenset({"l1_ratio", "eps", "alphas", "fit_intercept", "cv", "positive"})
 
     def fit(self: Any, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Any:
         """Fit the model. `params`, such as `groups`, go to the splitter."""
-        X, y, weights = self._begin(X, y, sample_weight, by_index=not is_count(self.cv))
+        rows, y, weights = self._begin(X, y, sample_weight, by_index=not is_count(self.cv))
+        if self.positive:
+            return self._fit_positive(self._without_dates(X), y, weights, params)
         for_splitter = route(self, "fit", weights, params).splitter
         splits: Splits | None = _consecutive_folds(self.cv, len(y))
         if splits is None:
-            splits = list(check_cv(self.cv).split(X, y, **for_splitter))
-        search = _Search(X, y, weights, self.fit_intercept, splits)
+            splits = list(check_cv(self.cv).split(rows, y, **for_splitter))
+        search = _Search(rows, y, weights, self.fit_intercept, splits)
         ratios = np.ravel(getattr(self, "l1_ratio", 1.0))
         if counted := isinstance(self.alphas, numbers.Integral):
             trials = [search.spaced(ratio, int(self.alphas), self.eps) for ratio in ratios]
@@ -132,6 +134,19 @@ class _ElasticNetCV(LeastSquares):
         self._adopt([trials[ratio].fits[place]])
         self._report_descent(self.result_)
         return self
+
+    def _fit_positive(
+        self: Any, X: Data, y: Array, weights: Floats | None, params: Metadata
+    ) -> Any:
+        """Without routing, scikit-learn passes nothing to a splitter, so it is given the splits."""
+        if routing_is_on() or not params:
+            return self._hand_over("fit", X, y, weights, **params)
+        splitter, for_splitter = self.cv, route(self, "fit", weights, params).splitter
+        self.cv = list(check_cv(splitter).split(X, y, **for_splitter))
+        try:
+            return self._hand_over("fit", X, y, weights)
+        finally:
+            self.cv = splitter
 
 
 class ElasticNetCV(_ElasticNetCV, linear_model.ElasticNetCV):
@@ -165,8 +180,7 @@ class RidgeCV(LeastSquares, linear_model.RidgeCV):
             if not alphas.all():
                 raise ValueError("with cv=None, alphas must be positive")
             if (rows.shape[1] if is_sparse(rows) else min(rows.shape)) > _MOST_COLUMNS:
-                self._inherited("fit", X, y, sample_weight, **params)
-                self.result_ = None
+                self._hand_over("fit", X, y, sample_weight, **params)
                 return self
             scores = self._score_leaving_one_out(rows, targets, weights, alphas, for_scorer)
         else:

@@ -96,9 +96,8 @@ class Generative(Native):
         return rows
 
     def _hand_over(self, method: str, *arguments: Data, **options: Data) -> Self:
-        """Lets scikit-learn's own code fit."""
-        self._inherited(method, *arguments, **options)
-        self.result_ = self._summary = None
+        super()._hand_over(method, *arguments, **options)
+        self._summary = None
         return self
 
     def _fit(self, X: Data, y: Data, sample_weight: Data) -> Self:
