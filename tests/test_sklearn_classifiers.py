@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 from lmfast import sklearn as ours
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import draw_classes
@@ -40,7 +41,7 @@ def assert_same_predictions(found, right, X, atol=1e-9):
         expected = right.predict_proba(X)
     assert_allclose(found.predict_proba(X), expected, atol=atol, strict=True)
     chosen = np.searchsorted(right.classes_, found.predict(X))  # Classes without weight may tie.
-    assert_allclose(expected[np.arange(len(X)), chosen], expected.max(axis=1), atol=atol)
+    assert_allclose(expected[np.arange(len(chosen)), chosen], expected.max(axis=1), atol=atol)
 
 
 @pytest.mark.filterwarnings("ignore:Line Search", "ignore:The line search", "ignore:Rounding")
@@ -263,3 +264,50 @@ def test_scikit_learns_monitor_scores_the_iterations(X, y):
     monitor = pytest.importorskip("sklearn.callback").ScoringMonitor(scoring="neg_log_loss")
     model = ours.LogisticRegression().set_callbacks(monitor).fit(pd.DataFrame(X), y)
     assert len(monitor.get_logs().data) == model.n_iter_[0] + 1
+
+
+LIBLINEAR = {"solver": "liblinear", "tol": 1e-10, "max_iter": 100_000, "random_state": 0}
+
+
+@pytest.mark.parametrize("make", [np.asarray, pd.DataFrame, sp.csr_array])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"intercept_scaling": 0.3},
+        {"l1_ratio": 1, "intercept_scaling": 9},
+        {"fit_intercept": False},
+    ],
+    ids=str,
+)
+def test_liblinear_penalises_the_intercept(rng, X, y, make, options):
+    X, weights = make(X), rng.uniform(0, 2, 150)
+    options = options | LIBLINEAR | {"C": 0.1, "class_weight": {0: 3}}
+    found, right = both("LogisticRegression", X, np.sign(y), weights, **options)
+    assert_allclose(found.intercept_, right.intercept_, atol=1e-6)
+    assert_same_predictions(found, right, X, 1e-6)
+    assert (found.result_ is None) == found.fit_intercept
+    assert found.set_params(warm_start=True).fit(X, np.sign(y), weights).n_iter_ <= 1
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_liblinear_in_a_search(X, y):
+    options = {"Cs": [0.01, 1], "scoring": "neg_log_loss", "intercept_scaling": 2, "refit": False}
+    found, right = both("LogisticRegressionCV", X, np.sign(y), **options, **LIBLINEAR)
+    assert_allclose(found.coefs_paths_[1], right.coefs_paths_[1], atol=1e-6)
+    assert_allclose(found.scores_[1], right.scores_[1], atol=1e-6)
+    assert_same_predictions(found, right, X, 1e-6)
+    found.set_params(refit=True).fit(X, np.sign(y))
+    right = linear_model.LogisticRegression(C=found.C_[0], intercept_scaling=2, **LIBLINEAR)
+    assert_same_predictions(found, right.fit(X, np.sign(y)), X, 1e-6)
+
+
+@pytest.mark.parametrize("name", ["LogisticRegression", "LogisticRegressionCV"])
+def test_liblinear_is_for_two_classes(X, y, name):
+    with pytest.raises(ValueError, match="two classes, but y has 3"):
+        getattr(ours, name)(solver="liblinear").fit(X, y)
+
+
+def test_other_solvers_ignore_intercept_scaling(X, y):
+    found, right = (ours.LogisticRegression(intercept_scaling=s).fit(X, y) for s in (0.01, 1))
+    assert_same_predictions(found, right, X)

@@ -26,7 +26,7 @@ from lmfast.sklearn._inputs import (
     refuse_reordered_indexes,
 )
 
-# These pick a solver or how it runs. Every fit reaches the optimum, so they change no answer.
+# These pick a solver or how it runs. An estimator heeds those that also pick its objective.
 _SOLVER_SETTINGS = frozenset(
     [
         "solver",

@@ -5,11 +5,13 @@ from contextlib import nullcontext
 from typing import NamedTuple, Self, TypeAlias, cast
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils import compute_class_weight
 
 from lmfast._core.exceptions import ConvergenceWarning
 from lmfast._core.types import Array, Data, Floats, Mask
 from lmfast._data.columns import Factor
+from lmfast._data.containers import is_sparse
 from lmfast._data.labels import may_be_measurements, require_classes
 from lmfast._logistic import LogisticFit, logistic
 from lmfast._multinomial import MultinomialFit, multinomial
@@ -36,11 +38,19 @@ class Sample(NamedTuple):
     intercept: bool
     weights: Floats | None = None
     absent: Mask | None = None  # the classes that the native fit leaves out, if any
+    constant: float | None = None  # the value of a last column that stands in for the intercept
 
     @classmethod
     def of(
-        cls, X: Data, y: Array, weights: Floats | None, class_weight: Data, intercept: bool
+        cls,
+        X: Data,
+        y: Array,
+        weights: Floats | None,
+        class_weight: Data,
+        intercept: bool,
+        constant: float | None,
     ) -> Self:
+        """With a `constant`, the intercept is penalised as one more column of that value."""
         classes, codes = encode_target(y)
         require_classes(classes, len(y), binary=False, declared=True)
         warn_of_measurements(y, classes)
@@ -54,7 +64,10 @@ class Sample(NamedTuple):
                 )
             by_row = np.nan_to_num(shares, posinf=0)[codes.astype(np.intp)]
             weights = by_row if weights is None else by_row * weights
-        return cls(X, labels, classes, codes, intercept)._weighted(weights)
+        if constant:
+            column, intercept = np.full((len(y), 1), float(constant)), False
+            X = sparse.hstack([X, column], "csr") if is_sparse(X) else np.hstack([X, column])
+        return cls(X, labels, classes, codes, intercept, constant=constant)._weighted(weights)
 
     def of_rows(self, rows: Array) -> Self:
         """The other rows get a weight of 0, which spares a copy of X."""
@@ -109,6 +122,8 @@ class Sample(NamedTuple):
         """`coef_` and `intercept_`, with a row for every class of three or more."""
         coef = np.zeros((1, self.X.shape[1])) if fit is None else np.array(fit.coef, ndmin=2)
         intercept = np.zeros(1) if fit is None else np.array(fit.intercept, ndmin=1)
+        if self.constant:
+            return coef[:, :-1], self.constant * coef[:, -1]
         if self.absent is None:
             return coef, intercept
         # An absent class stays below the mean score of the others, and so below the highest.
@@ -123,6 +138,8 @@ class Sample(NamedTuple):
     def as_start(self, coef: Floats, intercept: Data) -> Floats | None:
         """The native parameters for `coef_` and `intercept_`, unless those have other shapes."""
         scores = len(self.classes) if len(self.classes) > 2 else 1
+        if self.constant:
+            coef = np.column_stack([coef, np.broadcast_to(intercept, len(coef)) / self.constant])
         if coef.shape != (scores, self.X.shape[1]):
             return None
         if self.intercept:

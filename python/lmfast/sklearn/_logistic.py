@@ -50,7 +50,14 @@ class _Logistic(Native):
         return {}
 
     def _sample(self: Any, X: Data, y: Array, weights: Floats | None) -> Sample:
-        sample = Sample.of(X, y, weights, self.class_weight, self.fit_intercept)
+        liblinear = self.solver == "liblinear"
+        constant = self.intercept_scaling if liblinear and self.fit_intercept else None
+        sample = Sample.of(X, y, weights, self.class_weight, self.fit_intercept, constant)
+        if liblinear and len(sample.classes) > 2:
+            raise ValueError(
+                f"solver='liblinear' is for two classes, but y has {len(sample.classes)}; leave "
+                "solver out for a softmax fit, or use OneVsRestClassifier for a fit to each class"
+            )
         self.classes_ = sample.classes
         return sample
 
@@ -68,7 +75,7 @@ class _Logistic(Native):
         return fit
 
     def _adopt(self, sample: Sample, fit: Fit | None) -> None:
-        self.result_ = fit and self._named(fit)
+        self.result_ = None if sample.constant else fit and self._named(fit)
         self.coef_, self.intercept_ = sample.coefficients(fit)
 
     def _legacy_ratio(self: Any, ratio: Any) -> Any:
@@ -86,12 +93,16 @@ class _Logistic(Native):
 class LogisticRegression(_Logistic, linear_model.LogisticRegression):
     """`sklearn.linear_model.LogisticRegression`, by `lmfast.logistic` or `lmfast.multinomial`."""
 
-    _honoured = frozenset({"penalty", "C", "l1_ratio", "fit_intercept", "class_weight"})
+    _honoured = frozenset(
+        {"penalty", "C", "l1_ratio", "fit_intercept", "intercept_scaling", "class_weight"}
+    )
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model."""
         watched = has_callbacks(self)
-        X, y, weights = self._begin(X, y, sample_weight, by_index=watched)
+        X, y, weights = self._begin(
+            X, y, sample_weight, by_index=watched or self.solver == "liblinear"
+        )
         sample, (C, ratio) = self._sample(X, y, weights), self._penalty()
         start = self._start(sample) if self.warm_start else None
         if not watched:
@@ -142,6 +153,7 @@ class LogisticRegressionCV(_Logistic, linear_model.LogisticRegressionCV):
             "Cs",
             "l1_ratios",
             "fit_intercept",
+            "intercept_scaling",
             "class_weight",
             "cv",
             "scoring",
@@ -171,7 +183,7 @@ class LogisticRegressionCV(_Logistic, linear_model.LogisticRegressionCV):
         for_splitter, for_scorer = route(self, "fit", weights, params)
         folds = list(check_cv(cv, y, classifier=True).split(X, y, **for_splitter))
         found = [
-            [self._try(sample.of_rows(train), y, test, for_scorer, ratio) for ratio in ratios]
+            [self._try(sample.of_rows(train), X, y, test, for_scorer, ratio) for ratio in ratios]
             for train, test in folds
         ]
         # Each is folds by ratios by Cs.
@@ -214,14 +226,14 @@ class LogisticRegressionCV(_Logistic, linear_model.LogisticRegressionCV):
         model.intercept_ = params[:, -1] if self.fit_intercept else np.zeros(len(params))
 
     def _try(
-        self, training: Sample, y: Array, test: Array, metadata: Metadata, ratio: float
+        self, training: Sample, X: Data, y: Array, test: Array, metadata: Metadata, ratio: float
     ) -> tuple[list[float], list[Floats], list[int]]:
         """The held-out score, the parameters and the count of iterations for each C."""
         fits = training.path(self.Cs_, ratio)
         width = self.n_features_in_ + self.fit_intercept
         params = [np.column_stack(training.coefficients(fit))[:, :width] for fit in fits]
         scorer = knowing_classes(self._scorer(), self.classes_)
-        held_out, options = (training.X[test], y[test]), of_rows(metadata, test, len(y))
+        held_out, options = (X[test], y[test]), of_rows(metadata, test, len(y))
         trial, scores = LogisticRegression(l1_ratio=ratio), []
         trial.classes_ = self.classes_
         for C, values in zip(self.Cs_, params, strict=True):
