@@ -311,3 +311,16 @@ def test_liblinear_is_for_two_classes(X, y, name):
 def test_other_solvers_ignore_intercept_scaling(X, y):
     found, right = (ours.LogisticRegression(intercept_scaling=s).fit(X, y) for s in (0.01, 1))
     assert_same_predictions(found, right, X)
+
+
+@pytest.mark.parametrize(
+    ("options", "least"),
+    [({}, 5), ({"solver": "eigen", "shrinkage": 0.2}, 2), ({"reg_param": 0.2}, 1)],
+)
+def test_qda_refuses_a_class_with_too_few_rows(X, y, options, least):
+    model, y = ours.QuadraticDiscriminantAnalysis(**options), y % 2
+    y[:least] = 2
+    assert model.fit(X, y).result_ is not None
+    if least > 1:
+        with pytest.raises(ValueError, match="class 2"):
+            model.fit(X[1:], y[1:])

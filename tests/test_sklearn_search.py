@@ -175,3 +175,10 @@ def test_leaving_one_out_of_wide_sparse_data(rng, y):
     X = sp.random_array((120, 6000), density=0.01, rng=rng, format="csr")
     found, right = both("RidgeCV", X, y)
     assert_allclose(found.predict(X), right.predict(X))
+
+
+def test_a_ridge_penalty_alone_has_no_automatic_grid():
+    X, y = np.arange(20.0)[:, None], np.arange(20.0)
+    with pytest.raises(ValueError, match="pass a list of alphas"):
+        ours.ElasticNetCV(l1_ratio=[0, 0.5]).fit(X, y)
+    assert ours.ElasticNetCV(l1_ratio=0, alphas=[0.5, 2]).fit(X, y).alpha_ == 0.5

@@ -30,8 +30,8 @@ class _Discriminant(Generative):
     def _is_native(self: Any) -> bool:
         return self.shrinkage != "auto" and self.covariance_estimator is None
 
-    def _suffices(self, classes: int, rows: int) -> bool:
-        return 1 < classes < rows
+    def _suffices(self, classes: int, codes: Array) -> bool:
+        return 1 < classes < len(codes)
 
     def _hand_over(self, method: str, *arguments: Data, **options: Data) -> Self:
         if method == "partial_fit":
@@ -152,6 +152,13 @@ class QuadraticDiscriminantAnalysis(
             distances = np.square((rows[own] - fit.means[k]) @ whitening).sum(axis=1)
             logs[own] += (np.log(fit.priors[k]) + constant - distances / 2 - logs[own, k])[:, None]
         return logs
+
+    def _suffices(self, classes: int, codes: Array) -> bool:
+        """A class with too few rows would never be predicted. scikit-learn's code refuses it."""
+        shrinkage, to_identity = self._settings(classes)
+        too_few = 0 if to_identity else 1 if shrinkage else self.n_features_in_
+        fewest = int(np.bincount(codes.astype(np.intp, copy=False)).min())
+        return fewest > too_few and super()._suffices(classes, codes)
 
     def _settings(self, classes: int) -> tuple[float, ...]:
         return float(self.shrinkage or 0), self.reg_param if self.solver == "svd" else 0.0

@@ -60,6 +60,11 @@ class _Search(NamedTuple):
 
     def spaced(self, ratio: float, count: int, eps: float) -> _Trial:
         """scikit-learn's grid, from the least alpha that zeroes every coefficient."""
+        if not ratio:
+            raise ValueError(
+                "with l1_ratio=0 no alpha zeroes the coefficients, so a grid has no start; pass a "
+                "list of alphas"
+            )
         if self.y.min() == self.y.max() and (self.intercept or not self.y[0]):
             return self.listed(ratio, np.full(count, np.finfo(float).resolution))
         if eps < 1:

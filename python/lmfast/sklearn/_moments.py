@@ -103,7 +103,7 @@ class Generative(Native):
     def _fit(self, X: Data, y: Data, sample_weight: Data) -> Self:
         matrix, targets, weights = self._begin(X, y, sample_weight)
         features, (labels, codes) = self._features(matrix), encode_target(targets)
-        if features is None or not (self._is_native() and self._suffices(len(labels), len(codes))):
+        if features is None or not (self._is_native() and self._suffices(len(labels), codes)):
             return self._hand_over("fit", self._without_dates(X), y, **weights_as_metadata(weights))
         warn_of_measurements(targets, labels)
         features = numeric_matrix(features)
@@ -113,8 +113,8 @@ class Generative(Native):
         self._solve((features, codes, weights), labels, summary, totals)
         return self
 
-    def _suffices(self, classes: int, rows: int) -> bool:
-        """Whether the core has a model of so many classes in so many rows."""
+    def _suffices(self, classes: int, codes: Array) -> bool:
+        """Whether the core has a model of so many classes, in rows that have these."""
         return True
 
     def _summarize(self, rows: Rows, classes: int) -> tuple[Floats, Floats]:
