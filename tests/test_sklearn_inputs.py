@@ -139,3 +139,18 @@ def test_one_row_for_each_class(X, labels, name, theirs, options):
     assert_allclose(found.predict_proba(X), right.predict_proba(X), atol=1e-7)
     with pytest.raises(ValueError, match="too many to be classes"):
         lmfast.multinomial(X[:30], labels, l2=1)
+
+
+@pytest.mark.parametrize("output", ["default", "pandas", "polars"])
+@pytest.mark.parametrize("make", [np.asarray, pd.DataFrame, pl.DataFrame])
+def test_float32_stays_float32_through_a_transform(X, y, make, output):
+    narrow = (X + 1e4).astype(np.float32)
+    narrow, wide = make(narrow), make(narrow.astype(float))
+    model = ours.LinearDiscriminantAnalysis().set_output(transform=output)
+    right = model.fit(wide, y).transform(narrow)
+    found = model.fit_transform(narrow, y)
+    assert type(found) is type(right)
+    assert np.asarray(found).dtype == np.float32
+    assert_allclose(found, right, atol=1e-6)
+    for values in (right, model.transform(wide), model.coef_, model.predict_proba(narrow)):
+        assert np.asarray(values).dtype == np.float64

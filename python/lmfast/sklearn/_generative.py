@@ -19,6 +19,7 @@ from lmfast.sklearn._axes import (
     whitenings,
     widest_column,
 )
+from lmfast.sklearn._inputs import is_float32
 from lmfast.sklearn._moments import NO_ROWS, Generative, as_priors
 
 
@@ -56,6 +57,7 @@ class LinearDiscriminantAnalysis(_Discriminant, discriminant_analysis.LinearDisc
         {"shrinkage", "priors", "n_components", "store_covariance", "covariance_estimator"}
     )
     _model = "lda"
+    _saw_float32 = False
 
     def decision_function(self, X: Any) -> Any:
         """The log-odds of the second of two classes, or the score of each of more."""
@@ -64,8 +66,14 @@ class LinearDiscriminantAnalysis(_Discriminant, discriminant_analysis.LinearDisc
         return self._linear(X, "score")
 
     def transform(self, X: Any) -> Any:
-        """The rows along the axes that separate the classes."""
-        return self._inherited("transform", self._without_dates(X))
+        """The rows along the axes that separate the classes; float32 if they and the fit's are."""
+        found = self._inherited("transform", self._without_dates(X))
+        return np.asarray(found, np.float32) if self._saw_float32 and is_float32(X) else found
+
+    def _rows(self, X: Any, *, reset: bool = False, by_index: bool = False) -> Any:
+        if reset:
+            self._saw_float32 = is_float32(X)
+        return super()._rows(X, reset=reset, by_index=by_index)
 
     def _is_native(self) -> bool:
         # With "svd", a large tol cuts directions. The other solvers pool covariances by the priors.

@@ -51,6 +51,12 @@ def as_sparse(frame: Data) -> sparse.csr_array | None:
     return sparse.csc_array(arrays, shape=frame.shape).tocsr()
 
 
+def is_float32(X: Data) -> bool:
+    """Of an array, or of every column of a frame."""
+    kinds = X.dtypes if hasattr(X, "dtypes") else [getattr(X, "dtype", None)]
+    return all(str(kind).lower() == "float32" for kind in kinds)
+
+
 def holds_dates(values: Data) -> bool:
     return isinstance(values, np.ndarray) and values.dtype.kind in "mM"
 
