@@ -94,7 +94,7 @@ CASES = [
     ("BernoulliNB", 2, {"binarize": 2.5, "fit_prior": False}),
 ]
 # These belong to a solver, or are fixed only up to a sign.
-UNCOMPARED = {"n_iter_", "solver_", "dual_gap_", "singular_", "scalings_", "rotations_"}
+UNCOMPARED = {"n_iter_", "solver_", "dual_gap_", "scalings_", "rotations_"}
 
 
 def as_numbers(value):
@@ -123,6 +123,32 @@ def test_same_answers_and_attributes(rng, name, kind, options, weighted):
     assert_allclose(getattr(fit, method)(X), getattr(right, method)(X), atol=1e-6, strict=True)
     if hasattr(right, "transform"):
         assert_allclose(abs(fit.transform(X)), abs(right.transform(X)), atol=1e-9)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize(
+    "case", ["plain", "dependent", "constant", "timestamp", "exact", "all constant"]
+)
+def test_singular_values(rng, case, intercept):
+    X, y = problem(rng, "vector")
+    extra = {"dependent": X[:, :2] @ [[9, 0], [1, 1]], "constant": np.zeros(150), "exact": y}
+    extra["timestamp"] = 1.7e9 + 1e5 * rng.random(150)
+    X = np.ones((150, 2)) if case == "all constant" else np.c_[X, extra.get(case, X**2)]
+    right = linear_model.LinearRegression(fit_intercept=intercept).fit(X, y).singular_
+    whole, chunked = (ours.LinearRegression(fit_intercept=intercept) for _ in range(2))
+    chunked.partial_fit(X[:70], y[:70]).partial_fit(X[70:], y[70:])
+    for model in (whole.fit(X, y), chunked):
+        assert_allclose(model.singular_, right, 1e-6, 1e-10)
+
+
+def test_singular_values_need_a_covariance(rng):
+    assert not hasattr(ours.LinearRegression(), "singular_")
+    assert not hasattr(ours.LinearRegression().fit(*problem(rng, "vector", 400)), "singular_")
+
+
+@pytest.mark.parametrize("alpha", [1, [1, 2, 3]])
+def test_ridge_counts_the_solves_of_each_target(rng, alpha):
+    assert ours.Ridge(alpha).fit(*problem(rng, "targets")).n_iter_.shape == (3,)
 
 
 def test_leaving_one_out_of_wide_data(rng):

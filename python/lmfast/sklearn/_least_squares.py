@@ -9,7 +9,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from lmfast._accumulator import OLSAccumulator
-from lmfast._core.types import Array
+from lmfast._core.types import Array, Floats
 from lmfast._linear import LinearFit, ols
 from lmfast.sklearn._base import NativeRegressor, total_weight
 
@@ -102,6 +102,20 @@ class LinearRegression(_FixedPenalty, linear_model.LinearRegression):
 
     _honoured = frozenset({"fit_intercept", "positive"})
 
+    @property
+    def singular_(self: Any) -> Floats:
+        """Those of the weighted X, centred if there is an intercept, from the fit's covariance."""
+        if (factors := getattr(self.result_, "_covariance", None)) is None:
+            raise AttributeError("singular_ needs a fit that has standard errors")
+        _, intercept, _, scale, root, _, _, _, null, *_ = factors
+        slopes = root[:, int(intercept) :].T
+        if null is not None:  # Of all the generalised inverses, this leaves the pseudo-inverse.
+            basis = np.linalg.qr(null[:, int(intercept) :].T).Q
+            slopes = slopes - basis @ (basis.T @ slopes)
+        axes, lengths, _ = np.linalg.svd(slopes, full_matrices=False)
+        factor = axes[:, : self.rank_].T / lengths[: self.rank_, None] / scale
+        return np.pad(np.linalg.svd(factor, compute_uv=False), (0, len(scale) - self.rank_))
+
     def _parts(self, y: Any, total: float) -> Parts:
         return [(y, {})]
 
@@ -126,7 +140,8 @@ class Ridge(_FixedPenalty, linear_model.Ridge):
     def _report(self, fits: list[LinearFit]) -> None:
         self._adopt(fits, squeeze=True)
         self.solver_ = fits[0].solver
-        self.n_iter_ = np.array([1 + fit.n_refinements for fit in fits])
+        solves = [1 + fit.n_refinements for fit in fits]
+        self.n_iter_ = np.full(len(np.atleast_2d(self.coef_)), solves)
 
 
 class _ElasticNet(_FixedPenalty):
