@@ -3,7 +3,7 @@
 import dataclasses
 from copy import deepcopy
 from functools import cache
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -74,6 +74,7 @@ class Native:
 
     # Any other parameter must keep its default.
     _honoured: ClassVar[frozenset[str]] = frozenset()
+    result_: Any
 
     def to_sklearn(self) -> BaseEstimator:
         """scikit-learn's own estimator, fitted, with the same predictions. It needs no lmfast."""
@@ -97,7 +98,7 @@ class Native:
         with np.errstate(divide="ignore"):  # It takes the logarithm of a prior of 0.
             return getattr(super(), method)(*arguments, **options)
 
-    def _hand_over(self: Any, method: str, *arguments: Data, **options: Data) -> Any:
+    def _hand_over(self, method: str, *arguments: Data, **options: Data) -> Self:
         """Lets scikit-learn's own code fit."""
         self._inherited(method, *arguments, **options)
         self.result_ = None

@@ -65,8 +65,9 @@ class Sample(NamedTuple):
             by_row = np.nan_to_num(shares, posinf=0)[codes.astype(np.intp)]
             weights = by_row if weights is None else by_row * weights
         if constant:
-            column, intercept = np.full((len(y), 1), float(constant)), False
-            X = sparse.hstack([X, column], "csr") if is_sparse(X) else np.hstack([X, column])
+            blocks: list[Data] = [X, np.full((len(y), 1), float(constant))]
+            X = sparse.hstack(blocks, "csr") if is_sparse(X) else np.hstack(blocks)
+            intercept = False
         return cls(X, labels, classes, codes, intercept, constant=constant)._weighted(weights)
 
     def of_rows(self, rows: Array) -> Self:

@@ -21,8 +21,6 @@ _DEFAULT_ITERATIONS = 100
 
 
 class _Logistic(Native):
-    result_: Any
-
     def decision_function(self, X: Any) -> Floats:
         """The log-odds of the second of two classes, or the score of each of more."""
         return self._linear(X, "score")
