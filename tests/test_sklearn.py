@@ -14,6 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV, GroupKFold, ShuffleSplit, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from threadpoolctl import threadpool_limits
 
@@ -93,7 +94,7 @@ CASES = [
     ("BernoulliNB", 2, {"binarize": 2.5, "fit_prior": False}),
 ]
 # These belong to a solver, or are fixed only up to a sign.
-UNCOMPARED = {"n_iter_", "solver_", "dual_gap_", "singular_", "scalings_", "rotations_"}
+UNCOMPARED = {"n_iter_", "solver_", "dual_gap_", "scalings_", "rotations_"}
 
 
 def as_numbers(value):
@@ -122,6 +123,32 @@ def test_same_answers_and_attributes(rng, name, kind, options, weighted):
     assert_allclose(getattr(fit, method)(X), getattr(right, method)(X), atol=1e-6, strict=True)
     if hasattr(right, "transform"):
         assert_allclose(abs(fit.transform(X)), abs(right.transform(X)), atol=1e-9)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize(
+    "case", ["plain", "dependent", "constant", "timestamp", "exact", "all constant"]
+)
+def test_singular_values(rng, case, intercept):
+    X, y = problem(rng, "vector")
+    extra = {"dependent": X[:, :2] @ [[9, 0], [1, 1]], "constant": np.zeros(150), "exact": y}
+    extra["timestamp"] = 1.7e9 + 1e5 * rng.random(150)
+    X = np.ones((150, 2)) if case == "all constant" else np.c_[X, extra.get(case, X**2)]
+    right = linear_model.LinearRegression(fit_intercept=intercept).fit(X, y).singular_
+    whole, chunked = (ours.LinearRegression(fit_intercept=intercept) for _ in range(2))
+    chunked.partial_fit(X[:70], y[:70]).partial_fit(X[70:], y[70:])
+    for model in (whole.fit(X, y), chunked):
+        assert_allclose(model.singular_, right, 1e-6, 1e-10)
+
+
+def test_singular_values_need_a_covariance(rng):
+    assert not hasattr(ours.LinearRegression(), "singular_")
+    assert not hasattr(ours.LinearRegression().fit(*problem(rng, "vector", 400)), "singular_")
+
+
+@pytest.mark.parametrize("alpha", [1, [1, 2, 3]])
+def test_ridge_counts_the_solves_of_each_target(rng, alpha):
+    assert ours.Ridge(alpha).fit(*problem(rng, "targets")).n_iter_.shape == (3,)
 
 
 def test_leaving_one_out_of_wide_data(rng):
@@ -158,28 +185,48 @@ def test_groups_reach_the_splitter(rng):
 
 
 @pytest.mark.parametrize(
-    ("name", "options"),
-    [
-        ("LinearRegression", {"positive": True}),
-        ("LassoCV", {"positive": True}),
-        ("LogisticRegression", {"intercept_scaling": 9}),
-        ("BernoulliNB", {"alpha": np.ones(5)}),
-    ],
+    "name", ["LinearRegression", "Ridge", "Lasso", "ElasticNet", "LassoCV", "ElasticNetCV"]
 )
-def test_what_would_change_the_answer_is_refused(rng, name, options):
-    X, y = problem(rng, 2)
-    with pytest.raises(ValueError, match=f"does not support {next(iter(options))}="):
-        getattr(ours, name)(**options).fit(X, y == "a")
+def test_positive_coefficients(rng, name):
+    X, weights = problem(rng, "vector")[0], rng.uniform(1, 3, 150)
+    table, y = pd.DataFrame(X, columns=list("abcde")), X @ [4, -4, 3, 0, 1]
+    model = getattr(ours, name)().fit(table, y).set_params(positive=True).fit(table, y, weights)
+    right = THEIRS[name](positive=True).fit(table, y, weights)
+    assert model.result_ is None
+    assert model.coef_.min() == 0
+    assert not hasattr(getattr(ours, name)(positive=True), "partial_fit")
+    for found in (model, model.to_sklearn()):
+        assert_allclose(found.predict(table), right.predict(table), atol=1e-7)
+    assert_allclose(model.fit(X, y, weights).predict(sp.csr_array(X)), right.predict(table), 1e-6)
 
 
-def test_a_subclass_has_its_own_parameters_and_the_same_limits():
+def test_positive_coefficients_of_dates_and_with_groups(rng):
+    days = rng.integers(100, size=60)
+    table, splitter = pd.DataFrame({"t": days.astype("M8[s]")}), GroupKFold(3)
+    model = ours.LassoCV(positive=True, cv=splitter).fit(table, 2.0 * days, groups=days % 7)
+    assert model.cv is splitter
+    assert model.mse_path_.shape == (100, 3)
+    assert_allclose(model.predict(table.astype("M8[ns]")), 2 * days, atol=2)
+
+
+@pytest.mark.parametrize("solver", ["svd", "cholesky"])
+def test_ridge_takes_sparse_rows_under_any_solver(rng, solver):
+    X, y = problem(rng, "vector")
+    model = ours.Ridge(solver=solver)
+    assert get_tags(model).input_tags.sparse
+    assert_allclose(model.fit(sp.csr_array(X), y).coef_, linear_model.Ridge().fit(X, y).coef_)
+
+
+def test_a_subclass_has_its_own_parameters_and_the_same_limits(monkeypatch):
     class Own(ours.Lasso):
         def __init__(self, strength, rising=False):
             super().__init__(strength, positive=rising)
             self.strength, self.rising = strength, rising
 
+    # As if a later scikit-learn had added it.
+    monkeypatch.setattr(ours.Lasso, "_honoured", ours.Lasso._honoured - {"positive"})
     assert_allclose(Own(0.25).fit([[0], [2]], [0, 2]).coef_, 0.75)
-    with pytest.raises(ValueError, match="positive=True"):
+    with pytest.raises(ValueError, match="does not support positive=True"):
         Own(0.25, rising=True).fit([[0], [2]], [0, 2])
 
 

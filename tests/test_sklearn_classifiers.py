@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 from lmfast import sklearn as ours
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import draw_classes
@@ -40,7 +41,7 @@ def assert_same_predictions(found, right, X, atol=1e-9):
         expected = right.predict_proba(X)
     assert_allclose(found.predict_proba(X), expected, atol=atol, strict=True)
     chosen = np.searchsorted(right.classes_, found.predict(X))  # Classes without weight may tie.
-    assert_allclose(expected[np.arange(len(X)), chosen], expected.max(axis=1), atol=atol)
+    assert_allclose(expected[np.arange(len(chosen)), chosen], expected.max(axis=1), atol=atol)
 
 
 @pytest.mark.filterwarnings("ignore:Line Search", "ignore:The line search", "ignore:Rounding")
@@ -168,6 +169,19 @@ def test_fractions_in_bernoulli_nb(rng, X, y):
     assert_same_predictions(*both("BernoulliNB", chunks[1], y, binarize=None), chunks[0])
 
 
+@pytest.mark.parametrize("columns", [3, 4])
+def test_an_alpha_for_each_column_of_bernoulli_nb(X, y, columns):
+    X, alphas = X[:, :columns], [0.5, 2, 30, 1][:columns]
+    right = [naive_bayes.BernoulliNB(alpha=a).fit(X[:, [j]], y) for j, a in enumerate(alphas)]
+    whole, chunked = ours.BernoulliNB(alpha=alphas).fit(X, y), ours.BernoulliNB(alpha=alphas)
+    chunked.partial_fit(X[:70], y[:70], [0, 1, 2]).partial_fit(X[70:], y[70:])
+    assert whole.result_ is None
+    assert_allclose(whole.feature_log_prob_, np.hstack([own.feature_log_prob_ for own in right]))
+    assert_same_predictions(chunked, whole.to_sklearn(), X)
+    with pytest.raises(ValueError, match="alpha"):
+        whole.fit(X[:, :2], y)
+
+
 def centred(X, y):
     return X - np.array([X[y == k].mean(axis=0) for k in range(3)])[y]
 
@@ -257,3 +271,63 @@ def test_constant_columns_count_in_the_shrinkage_target(X, y, name, solver):
     X = np.c_[X, np.zeros((len(X), 3))]
     mine, theirs = both(name, X, y, solver=solver, shrinkage=0.4)
     assert_allclose(mine.predict_proba(X), theirs.predict_proba(X), atol=1e-9)
+
+
+LIBLINEAR = {"solver": "liblinear", "tol": 1e-10, "max_iter": 100_000, "random_state": 0}
+
+
+@pytest.mark.parametrize("make", [np.asarray, pd.DataFrame, sp.csr_array])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"intercept_scaling": 0.3},
+        {"l1_ratio": 1, "intercept_scaling": 9},
+        {"fit_intercept": False},
+    ],
+    ids=str,
+)
+def test_liblinear_penalises_the_intercept(rng, X, y, make, options):
+    X, weights = make(X), rng.uniform(0, 2, 150)
+    options = options | LIBLINEAR | {"C": 0.1, "class_weight": {0: 3}}
+    found, right = both("LogisticRegression", X, np.sign(y), weights, **options)
+    assert_allclose(found.intercept_, right.intercept_, atol=1e-6)
+    assert_same_predictions(found, right, X, 1e-6)
+    assert (found.result_ is None) == found.fit_intercept
+    assert found.set_params(warm_start=True).fit(X, np.sign(y), weights).n_iter_ <= 1
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_liblinear_in_a_search(X, y):
+    options = {"Cs": [0.01, 1], "scoring": "neg_log_loss", "intercept_scaling": 2, "refit": False}
+    found, right = both("LogisticRegressionCV", X, np.sign(y), **options, **LIBLINEAR)
+    assert_allclose(found.coefs_paths_[1], right.coefs_paths_[1], atol=1e-6)
+    assert_allclose(found.scores_[1], right.scores_[1], atol=1e-6)
+    assert_same_predictions(found, right, X, 1e-6)
+    found.set_params(refit=True).fit(X, np.sign(y))
+    right = linear_model.LogisticRegression(C=found.C_[0], intercept_scaling=2, **LIBLINEAR)
+    assert_same_predictions(found, right.fit(X, np.sign(y)), X, 1e-6)
+
+
+@pytest.mark.parametrize("name", ["LogisticRegression", "LogisticRegressionCV"])
+def test_liblinear_is_for_two_classes(X, y, name):
+    with pytest.raises(ValueError, match="two classes, but y has 3"):
+        getattr(ours, name)(solver="liblinear").fit(X, y)
+
+
+def test_other_solvers_ignore_intercept_scaling(X, y):
+    found, right = (ours.LogisticRegression(intercept_scaling=s).fit(X, y) for s in (0.01, 1))
+    assert_same_predictions(found, right, X)
+
+
+@pytest.mark.parametrize(
+    ("options", "least"),
+    [({}, 5), ({"solver": "eigen", "shrinkage": 0.2}, 2), ({"reg_param": 0.2}, 1)],
+)
+def test_qda_refuses_a_class_with_too_few_rows(X, y, options, least):
+    model, y = ours.QuadraticDiscriminantAnalysis(**options), y % 2
+    y[:least] = 2
+    assert model.fit(X, y).result_ is not None
+    if least > 1:
+        with pytest.raises(ValueError, match="class 2"):
+            model.fit(X[1:], y[1:])

@@ -19,6 +19,7 @@ from lmfast.sklearn._axes import (
     whitenings,
     widest_column,
 )
+from lmfast.sklearn._inputs import is_float32
 from lmfast.sklearn._moments import NO_ROWS, Generative, as_priors
 
 
@@ -30,8 +31,8 @@ class _Discriminant(Generative):
     def _is_native(self: Any) -> bool:
         return self.shrinkage != "auto" and self.covariance_estimator is None
 
-    def _suffices(self, classes: int, rows: int) -> bool:
-        return 1 < classes < rows
+    def _suffices(self, classes: int, codes: Array) -> bool:
+        return 1 < classes < len(codes)
 
     def _hand_over(self, method: str, *arguments: Data, **options: Data) -> Self:
         if method == "partial_fit":
@@ -56,6 +57,7 @@ class LinearDiscriminantAnalysis(_Discriminant, discriminant_analysis.LinearDisc
         {"shrinkage", "priors", "n_components", "store_covariance", "covariance_estimator"}
     )
     _model = "lda"
+    _saw_float32 = False
 
     def decision_function(self, X: Any) -> Any:
         """The log-odds of the second of two classes, or the score of each of more."""
@@ -64,8 +66,14 @@ class LinearDiscriminantAnalysis(_Discriminant, discriminant_analysis.LinearDisc
         return self._linear(X, "score")
 
     def transform(self, X: Any) -> Any:
-        """The rows along the axes that separate the classes."""
-        return self._inherited("transform", self._without_dates(X))
+        """The rows along the axes that separate the classes; float32 if they and the fit's are."""
+        found = self._inherited("transform", self._without_dates(X))
+        return np.asarray(found, np.float32) if self._saw_float32 and is_float32(X) else found
+
+    def _rows(self, X: Any, *, reset: bool = False, by_index: bool = False) -> Any:
+        if reset:
+            self._saw_float32 = is_float32(X)
+        return super()._rows(X, reset=reset, by_index=by_index)
 
     def _is_native(self) -> bool:
         # With "svd", a large tol cuts directions. The other solvers pool covariances by the priors.
@@ -152,6 +160,13 @@ class QuadraticDiscriminantAnalysis(
             distances = np.square((rows[own] - fit.means[k]) @ whitening).sum(axis=1)
             logs[own] += (np.log(fit.priors[k]) + constant - distances / 2 - logs[own, k])[:, None]
         return logs
+
+    def _suffices(self, classes: int, codes: Array) -> bool:
+        """A class with too few rows would never be predicted. scikit-learn's code refuses it."""
+        shrinkage, to_identity = self._settings(classes)
+        too_few = 0 if to_identity else 1 if shrinkage else self.n_features_in_
+        fewest = int(np.bincount(codes.astype(np.intp, copy=False)).min())
+        return fewest > too_few and super()._suffices(classes, codes)
 
     def _settings(self, classes: int) -> tuple[float, ...]:
         return float(self.shrinkage or 0), self.reg_param if self.solver == "svd" else 0.0, True
@@ -249,9 +264,15 @@ class BernoulliNB(_NaiveBayes, naive_bayes.BernoulliNB):
     _honoured = frozenset({"alpha", "force_alpha", "binarize", "fit_prior", "class_prior"})
     _model = "bernoulli_nb"
 
+    def _is_native(self) -> bool:
+        return not np.ndim(self.alpha)
+
+    def _update_feature_log_prob(self, alpha: Data) -> None:
+        """For scikit-learn's `fit`, whose own step takes an alpha for each column as a class's."""
+        trials = self.class_count_[:, None] + 2 * alpha
+        self.feature_log_prob_ = np.log((self.feature_count_ + alpha) / trials)
+
     def _settings(self, classes: int) -> tuple[float, ...]:
-        if np.ndim(self.alpha):
-            self._refuse("alpha")
         if self._smoothing > self.alpha:
             message = f"alpha is raised to {self._smoothing}, unless force_alpha=True"
             warnings.warn(message, stacklevel=5)

@@ -5,10 +5,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from sklearn import linear_model
+from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from lmfast._accumulator import OLSAccumulator
-from lmfast._core.types import Array
+from lmfast._core.types import Array, Floats
 from lmfast._linear import LinearFit, ols
 from lmfast.sklearn._base import NativeRegressor, total_weight
 
@@ -52,6 +53,8 @@ def _by_target(y: Any, alpha: Any) -> list[tuple[Any, float]]:
 
 
 def _can_go_on(estimator: Any) -> bool:
+    if estimator.positive:
+        raise AttributeError("positive=True needs all the rows at once")
     if hasattr(estimator, "result_") and not estimator._accumulators:
         raise AttributeError("fit keeps no summary of its rows; use partial_fit from the start")
     return True
@@ -63,10 +66,13 @@ class _FixedPenalty(LeastSquares):
 
     def fit(self: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
         """Fit the model."""
-        X, y, weights = self._begin(X, y, sample_weight)
-        options = {"fit_intercept": self.fit_intercept, "sample_weight": weights}
-        parts = self._parts(y, total_weight(weights, len(y)))
-        self._report([ols(X, part, **options, **penalty) for part, penalty in parts])
+        rows, y, weights = self._begin(X, y, sample_weight)
+        if self.positive:
+            self._hand_over("fit", self._without_dates(X), y, weights)
+        else:
+            options = {"fit_intercept": self.fit_intercept, "sample_weight": weights}
+            parts = self._parts(y, total_weight(weights, len(y)))
+            self._report([ols(rows, part, **options, **penalty) for part, penalty in parts])
         self._accumulators = ()
         return self
 
@@ -94,7 +100,21 @@ class _FixedPenalty(LeastSquares):
 class LinearRegression(_FixedPenalty, linear_model.LinearRegression):
     """`sklearn.linear_model.LinearRegression`, by `lmfast.ols`."""
 
-    _honoured = frozenset({"fit_intercept"})
+    _honoured = frozenset({"fit_intercept", "positive"})
+
+    @property
+    def singular_(self: Any) -> Floats:
+        """Those of the weighted X, centred if there is an intercept, from the fit's covariance."""
+        if (factors := getattr(self.result_, "_covariance", None)) is None:
+            raise AttributeError("singular_ needs a fit that has standard errors")
+        _, intercept, _, scale, root, _, _, _, null, *_ = factors
+        slopes = root[:, int(intercept) :].T
+        if null is not None:  # Of all the generalised inverses, this leaves the pseudo-inverse.
+            basis = np.linalg.qr(null[:, int(intercept) :].T).Q
+            slopes = slopes - basis @ (basis.T @ slopes)
+        axes, lengths, _ = np.linalg.svd(slopes, full_matrices=False)
+        factor = axes[:, : self.rank_].T / lengths[: self.rank_, None] / scale
+        return np.pad(np.linalg.svd(factor, compute_uv=False), (0, len(scale) - self.rank_))
 
     def _parts(self, y: Any, total: float) -> Parts:
         return [(y, {})]
@@ -107,7 +127,12 @@ class LinearRegression(_FixedPenalty, linear_model.LinearRegression):
 class Ridge(_FixedPenalty, linear_model.Ridge):
     """`sklearn.linear_model.Ridge`, by `lmfast.ols`."""
 
-    _honoured = frozenset({"alpha", "fit_intercept"})
+    _honoured = frozenset({"alpha", "fit_intercept", "positive"})
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True  # under any `solver`
+        return tags
 
     def _parts(self, y: Any, total: float) -> Parts:
         return [(part, {"l2": l2}) for part, l2 in _by_target(y, self.alpha)]
@@ -115,11 +140,12 @@ class Ridge(_FixedPenalty, linear_model.Ridge):
     def _report(self, fits: list[LinearFit]) -> None:
         self._adopt(fits, squeeze=True)
         self.solver_ = fits[0].solver
-        self.n_iter_ = np.array([1 + fit.n_refinements for fit in fits])
+        solves = [1 + fit.n_refinements for fit in fits]
+        self.n_iter_ = np.full(len(np.atleast_2d(self.coef_)), solves)
 
 
 class _ElasticNet(_FixedPenalty):
-    _honoured = frozenset({"alpha", "l1_ratio", "fit_intercept"})
+    _honoured = frozenset({"alpha", "l1_ratio", "fit_intercept", "positive"})
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Any:
         """Fit the model. Input is always checked, since that costs nothing."""
