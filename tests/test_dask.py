@@ -105,8 +105,11 @@ def test_collections_that_belong_together_come_from_one_graph(rng, how):
     for y in (frame.y, frame.y.repartition(npartitions=2)):
         fit = lmfast.ols(frame[["x"]], y, sample_weight=frame.w, cov="HC1")
         assert_allclose(fit.params, [0, 2], atol=1e-9)
-        assert abs(fit.residuals(frame[["x"]], y).compute()).max() < 1e-9
+        if how == "unseeded" or y.npartitions == frame.npartitions:
+            assert abs(fit.residuals(frame[["x"]], y).compute()).max() < 1e-9
     if how != "unseeded":
+        with pytest.raises(ValueError, match="shuffle X apart from y"):
+            fit.residuals(frame[["x"]], y)
         for y in (frame.y.to_dask_array(), frame.y.compute()):
             with pytest.raises(ValueError, match="same shuffle"):
                 lmfast.ols(frame[["x"]].to_dask_array(), y)
@@ -132,6 +135,87 @@ def test_a_shuffled_frame_stays_paired_with_its_own_columns(rng, how):
         assert_allclose(lmfast.ols(held[["x"]], held.y).params, [0, 2], atol=1e-9)
         both = frame.map_partitions(lambda part: part.assign(p=fit.predict(part))).compute()
         assert_allclose(both.p, both.y, atol=1e-9)
+
+
+SHUFFLES = {
+    "set_index": lambda rows: rows.set_index("k"),
+    "shuffle": lambda rows: rows.shuffle("k"),
+    "sort": lambda rows: rows.sort_values("k"),
+    "merge": lambda rows: rows.merge(
+        dd.from_pandas(pd.DataFrame({"k": range(50), "z": 1}), 3), on="k", broadcast=False
+    ),
+}
+AFTERWARDS = {
+    "nothing": lambda frame: frame,
+    "reset": lambda frame: frame.reset_index(drop=True),
+    "filter": lambda frame: frame[frame.x > -2].assign(v=1),
+    "one partition": lambda frame: frame.repartition(npartitions=1).reset_index(drop=True),
+}
+
+
+@pytest.fixture
+def doubled(rng):
+    x = rng.normal(size=2000)
+    return pd.DataFrame({"x": x, "y": 2 * x, "w": np.exp(x), "k": rng.integers(0, 50, len(x))})
+
+
+@pytest.mark.parametrize("then", AFTERWARDS)
+@pytest.mark.parametrize("how", SHUFFLES)
+def test_columns_persisted_apart_after_a_shuffle_are_never_mispaired(doubled, how, then):
+    frame = AFTERWARDS[then](SHUFFLES[how](dd.from_pandas(doubled, 6)))
+    X, y = frame[["x"]].persist(), frame.y.persist()
+    if X.compute().index.is_unique and X.compute().x.equals(y.compute() / 2):
+        return  # The two runs agree by chance, and the index may show it.
+    for call in (lmfast.ols, lambda *data: lmfast.ols([0, 1], [0, 2]).residuals(*data).compute()):
+        with pytest.raises(ValueError, match=r"persisted apart|index of y differs"):
+            call(X, y)
+
+
+def test_columns_persisted_apart_are_paired_if_their_order_is_known(doubled, tmp_path):
+    rows = dd.from_pandas(doubled, 4)
+    rows.to_csv(tmp_path / "*.csv", index=False)
+    for k in range(2):
+        doubled[k::2].to_parquet(tmp_path / f"{k}.parquet", index=False)
+    rows.to_parquet(tmp_path / "labelled")
+    for frame in (
+        rows,
+        rows.repartition(npartitions=1),
+        rows[rows.x > 0].clear_divisions(),
+        rows.set_index("w"),
+        dd.read_csv(tmp_path / "*.csv").dropna(),
+        dd.read_parquet(tmp_path / "*.parquet").map_partitions(pd.DataFrame.copy),
+        dd.read_parquet(tmp_path / "labelled").repartition(npartitions=2),
+    ):
+        assert_allclose(lmfast.ols(frame[["x"]].persist(), frame.y.persist()).coef, 2)
+    repeated = doubled.set_index("k").sort_index()
+    X, y = dd.from_pandas(repeated[["x"]], 4), dd.from_pandas(repeated.y, 4)
+    assert_allclose(lmfast.ols(X, y).coef, 2)
+    assert_allclose(lmfast.ols(X.persist(), y.persist()).coef, 2)
+
+
+@pytest.mark.parametrize("then", AFTERWARDS)
+@pytest.mark.parametrize("how", SHUFFLES)
+def test_predictions_share_the_shuffle_of_their_frame(doubled, how, then):
+    frame = AFTERWARDS[then](SHUFFLES[how](dd.from_pandas(doubled, 6)))
+    fit = lmfast.ols("y ~ x", doubled)
+    for X in (frame, frame[["x"]], frame.x):
+        both = frame.assign(p=fit.predict(X))
+        for got in (both.compute(), both[["p", "y"]].compute()):
+            assert_allclose(got.p, got.y, atol=1e-9)
+        assert_allclose(*dask.compute(fit.predict(X), frame.y), atol=1e-9)
+    bounds, y = dask.compute(fit.predict_interval(frame), frame.y)
+    assert_allclose(bounds[1], y, atol=1e-9)
+    gaps, y = dask.compute(fit.residuals(frame, 2 * frame.y), frame.y)
+    assert_allclose(gaps, y, atol=1e-9)
+
+
+def test_labels_are_predicted_after_a_shuffle(doubled):
+    doubled["sign"] = np.where(doubled.x > 0, "plus", "minus")
+    fit = lmfast.lda("sign ~ x", doubled)
+    frame = dd.from_pandas(doubled, 6).shuffle("k", npartitions=80)  # Some partitions are empty.
+    got = frame.assign(label=fit.predict(frame), p=fit.predict_proba(frame)[1]).compute()
+    assert_array_equal(got.label, fit.predict(got))
+    assert_allclose(got.p, fit.predict_proba(got)[:, 1])
 
 
 def test_frames_that_were_shuffled_apart_are_refused(rng):

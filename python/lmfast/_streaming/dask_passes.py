@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from itertools import accumulate, pairwise
 from typing import TypeVar
 
@@ -15,11 +15,17 @@ from lmfast._data.arrays import require_rows
 from lmfast._data.containers import has_coords, has_index, is_dask, unwrapped
 from lmfast._data.frames import require_same_index
 from lmfast._streaming.chunks import Piece, naming_chunk
+from lmfast._streaming.shuffles import (
+    PERSIST_FIRST,
+    is_dask_frame,
+    require_same_order,
+    shuffles,
+    stays_together,
+)
 
 T = TypeVar("T")
 
 _FAN_IN = 8
-_UNORDERED_TASKS = ("diskshuffle", "p2pshuffle", "hashjoinp2p")
 
 
 class MisalignedError(Exception):
@@ -43,12 +49,13 @@ def _from_one_graph(given: dict[str, Data]) -> dict[str, list[Data]]:
         for part in collections.values()
     ]
     arrays = [isinstance(part, dask.array.Array) for part in parts]
-    shuffled = len(given) > 1 and _require_same_shuffles(given)
+    shuffled = len(given) > 1 and require_same_order(given)
     if not any(arrays) and len(parts) > 1 and len({part.npartitions for part in parts}) == 1:
         options = {"enforce_metadata": False, "transform_divisions": False}
         first, *rest = (part.clear_divisions() for part in parts)  # They are paired by position.
         joined = first.map_partitions(_together, *rest, meta=(None, object), **options)
-        joined = _optimised_unless_split(joined) if shuffled else joined
+        if shuffled and stays_together(optimised := joined.optimize(fuse=False)):
+            joined = optimised
         blocks = joined.to_delayed(optimize_graph=not shuffled)
         return {name: [block[k] for block in blocks] for k, name in enumerate(collections)}
     split = (part.to_delayed(optimize_graph=len(parts) == 1) for part in parts)
@@ -60,31 +67,6 @@ def _from_one_graph(given: dict[str, Data]) -> dict[str, list[Data]]:
 
 def _together(*parts: Data) -> tuple[Data, ...]:
     return parts
-
-
-def _shuffles(values: Data) -> frozenset[str]:
-    """A shuffle leaves the rows of a partition in the order in which they happened to arrive."""
-    graph: Data = getattr(values, "__dask_graph__", tuple)() or ()
-    tasks = {key[0] for key in graph if isinstance(key, tuple) and isinstance(key[0], str)}
-    return frozenset(task for task in tasks if task.startswith(_UNORDERED_TASKS))
-
-
-def _require_same_shuffles(given: dict[str, Data]) -> bool:
-    """Whether there are any, in the collections as they were written."""
-    shuffles = {name: _shuffles(values) for name, values in given.items()}
-    if odd := [name for name, own in shuffles.items() if own != shuffles["X"]]:
-        raise ValueError(
-            f"X and {odd[0]} do not come from the same shuffle, so their rows may not be in the "
-            "same order; pass columns of one Dask data frame, or persist() that frame and then "
-            "take its columns"
-        )
-    return bool(shuffles["X"])
-
-
-def _optimised_unless_split(joined: Data) -> Data:
-    """Even within one graph, the optimiser may give a column a narrower shuffle of its own."""
-    optimised = joined.optimize(fuse=False)
-    return optimised if len(set(map(_shuffles, optimised.expr.dependencies()))) == 1 else joined
 
 
 class Partitions:
@@ -220,6 +202,9 @@ def _on_block(method: Callable[..., Data], index: int, X: Data, /, **by_row: Dat
 
 def map_rows(method: Callable[..., Data], X: Data, by_row: dict[str, Data], example: Array) -> Data:
     """A lazy array of method(rows of X, **the same rows of `by_row`), in rows like `example`'s."""
+    if is_dask_frame(unwrapped(X)) and shuffles(unwrapped(X)):
+        given = {name: unwrapped(values) for name, values in ({"X": X} | by_row).items()}
+        return _map_shuffled(method, given, example)
     main, others = align(X, by_row, trust=False)
     shared = dask.delayed(method, traverse=False)
     lengths = main.lengths or (np.nan,) * len(main.blocks)
@@ -235,3 +220,48 @@ def map_rows(method: Callable[..., Data], X: Data, by_row: dict[str, Data], exam
             )
         ]
     )
+
+
+def _map_shuffled(method: Callable[..., Data], given: dict[str, Data], example: Array) -> Data:
+    """A Series or a frame, which can share the shuffle of X. An array would run its own."""
+    require_same_order(given)
+    X, *others = given.values()
+    if all(is_dask_frame(other) and other.npartitions == X.npartitions for other in others):
+        # The optimiser narrows a shuffle unless some step is known to return every column.
+        whole = X.map_partitions(_unchanged, meta=X._meta, enforce_metadata=False)
+        result = whole.map_partitions(
+            partial(_on_partition, method, list(given)[1:]),
+            *others,
+            meta=_with_index(example[:0], X._meta.index),
+            enforce_metadata=False,
+            transform_divisions=False,
+        )
+        if not others or stays_together(result.optimize(fuse=False)):
+            return result
+    raise ValueError(
+        f"Dask would shuffle X apart from {' or '.join(list(given)[1:])}, so their rows may not "
+        f"be in the same order; {PERSIST_FIRST}"
+    )
+
+
+def _unchanged(part: T) -> T:
+    return part
+
+
+def _on_partition(
+    method: Callable[..., Data],
+    roles: list[str],
+    X: Data,
+    *others: Data,
+    partition_info: Data = None,
+) -> Data:
+    by_row = dict(zip(roles, others, strict=True))
+    return _with_index(_on_block(method, partition_info["number"], X, **by_row), X.index)
+
+
+def _with_index(values: Array, index: Data) -> Data:
+    import pandas
+
+    if values.ndim == 1:
+        return pandas.Series(values, index)
+    return pandas.DataFrame(values.reshape(len(values), math.prod(values.shape[1:])), index)
