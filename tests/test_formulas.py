@@ -409,3 +409,78 @@ def test_a_condition_that_is_missing_throughout(table):
 def test_an_array_is_indexed_by_position(table):
     fit = lmfast.ols("y ~ I(x.values[::-1])", table)
     assert_allclose(fit.params, lmfast.ols(table.x.to_numpy()[::-1], table.y.to_numpy()).params)
+
+
+def test_a_spline_refuses_no_row_that_another_term_drops(table):
+    fit = lmfast.ols("y ~ bs(x, df=4) + bs(z, df=4, extrapolation='na')", table)
+    new = table[:3].assign(x=[5, 99, 5], z=[0, 99, 0])
+    assert_array_equal(np.isnan(fit.predict(new)), [False, True, False])
+    with pytest.raises(ValueError, match="row 1 has 99, beyond the outer knots"):
+        fit.predict(new.assign(z=0))
+
+
+def test_a_lagged_spline_covers_the_rows_that_it_is_taken_from(table):
+    table.loc[0, "x"] = 20
+    fit = lmfast.ols("y ~ lag(bs(x, df=5))", table)
+    basis = np.asarray(formulaic.model_matrix("0 + bs(x, df=5)", table))
+    assert fit.n_dropped == 1
+    assert_allclose(fit.params, lmfast.ols(basis[:-1], table.y[1:]).params)
+    with pytest.raises(ValueError, match="row 0 has 21, beyond"):
+        fit.predict(table.replace({"x": {20: 21}}))
+
+
+@pytest.mark.parametrize(
+    "search", ["np.isin(2, k)", "np.isin(test_elements=k, element=2)", "np.searchsorted(k, 2)"]
+)
+def test_a_search_of_a_column_has_the_value_of_the_fit(table, search):
+    formula, others = f"y ~ I(x * {search})", table.k > 2
+    fit = lmfast.ols(formula, table)
+    assert_allclose(fit.predict(table[others]), fit.predict(table)[others])
+    with pytest.raises(ValueError, match="depends on other rows"):
+        lmfast.ols(formula, in_chunks(table))
+
+
+@pytest.mark.parametrize("terms", ["x + g", "g * h"])
+def test_rows_of_weight_0_have_a_residual_if_their_levels_have_an_estimate(table, terms):
+    unseen = (table.g == "c") & ((table.h == "u") | (terms == "x + g"))
+    table["w"] = 1.0 * (~unseen & (table.k > 0))
+    table.loc[5, "y"] = np.nan
+    fit = lmfast.ols(f"y ~ {terms}", table, sample_weight="w")
+    expected = (table.y[~unseen] - fit.predict(table[~unseen])).reindex(table.index)
+    assert_allclose(fit.residuals(table), expected)
+    with pytest.raises(ValueError, match="never saw"):
+        fit.residuals(table.assign(w=1))
+
+
+@pytest.mark.parametrize("term", ["C(f)", "C(f, levels=[0.3, 0.2, 0.1, 0])"])
+def test_a_level_is_the_same_in_float32(table, term):
+    wide = table.assign(f=table.k / 10)
+    narrow = wide.astype({"f": "float32"})
+    expected = wide.groupby("k").y.transform("mean")
+    for fitted in (wide, narrow):
+        fit = lmfast.ols(f"y ~ {term}", fitted)
+        for new in (wide, narrow, narrow.astype({"f": float})):
+            assert_allclose(fit.predict(new), expected)
+        assert_allclose(fit.predict({"f": 0.1}), expected[table.k == 1].iloc[0])
+        with pytest.raises(ValueError, match="never saw"):
+            fit.predict({"f": 0.100000001})
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "month == month.max()",
+        "month.isin(month.mode())",
+        "band == band.max()",
+        "days == days.min()",
+        "local.isin(local.quantile([0, 1]))",
+    ],
+)
+def test_a_stored_summary_holds_nothing_of_pandas(table, term):
+    day = pd.date_range("2020-01-01", periods=len(table))
+    table["month"], table["local"] = day.to_period("M"), day.tz_localize("Europe/Oslo")
+    table["band"], table["days"] = pd.cut(table.x, 3), pd.cut(day, 3)
+    stored = pickle.dumps(lmfast.ols(f"y ~ I({term})", table))
+    assert b"pandas" not in stored
+    expected = table.y.groupby(eval(term, dict(table))).transform("mean")
+    assert_allclose(pickle.loads(stored).predict(table[::7]), expected[::7])

@@ -17,6 +17,7 @@ from lmfast._data.reader import distinct_values, hash_labels, recode
 from lmfast._data.recipe import Level, plain_levels
 
 _MIDNIGHT = " 00:00:00"
+_FLOAT32_LIMIT = 2.0**127
 
 
 def as_factor(column: Numbers | Factor) -> Factor:
@@ -250,23 +251,38 @@ def places_among(labels: Array, known: Array) -> Indices:
     return LabelIndex.of(known).places(labels)
 
 
-def _other_spelling(day: str) -> str:
-    """A fit's levels hold dates as text, with or without the time of their midnight."""
-    return day.removesuffix(_MIDNIGHT) if day.endswith(_MIDNIGHT) else day + _MIDNIGHT
+def _other_spelling(level: object, plain: Level) -> Level | None:
+    """A fit's levels hold dates as text, with or without the time of their midnight. And a float32
+    0.1 is the level 0.1, though it widens to 0.10000000149."""
+    if isinstance(level, date | np.datetime64):
+        day = str(plain)
+        return day.removesuffix(_MIDNIGHT) if day.endswith(_MIDNIGHT) else day + _MIDNIGHT
+    if type(plain) is not float or not abs(plain) < _FLOAT32_LIMIT:
+        return None
+    widened, shown = float(narrow := np.float32(plain)), float(str(narrow))
+    return shown if plain == widened else widened if plain == shown else None
+
+
+def level_places(levels: Array, place_of: Mapping[Level, int], absent: int = -1) -> list[int]:
+    """The place of each level among those of a fit."""
+    own = plain_levels(levels)
+    places = [place_of.get(level, absent) for level in own]
+    for k, level in enumerate(levels) if absent in places else ():
+        if places[k] == absent and (other := _other_spelling(level, own[k])) is not None:
+            places[k] = place_of.get(other, absent)
+    return places
 
 
 def codes_among(factor: Factor, place_of: Mapping[Level, int]) -> Indices:
     """The codes of the same rows among the levels of a fit, which must include theirs."""
-    own = plain_levels(factor.levels)
-    places = [place_of.get(level, -2) for level in own]
-    for k, level in enumerate(factor.levels) if -2 in places else ():
-        if places[k] == -2 and isinstance(level, date | np.datetime64):
-            places[k] = place_of.get(_other_spelling(str(own[k])), -2)
+    places = level_places(factor.levels, place_of, -2)
     codes = np.array([*places, -1], np.intp).take(factor.codes)
     if -2 in places and (unseen := codes == -2).any():
         row = unseen.argmax()
-        before = f"{factor.name} has the level {own[factor.codes[row]]!r} at row "
-        raise RowError(before, row, ", which the fit never saw")
+        level = plain_levels(factor.levels)[factor.codes[row]]
+        raise RowError(
+            f"{factor.name} has the level {level!r} at row ", row, ", which the fit never saw"
+        )
     return codes
 
 

@@ -137,8 +137,8 @@ def model_frame(
     if by_row and (keys := [c for role, c in roles.items() if role.startswith("groups")]):
         frame = frame._replace(keys=Keys.of(keys, missing))
     if weightless is not None and _would_leave_a_trace(weightless, missing, recipe, columns):
-        return _without(frame, missing, weightless)
-    return frame if missing is None else _without(frame, missing, missing)
+        return without(frame, missing, weightless)
+    return frame if missing is None else without(frame, missing, missing)
 
 
 def _read_x(
@@ -179,7 +179,7 @@ def _read_roles(
     return roles
 
 
-def _without(frame: ModelFrame, missing: Mask | None, others: Mask) -> ModelFrame:
+def without(frame: ModelFrame, missing: Mask | None, others: Mask) -> ModelFrame:
     """Drops the rows that are missing, and the others."""
     keep = ~(others if missing is None else missing | others)
     rows = int(np.count_nonzero(keep))

@@ -6,7 +6,7 @@ import numpy as np
 
 from lmfast._core.types import Array, Data
 from lmfast._data.arrays import View, width
-from lmfast._data.columns import Factor
+from lmfast._data.columns import Factor, Matrix, Numbers, spread
 from lmfast._data.containers import (
     has_index,
     is_column,
@@ -17,10 +17,10 @@ from lmfast._data.containers import (
 )
 from lmfast._data.fitting import code, labels_in, numbers_of
 from lmfast._data.frames import labels_of, require_same_index
-from lmfast._data.labels import class_indices
+from lmfast._data.labels import as_factor, class_indices, level_places
 from lmfast._data.model_data import ModelData, UserRows
-from lmfast._data.model_frame import ModelFrame, model_frame
-from lmfast._data.reader import as_numeric, read_column
+from lmfast._data.model_frame import ModelFrame, model_frame, without
+from lmfast._data.reader import as_numeric, read_column, recode
 from lmfast._data.recipe import Recipe
 from lmfast._data.roles import NUMERIC_ROLES, Response, takes_classes
 from lmfast._data.table import require_seen_cells
@@ -79,6 +79,8 @@ def new_data(
     frame = model_frame(recipe, X, labels, y, response, roles, n_threads)
     if response and y is not None and labels is not None:
         _require_transformed(frame, X, response, roles, n_threads)
+    if response and (name := dict(recipe.named_arguments).get("sample_weight")) in (labels or ()):
+        frame = _without_weightless_levels(frame, read_column(X[name], "sample_weight"))
     with UserRows(frame.keep):
         if frame.rows or frame.matrix is not None:
             matrix, values = code(frame, recipe, n_threads)
@@ -103,6 +105,27 @@ def require_width(matrix: View, n_columns: int) -> None:
     if width(matrix) != n_columns:
         hint = "; pass one row as [row]" if matrix.ndim == 1 else ""
         raise ValueError(f"X has {width(matrix)} columns, but the fit has {n_columns}{hint}")
+
+
+def _without_weightless_levels(frame: ModelFrame, weights: Numbers | Factor) -> ModelFrame:
+    """A level or a cell that only rows of weight 0 have got no estimate, so those rows get NaN."""
+    weights = weights if frame.keep is None else weights.take(frame.keep)
+    if isinstance(weights, Factor) or weights.values.all():
+        return frame
+    recipe, unseen, codes = frame.recipe, np.zeros(frame.rows, bool), {}
+    for j, column in enumerate(frame.columns):
+        if recipe.variables[j].levels is not None and not isinstance(column, Matrix):
+            own = as_factor(column)
+            codes[j] = recode(own.codes, np.array(level_places(own.levels, recipe.level_places[j])))
+            unseen |= codes[j] < 0
+    for term in (term for term in recipe.terms if term.cells is not None):
+        factors = [j for j in term.variables if j in codes]
+        counts = [len(recipe.level_places[j]) for j in factors]
+        cells = np.ravel_multi_index([codes[j] for j in factors], counts, "clip")
+        unseen |= ~np.isin(cells, np.asarray(term.cells))
+    if not (gone := unseen & (weights.values == 0)).any():
+        return frame
+    return without(frame, None, gone)._replace(keep=spread(~gone, frame.keep, False))
 
 
 def _require_transformed(

@@ -1,15 +1,14 @@
 """Evaluates one variable on all the rows as given, keeping track of which are missing."""
 
-import re
 from collections.abc import Hashable, Mapping
 
 import numpy as np
 
-from lmfast._core.types import Data, Mask
+from lmfast._core.types import Array, Data, Mask
 from lmfast._data.ambiguity import require_distinct_labels, require_no_numbers_as_text
 from lmfast._data.arrays import require_finite
 from lmfast._data.columns import Column, Factor, Numbers, union
-from lmfast._data.formulas.syntax import MATCHING, ORDERING, Kind, Node, split
+from lmfast._data.formulas.syntax import Kind, Node, split
 from lmfast._data.formulas.transforms import TRANSFORMS
 from lmfast._data.formulas.values import (
     COLUMNS,
@@ -18,21 +17,13 @@ from lmfast._data.formulas.values import (
     as_text,
     digest,
     is_one_value,
+    restored,
     storable,
     widened,
 )
 from lmfast._data.labels import Tally, as_factor, codes_among, in_order_of
 from lmfast._data.reader import as_numeric, at_codes, recode
 from lmfast._data.recipe import State, Variable, plain_levels
-
-# What these return has the labels of their first operand, so declared levels stay so.
-_KEEP_LEVELS = frozenset(["lag", "shift", "ffill", "bfill", "fillna", "where", "mask", "I", "copy"])
-
-# These see a column in its own dtype: a float32 0.1 equals 0.1, and only integers have bits.
-_AS_STORED = MATCHING | ORDERING | {"replace", "BitAnd", "BitOr"}
-# An array is indexed by position, whereas a Series would be put back in the order of its index.
-_TO_ARRAY = frozenset(["values", "to_numpy", "asarray", "array"])
-_TO_TEXT = re.compile(r"\.astype\((str|'str'|'string')\)$")
 
 _FITTED_ROWS = "the rows of the fit"
 
@@ -50,6 +41,7 @@ class Evaluation:
         self.state: State = variable.state or {}
         self._live: Mask | None = None
         self._known: dict[str, Data] = {}
+        self._transformed_values: dict[str, tuple[Node, Array]] = {}
 
     @property
     def has_transform(self) -> bool:
@@ -61,13 +53,23 @@ class Evaluation:
 
     def value(self, live: Mask | None = None) -> Data:
         """`live` are the rows that count, or None for all."""
-        self._live = live
+        self._live = None if self._root.moves_transform else live
         return self._value(self._root)
 
     def column(self, live: Mask | None = None) -> Column:
         if not isinstance(value := self.value(live), COLUMNS):
             raise ValueError(f"the term {self._term} must have one value for each row")
         return value if value.name is self._name else value._replace(name=self._name)
+
+    def require_in_domain(self, gone: Mask | None) -> None:
+        """Refuses a value that a transform does not cover, unless its row is `gone` anyway."""
+        gone = None if self._root.moves_transform else gone
+        for code, (node, values) in self._transformed_values.items():
+            if (check := TRANSFORMS[node.name].check) is not None:
+                try:
+                    check(values, self.state[code], gone)
+                except ValueError as error:
+                    raise self._failure(error) from None
 
     def _gaps(self, node: Node) -> Mask | None:
         if node.kind is Kind.SUMMARY:
@@ -79,7 +81,6 @@ class Evaluation:
         elif node.kind in (Kind.ARITHMETIC, Kind.BY_ROW):
             return union(map(self._gaps, node.operands))
         else:
-            self._live = None if self._learning else np.zeros(self._rows, bool)
             value = self._value(node)
         return _missing([value])
 
@@ -97,11 +98,12 @@ class Evaluation:
         if kind in (Kind.SUMMARY, Kind.OTHER):
             return self._across_rows(node)
 
-        to_text = node.name == "astype" and _TO_TEXT.search(node.code)
-        operands = list(
-            map(self._stored if to_text or node.name in _AS_STORED else self._value, node.operands)
-        )
-        if to_text and isinstance(operands[0], Numbers) and operands[0].values.dtype.kind in "iuf":
+        operands = list(map(self._stored if node.as_stored else self._value, node.operands))
+        if (
+            node.to_text
+            and isinstance(operands[0], Numbers)
+            and operands[0].values.dtype.kind in "iuf"
+        ):
             return as_text(operands[0])
         if kind is Kind.ARITHMETIC and not node.is_method and all(map(_is_float64, operands)):
             arrays = [operand.values for operand in operands]
@@ -119,7 +121,7 @@ class Evaluation:
         else:
             result = self._row_by_row(node, operands)
         first = operands[0]
-        declared = node.name in _KEEP_LEVELS and isinstance(first, Factor) and first.declared
+        declared = node.keeps_levels and isinstance(first, Factor) and first.declared
         return in_order_of(as_factor(result), first) if declared else result
 
     def _stored(self, node: Node) -> Data:
@@ -136,7 +138,7 @@ class Evaluation:
         arguments = [
             as_operand(
                 value,
-                series=series and not (node.name == "[]" and operand.name in _TO_ARRAY),
+                series=series and not (node.name == "[]" and operand.to_array),
                 categorical=_has_order(operand, value),
             )
             for operand, value in zip(node.operands, operands, strict=True)
@@ -163,12 +165,12 @@ class Evaluation:
         # A column that is missing throughout has no type of its own, so it gets the one needed.
         for k, value in enumerate(operands):
             if isinstance(value, Numbers) and (gone := value.missing()) is not None and gone.all():
-                if node.name.startswith("Bit"):
+                if node.bitwise:
                     operands[k] = Numbers(value.name, ~gone, gone)
                 elif node.is_method and k == 0:
                     operands[k] = Factor(value.name, np.full(len(gone), -1), np.empty(0, object))
         if node.kind is Kind.FILLING:
-            return self._column_from(node, operands, series=node.name.startswith("Bit"))
+            return self._column_from(node, operands, series=node.bitwise)
         place = int(node.is_method)
         condition, unknown = operands[place], _missing(operands[place : place + 1])
         if unknown is not None and unknown.all():
@@ -233,8 +235,9 @@ class Evaluation:
                 require_finite(counted, f"the argument of {node.name} in {self._term}")
             settings = [self._value(operand) for operand in node.operands[1:]]
             self.state[node.code] = self._call(node, [sample, *settings])
+        self._transformed_values[node.code] = node, given.values
         try:
-            return TRANSFORMS[node.name].apply(given.values, self.state[node.code], self._live)
+            return TRANSFORMS[node.name].apply(given.values, self.state[node.code])
         except ValueError as error:
             raise self._failure(error) from None
 
@@ -242,7 +245,7 @@ class Evaluation:
         """The fit's value of a summary. Anything else has a value only on the fit's own rows."""
         if not self._learning:
             if node.code in self.state:
-                return self.state[node.code]
+                return restored(self.state[node.code])
             if self.state.get(_FITTED_ROWS) != digest(self._sources, self._rows):
                 raise ValueError(
                     f"the term {self._term} depends on all the rows of the fit, so it has no value "
@@ -253,7 +256,8 @@ class Evaluation:
         else:
             result = self._column_from(node, list(map(self._value, node.operands)), series=True)
         if node.kind is Kind.SUMMARY or is_one_value(result):
-            result = self.state[node.code] = storable(result)
+            self.state[node.code] = storable(result, self._term)
+            result = restored(self.state[node.code])
         elif self._learning:
             self.state[_FITTED_ROWS] = digest(self._sources, self._rows)
         return result
@@ -264,7 +268,7 @@ class Evaluation:
             self._summary(operand) if operand.kind is Kind.SUMMARY else self._value(operand)
             for operand in node.operands
         ]
-        if node.name not in ("len", "size", "shape") and (gone := _missing(operands)) is not None:
+        if not node.counts_rows and (gone := _missing(operands)) is not None:
             operands = [v.take(~gone) if isinstance(v, COLUMNS) else v for v in operands]
         return self._call(node, operands)
 

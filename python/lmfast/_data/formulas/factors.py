@@ -5,7 +5,7 @@ import numpy as np
 from lmfast._core.exceptions import RowError
 from lmfast._data.coding import FactorOptions
 from lmfast._data.columns import Column, Factor, Matrix, Numbers
-from lmfast._data.labels import complete_factor, places_among
+from lmfast._data.labels import complete_factor, level_places, places_among
 from lmfast._data.reader import recode
 
 
@@ -28,7 +28,11 @@ def declare(column: Column, options: FactorOptions, *, response: bool = False) -
     if len(set(levels)) < len(levels):
         raise ValueError(f"the levels given for {column.name} list one twice")
     known = levels.astype(factor.levels.dtype) if factor.levels.dtype.kind == "M" else levels
-    codes = recode(factor.codes, places_among(factor.levels, known))
+    if factor.levels.dtype.kind == "f":
+        places = np.array(level_places(factor.levels, {v: k for k, v in enumerate(known)}), np.intp)
+    else:
+        places = places_among(factor.levels, known)
+    codes = recode(factor.codes, places)
     if (codes < 0).any():
         row = codes.argmin()
         level = factor.levels.tolist()[factor.codes[row]]

@@ -43,7 +43,14 @@ class Node(NamedTuple):
     operands: tuple["Node", ...] = ()
     is_method: bool = False  # of its first operand
     has_transform: bool = False  # in itself or in any operand
+    moves_transform: bool = False  # Some row needs a transform's value in another row.
     matches: type | None = None  # float or str, if it looks for literal values of that type
+    keeps_levels: bool = False  # Its result has the labels of its first operand, declared or not.
+    as_stored: bool = False  # It sees a column in its own dtype, where a float32 0.1 equals 0.1.
+    to_text: bool = False
+    to_array: bool = False  # Its result is indexed by position, and not by a Series' index.
+    bitwise: bool = False
+    counts_rows: bool = False  # missing ones too
 
     def walk(self) -> Iterator["Node"]:
         yield self
@@ -87,11 +94,24 @@ _OPERATORS = _kinds(
     FILLING="BitAnd BitOr",  # False and missing is False, and True or missing is True.
 )
 
-# They search their other operands, so those must not be columns.
-_LOOKUPS = frozenset(["isin", "map", "replace", "digitize", "interp", "polyval", "searchsorted"])
+# They search all their arguments but the one at this position, so only that may be a column.
+_LOOKUPS = {
+    "isin": 0,
+    "map": 0,
+    "replace": 0,
+    "digitize": 0,
+    "interp": 0,
+    "polyval": 1,
+    "searchsorted": 1,
+}
 
-MATCHING = frozenset(["Eq", "NotEq", "eq", "ne", "isin", "map"])
-ORDERING = frozenset(["Lt", "LtE", "Gt", "GtE", "lt", "le", "gt", "ge", "between"])
+_MATCHING = frozenset(["Eq", "NotEq", "eq", "ne", "isin", "map"])
+_ORDERING = frozenset(["Lt", "LtE", "Gt", "GtE", "lt", "le", "gt", "ge", "between"])
+_BITWISE = frozenset(["BitAnd", "BitOr"])
+_AS_STORED = _MATCHING | _ORDERING | _BITWISE | {"replace"}
+_KEEP_LEVELS = frozenset(["lag", "shift", "ffill", "bfill", "fillna", "where", "mask", "I", "copy"])
+_TO_ARRAY = frozenset(["values", "to_numpy", "asarray", "array"])
+_TO_TEXT = re.compile(r"\.astype\((str|'str'|'string')\)$")
 
 # What these return is no column, so they belong to the operation that follows them.
 _ACCESSORS = frozenset(["dt", "str", "cat", "iloc", "loc"])
@@ -194,7 +214,7 @@ def _node(expression: ast.expr, whole: str, names: dict[str, object]) -> Node:
     if _is_source(expression):
         return Node(Kind.COLUMN, code, code, int)
     kind, name, is_method = _classify(expression)
-    matches = _type_of_literals(expression) if name in MATCHING else None
+    matches = _type_of_literals(expression) if name in _MATCHING else None
     cutter = _Operands()
     shell = cutter.open(expression)
     operands = [_node(found, whole, names) for found in cutter.found]
@@ -202,19 +222,51 @@ def _node(expression: ast.expr, whole: str, names: dict[str, object]) -> Node:
     function = eval(f"lambda {parameters}: ({ast.unparse(shell)})", names)
 
     by_row = [operand for operand in operands if operand.kind is not Kind.SUMMARY]
-    if cutter.in_a_scope or not operands or (name in _LOOKUPS and len(by_row) > 1):
+    if cutter.in_a_scope or not operands or _searches_rows(shell, name, is_method, operands):
         kind = Kind.OTHER
     elif not by_row:  # unless it could be as long as the rows, as np.arange(len(x)) is
         summary = kind is not Kind.OTHER or is_method or name in ("float", "int")
         kind = Kind.SUMMARY if summary else Kind.OTHER
     elif is_method and kind in (Kind.ARITHMETIC, Kind.BY_ROW) and _mentions_missing(shell):
         kind = Kind.FILLING
-    if name in ORDERING or name == "cat":
+    if name in _ORDERING or name == "cat":
         if name == "cat" and operands[0].kind is not Kind.COLUMN:
             kind = Kind.OTHER
         operands = [_with_categories(operand, name) for operand in operands]
     learns = kind is Kind.TRANSFORM or any(operand.has_transform for operand in operands)
-    return Node(kind, code, name, function, tuple(operands), is_method, learns, matches)
+    moves = learns and kind in (Kind.SEQUENTIAL, Kind.OTHER)
+    to_text = _TO_TEXT.search(code) is not None and name == "astype"
+    return Node(
+        kind,
+        code,
+        name,
+        function,
+        tuple(operands),
+        is_method,
+        has_transform=learns,
+        moves_transform=moves or any(operand.moves_transform for operand in operands),
+        matches=matches,
+        keeps_levels=name in _KEEP_LEVELS,
+        as_stored=to_text or name in _AS_STORED,
+        to_text=to_text,
+        to_array=name in _TO_ARRAY,
+        bitwise=name in _BITWISE,
+        counts_rows=name in ("len", "size", "shape"),
+    )
+
+
+def _searches_rows(shell: ast.expr, name: str, is_method: bool, operands: list[Node]) -> bool:
+    """Whether a lookup has a column anywhere but in the place of the values to be looked up."""
+    if name not in _LOOKUPS:
+        return False
+    if is_method:
+        sought = ["_operand0"]
+    else:
+        sought = list(map(ast.unparse, getattr(shell, "args", [])[_LOOKUPS[name] :][:1]))
+        keywords = getattr(shell, "keywords", [])
+        sought += [ast.unparse(k.value) for k in keywords if k.arg in ("x", "v", "element")]
+    by_row = (k for k, operand in enumerate(operands) if operand.kind is not Kind.SUMMARY)
+    return any(f"_operand{k}" not in sought for k in by_row)
 
 
 def _with_categories(operand: Node, use: str) -> Node:

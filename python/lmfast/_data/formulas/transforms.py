@@ -41,7 +41,7 @@ def standardize(x: Array, center: Data = True, rescale: Data = True, ddof: float
     return scale(x, center, rescale, ddof)
 
 
-def _scaled(x: Array, state: Scaling, live: Mask | None) -> Column:
+def _scaled(x: Array, state: Scaling) -> Column:
     values = (x - state[0]) / state[1]
     return Numbers("", values) if values.ndim == 1 else Matrix("", values)
 
@@ -68,7 +68,7 @@ def poly(x: Array, degree: int = 1, raw: bool = False) -> Recurrence:
     return centre, unit, np.array(shifts), np.array(norms)
 
 
-def _polynomials(x: Array, state: Recurrence, live: Mask | None) -> Column:
+def _polynomials(x: Array, state: Recurrence) -> Column:
     centre, unit, shifts, norms = state
     z = ((x - centre) / unit).astype(float)
     basis = np.empty((len(shifts) + 2, len(z)))
@@ -220,24 +220,31 @@ def _at(x: Floats, breaks: Floats, pieces: Floats, cyclic: bool) -> Array:
     return PPoly(pieces, breaks, "periodic" if cyclic else True)(x)
 
 
-def _splines(x: Array, state: Spline, live: Mask | None) -> Column:
+def _splines(x: Array, state: Spline) -> Column:
     (low, high, extrapolation), breaks, pieces, cyclic, first, spans_intercept = state
     x = x.astype(float, copy=False)
-    outside = np.zeros(len(x), bool) if extrapolation == "extend" else (x < low) | (x > high)
-    if extrapolation == "raise" and (faulty := outside if live is None else outside & live).any():
+    values = _at(x if extrapolation == "extend" else x.clip(low, high), breaks, pieces, cyclic)
+    if extrapolation in ("zero", "na"):
+        values[(x < low) | (x > high)] = 0 if extrapolation == "zero" else np.nan
+    return Matrix("", values, tuple(range(first, first + values.shape[1])), spans_intercept)
+
+
+def _require_within_knots(x: Array, state: Spline, gone: Mask | None) -> None:
+    (low, high, extrapolation), x = state[0], x.astype(float, copy=False)
+    if extrapolation != "raise":
+        return
+    outside = (x < low) | (x > high)
+    if (faulty := outside if gone is None else outside & ~gone).any():
         raise ValueError(
             f"row {faulty.argmax()} has {x[faulty.argmax()]:g}, beyond the outer knots, {low:g} "
             f"and {high:g}; fit with extrapolation='extend' or 'clip' to allow that"
         )
-    values = _at(x.clip(low, high) if extrapolation == "clip" else x, breaks, pieces, cyclic)
-    if extrapolation != "clip":
-        values[outside] = 0 if extrapolation == "zero" else np.nan
-    return Matrix("", values, tuple(range(first, first + values.shape[1])), spans_intercept)
 
 
 class Transform(NamedTuple):
     learn: Callable[..., object]
-    apply: Callable[[Array, Data, Mask | None], Column]  # x, the state, and the rows that count
+    apply: Callable[[Array, Data], Column]  # to x, with the state
+    check: Callable[[Array, Data, Mask | None], None] | None = None  # also given the dropped rows
 
 
 TRANSFORMS = {
@@ -245,8 +252,8 @@ TRANSFORMS = {
     "scale": Transform(scale, _scaled),
     "standardize": Transform(standardize, _scaled),
     "poly": Transform(poly, _polynomials),
-    "bs": Transform(bs, _splines),
-    "cr": Transform(cr, _splines),
-    "cs": Transform(cr, _splines),
-    "cc": Transform(cc, _splines),
+    "bs": Transform(bs, _splines, _require_within_knots),
+    "cr": Transform(cr, _splines, _require_within_knots),
+    "cs": Transform(cr, _splines, _require_within_knots),
+    "cc": Transform(cc, _splines, _require_within_knots),
 }

@@ -1,9 +1,10 @@
 """Between our columns and what the operations in a term take and return: arrays and Series."""
 
+import builtins
 import datetime
 import hashlib
 import zlib
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 
 import numpy as np
 
@@ -80,14 +81,50 @@ def as_column(result: Data, rows: int, name: str) -> Data:
 
 
 def is_one_value(result: object) -> bool:
-    return np.isscalar(result) or isinstance(result, (datetime.date, datetime.timedelta))
+    dated = isinstance(result, (datetime.date, datetime.timedelta))
+    return dated or np.isscalar(result) or getattr(result, "shape", None) == ()
 
 
-def storable(summary: Data) -> Data:
-    """In types of Python and NumPy alone."""
-    if getattr(summary, "tzinfo", None) is not None:
+def storable(summary: Data, term: Hashable) -> Data:
+    """In types of Python and NumPy alone.
+
+    What holds other objects, or has no such type, becomes a list: the name of its maker, and then
+    the arguments for that.
+    """
+    if getattr(summary, "tzinfo", None) is not None and hasattr(summary, "to_pydatetime"):
         return summary.to_pydatetime()
-    return summary.to_numpy() if hasattr(summary, "to_numpy") else summary
+    summary = summary.to_numpy() if hasattr(summary, "to_numpy") else summary
+    maker = type(summary).__name__
+    if maker in ("list", "tuple", "set", "dict"):
+        parts = summary.items() if maker == "dict" else summary
+    elif maker == "ndarray" and summary.dtype == object:
+        parts = [summary.shape, *summary.flat]
+    elif not type(summary).__module__.startswith("pandas"):
+        return summary
+    elif maker == "Period":
+        parts = [summary.start_time, summary.freqstr]
+    elif maker == "Interval":
+        parts = [summary.left, summary.right, summary.closed]
+    else:
+        raise ValueError(
+            f"the term {term} needs a value of pandas' type {maker}, which a fit cannot store; add "
+            "the term to the data as a column"
+        )
+    return [maker, *(storable(part, term) for part in parts)]
+
+
+def restored(stored: Data) -> Data:
+    if type(stored) is not list:
+        return stored
+    maker, parts = stored[0], list(map(restored, stored[1:]))
+    if maker == "ndarray":
+        return np.fromiter(parts[1:], object).reshape(parts[0])
+    if maker not in ("Period", "Interval"):
+        return getattr(builtins, maker)(parts)
+    import pandas
+
+    # pandas takes the bounds of an interval of dates only in its own types.
+    return getattr(pandas, maker)(*(pandas.Index([part]).tolist()[0] for part in parts))
 
 
 def digest(columns: Iterable[Column], rows: int) -> str:

@@ -52,6 +52,8 @@ class Variables:
             undefined = missing_in(found.values(), n_threads)
             if undefined is not None:
                 missing = union([missing, undefined if gone is None else undefined & ~gone])
+            for own in later.values():
+                own.require_in_domain(union([gone, missing]))
             columns |= found
         ordered = [columns[j] for j in range(len(columns))]
         if missing is not None and not drop:
