@@ -236,3 +236,18 @@ def test_a_merge_matches_columns_by_name(rng, columns):
     got, expected = total.merge(other).fit(), lmfast.ols(table[columns], y)
     assert got.names == expected.names
     assert_allclose([got.params, got.stderr], [expected.params, expected.stderr], rtol=1e-9)
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, np.ndarray.tolist])
+def test_later_arrays_are_counted_weighted_and_dropped_as_the_first(rng, wrap):
+    X, y, weights = rng.normal(size=(60, 2)), rng.normal(size=60), np.arange(60) % 3 / 2
+    X[35, 0] = y[45] = weights[55] = np.nan
+    weights[:10] = 1
+    total = lmfast.OLSAccumulator(missing="drop").update(X[:10], y[:10])
+    for start in range(10, 60, 10):
+        total.update(*(wrap(values[start : start + 10]) for values in (X, y, weights)))
+    got, right = total.fit(), lmfast.ols(X, y, sample_weight=weights, missing="drop")
+    assert (got.n_obs, got.n_dropped) == (right.n_obs, 3)
+    assert_allclose(got.stderr, right.stderr)
+    with pytest.raises(ValueError, match="fitted with weights"):
+        got.predict_interval(X, "prediction")

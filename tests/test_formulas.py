@@ -484,3 +484,48 @@ def test_a_stored_summary_holds_nothing_of_pandas(table, term):
     assert b"pandas" not in stored
     expected = table.y.groupby(eval(term, dict(table))).transform("mean")
     assert_allclose(pickle.loads(stored).predict(table[::7]), expected[::7])
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "x + z + k",
+        "x * g + np.log(x) + I(z**2) + h",
+        "0 + g:h + C(k, contr.sum) + I(k > 1):g + I(z > 0)",
+        "bs(x, df=4) + scale(z) + g.str.upper() + k.astype(str):x",
+        "np.sqrt(x - 2) + I(x - x.mean()) + lag(z).fillna(0) + b",
+    ],
+)
+@pytest.mark.parametrize(
+    "change",
+    [
+        {},
+        {"x": 3, "k": np.int64(2), "z": np.float64(0.5)},
+        {"x": 1.5, "k": 2.0},
+        {"x": 99.0},
+        {"x": 99.0, "z": np.nan},
+        {"x": np.inf},
+        {"x": "3"},
+        {"z": None},
+        {"g": "unseen"},
+        {"g": "c", "h": "u"},
+        {"g": 1},
+        {"k": 7},
+    ],
+)
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_a_row_of_plain_values_is_a_frame_of_one_row(table, terms, change):
+    table = table[(table.g != "c") | (table.h != "u")].astype({"b": float})
+    row = table.iloc[0].to_dict() | change
+
+    def outcome(method, X):
+        try:
+            return method(X).round(10).astype(str).tolist()
+        except (TypeError, ValueError) as error:
+            return str(error)
+
+    linear = lmfast.ols(f"y ~ {terms}", table)
+    shifted = lmfast.logistic(f"c ~ {terms}", table, offset="y", l2=1)
+    bare = lmfast.ols(table[["x", "z"]], table.y)
+    for method in (linear.predict, linear.predict_interval, shifted.predict_proba, bare.predict):
+        assert outcome(method, row) == outcome(method, {k: [v] for k, v in row.items()})

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from lmfast._core.checks import require_choice, require_flag
 from lmfast._core.runtime import native, threads
-from lmfast._core.types import Data, Fields, Floats, Mask, Missing, Names
-from lmfast._data.arrays import width
+from lmfast._core.types import Array, Data, Fields, Floats, Mask, Missing, Names
+from lmfast._data.arrays import READ_IN_PLACE, as_array, width
 from lmfast._data.coding import Observed, learn
 from lmfast._data.columns import Factor
 from lmfast._data.fitting import FitFrame, code, numbers_of, read_fit
@@ -39,6 +39,29 @@ class _Columns(NamedTuple):
     width: int
     targets: tuple[int, ...]  # the shape of a row of y
     seen: dict[int, Mask]  # for each variable that is a factor
+
+    def as_plain_arrays(
+        self, X: Data, y: Data, weights: Data, n_threads: int
+    ) -> tuple[Array, Array, Array | None] | None:
+        """If they are more of the same arrays or lists, with nothing to match, code or drop."""
+        recipe = self.recipe
+        if recipe.names is not None or recipe.targets is not None:
+            return None
+        X, y = _plain_array(X, "X"), _plain_array(y, "y")
+        if X is None or y is None or not X.size:
+            return None
+        if (width(X), y.shape) != (self.width, (len(X), *self.targets)):
+            return None
+        if weights is not None:
+            weights = _plain_array(weights, "sample_weight")
+            if weights is None or weights.shape != y.shape[:1]:
+                return None
+        given = [X, y] if weights is None else [X, y, weights]
+        if recipe.drops_missing and native.with_nan(
+            [v for v in given if v.dtype.kind == "f"], n_threads
+        ):
+            return None
+        return X, y, weights
 
     def merged(self, later: "_Columns") -> "_Columns":
         # A lone column cannot be mistaken for another, so it may come with its name or without.
@@ -80,6 +103,13 @@ class _Columns(NamedTuple):
         outline = replace(self.recipe, names=self.recipe.sources, variables=(), terms=())
         recipe = learn(outline, observed, intercept)
         return recipe, _places(recipe.names or (), self.recipe.names or ())
+
+
+def _plain_array(given: object, name: str) -> Array | None:
+    array = as_array(given, name) if type(given) is list else given
+    if type(array) is np.ndarray and array.dtype in READ_IN_PLACE and 0 < array.ndim < 3:
+        return array
+    return None
 
 
 def _places(wanted: Names, names: Names) -> list[int]:
@@ -128,11 +158,19 @@ class OLSAccumulator:
         """Add rows, given as to `ols`. Returns this accumulator."""
         if isinstance(X, str):
             raise TypeError("an accumulator takes X and y; a formula needs Chunks")
-        require_in_memory(X)
         intercept, missing, n_threads = self._settings
+        earlier, count = self._columns, threads(n_threads)
+        if earlier and (plain := earlier.as_plain_arrays(X, y, sample_weight, count)):
+            triangle = native.triangle(*plain, intercept, count)
+            rows, _, given = plain
+            with self._lock:
+                self._add(triangle)
+                self._n_obs += len(rows) if given is None else int(np.count_nonzero(given))
+                self._weighted |= given is not None
+            return self
+        require_in_memory(X)
         by_row = {} if sample_weight is None else {"sample_weight": sample_weight}
-        request = Request(X, y, "numbers", intercept, missing, by_row, threads(n_threads))
-        earlier = self._columns
+        request = Request(X, y, "numbers", intercept, missing, by_row, count)
         read = read_fit(request, order=earlier.recipe.sources if earlier else None)
         frame = read.frame
         if not frame.rows:

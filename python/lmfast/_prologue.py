@@ -108,6 +108,9 @@ class Model(NamedTuple):
         return fields
 
 
+_DEFAULT_MODELS = [Model(own, 0.0, 0.0, None, False, "auto", None, "auto") for own in (False, True)]
+
+
 def specify(
     data: ModelData,
     l2: float,
@@ -118,17 +121,25 @@ def specify(
     scores: int = 1,
 ) -> Model:
     """`scores` is the number of rows of `params` that share one covariance."""
+    columns, factors = width(data.X), None
+    size = scores * (data.intercept + columns)
+    if not (unpenalized := type(l2) is type(l1) is float and l2 == l1 == 0):
+        l2, l1 = as_nonnegative(l2, "l2"), as_nonnegative(l1, "l1")
     if standardize is not False:
         require_flag(standardize, "standardize")
-    if not (type(l2) is type(l1) is float and l2 == l1 == 0):
-        l2, l1 = as_nonnegative(l2, "l2"), as_nonnegative(l1, "l1")
-    columns, factors = width(data.X), None
+    elif (
+        unpenalized
+        and type(cov) is str
+        and cov == "auto"
+        and penalty_factor is data.groups is None
+        and size <= MOST_AUTOMATIC
+    ):
+        return _DEFAULT_MODELS[data.intercept]
     if penalty_factor is not None:
         factors = _factors(penalty_factor, data.recipe, columns)
         if not (factors.any() and (l1 or l2)):
             factors, l1, l2 = None, 0.0, 0.0
 
-    size = scores * (data.intercept + columns)
     clusters = None if data.n_folds else data.groups
     errors: str
     if clusters is None and (cov is None or (type(cov) is str and cov == "auto")):

@@ -30,6 +30,7 @@ has_index = _having("iloc")  # a pandas frame or Series
 has_coords = _having("coords")  # of xarray
 is_masked = _having("filled")
 is_dict = _by_type(lambda kind: issubclass(kind, Mapping) and not hasattr(kind, "tocsr"))
+gives_columns = _by_type(lambda kind: hasattr(kind, "get_column") or hasattr(kind, "num_rows"))
 _is_table = _having("columns")
 _is_wrapper = _by_type(lambda kind: hasattr(kind, "to_native") or hasattr(kind, "coords"))
 _is_lazy = _by_type(

@@ -43,7 +43,7 @@ class FitFrame(NamedTuple):
 
     def learn(self) -> Recipe:
         recipe, _, columns, *_ = self.frame
-        if not recipe.terms and not any(isinstance(column, Factor) for column in columns):
+        if not recipe.terms and Factor not in map(type, columns):
             return recipe
         return learn(recipe, self.observe(), self.intercept)
 
@@ -81,11 +81,13 @@ def read_fit(request: Request, *, chunk: bool = False, order: Names | None = Non
 
 def _with_numbers(frame: ModelFrame) -> ModelFrame:
     """Numbers that are too long for a float are read as labels, which only C() would want."""
+    if Factor not in map(type, frame.columns):
+        return frame
     columns = [
         as_numeric(c) if isinstance(c, Factor) and not c.declared and c.holds_numbers else c
         for c in frame.columns
     ]
-    return frame._replace(columns=columns) if columns else frame
+    return frame._replace(columns=columns)
 
 
 def code(frame: ModelFrame, recipe: Recipe, n_threads: int) -> tuple[View, list[Array]]:
@@ -120,7 +122,9 @@ def fit_data(request: Request) -> ModelData:
     if frame.emptied_by:
         raise ValueError(frame.emptied_by)
     roles, classes, groups, n_folds = frame.roles, None, None, 0
-    weights, offset, trials = (numbers_of(roles, role) for role in NUMERIC_ROLES)
+    weights = offset = trials = None
+    if len(roles) > 1:
+        weights, offset, trials = (numbers_of(roles, role) for role in NUMERIC_ROLES)
     with UserRows(frame.keep):
         recipe = read.learn()
         X, values = code(frame, recipe, n_threads)

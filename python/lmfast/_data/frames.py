@@ -1,13 +1,21 @@
 """Finds the columns of a data frame by name, in any library."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 
 import numpy as np
 
 from lmfast._core.types import Array, Data, Names
 from lmfast._data.arrays import READ_IN_PLACE
 from lmfast._data.columns import Factor, Numbers
-from lmfast._data.containers import has_coords, has_index, is_column, is_dict, is_frame, unwrapped
+from lmfast._data.containers import (
+    gives_columns,
+    has_coords,
+    has_index,
+    is_column,
+    is_dict,
+    is_frame,
+    unwrapped,
+)
 from lmfast._data.reader import as_numeric, read_column
 
 
@@ -26,17 +34,23 @@ def labels_of(frame: Data) -> Names:
     if is_dict(frame):
         return tuple(frame)
     if has_index(frame):
-        names = (
-            tuple(np.asarray(frame.columns).tolist())
-            if frame.columns.dtype.kind == "O"
-            else tuple(frame.columns)
-        )
+        names = _pandas_labels(frame.columns)
+    elif hasattr(type(frame), "num_rows") and hasattr(type(frame), "schema"):  # of Arrow
+        names = tuple(frame.schema.names)
     else:
-        names = tuple(frame.column_names if hasattr(frame, "column_names") else frame.columns)
+        names = tuple(frame.column_names if hasattr(type(frame), "column_names") else frame.columns)
     if len(set(names)) < len(names):
         twice = next(name for name in names if names.count(name) > 1)
         raise ValueError(f"the frame has more than one column named {twice!r}")
     return names
+
+
+def _pandas_labels(index: Data) -> Names:
+    if getattr(dtype := index.dtype, "storage", None) == "pyarrow" and dtype.kind == "O":
+        labels = index.array.__arrow_array__()
+        if not labels.null_count:
+            return tuple(labels.to_pylist())
+    return tuple(np.asarray(index).tolist() if dtype.kind == "O" else index)
 
 
 def count_rows(values: Data) -> int:
@@ -71,22 +85,31 @@ def named_column(frame: Data, name: str, argument: str) -> Data:
     return frame[name]
 
 
-def read_columns(frame: Data, wanted: Names, present: Names) -> list[Numbers | Factor]:
-    """`present` are the frame's labels."""
+def read_columns(
+    frame: Data, wanted: Names, present: Names, *, apart: bool = False
+) -> list[Numbers | Factor]:
+    """`present` are the frame's labels. With `apart`, it is known not to be one array."""
     if wanted is not present:
         require_columns(wanted, present)
-    if len(wanted) > 2 + len(present) / 2 and (array := as_one_array(frame)) is not None:
-        frame = dict(zip(present, array.T, strict=True))
-    elif not (
-        is_dict(frame)
-        or has_index(frame)
-        or hasattr(frame, "get_column")
-        or hasattr(frame, "num_rows")
+    if (
+        not apart
+        and len(wanted) > 2 + len(present) / 2
+        and (array := as_one_array(frame)) is not None
     ):
+        frame = dict(zip(present, array.T, strict=True))
+    elif not (is_dict(frame) or has_index(frame) or gives_columns(frame)):
         import narwhals
 
         frame = narwhals.from_native(frame, eager_only=True).to_arrow()
-    columns = [read_column(unwrapped(frame[name]), f"column {name!r}") for name in wanted]
+    given = (
+        _pandas_columns(frame, wanted, present)
+        if has_index(frame)
+        else map(frame.__getitem__, wanted)
+    )
+    columns = [
+        read_column(unwrapped(own), f"column {name!r}")
+        for name, own in zip(wanted, given, strict=True)
+    ]
     for column in columns[1:] if is_dict(frame) else ():
         if column.rows != columns[0].rows:
             raise ValueError(
@@ -96,11 +119,22 @@ def read_columns(frame: Data, wanted: Names, present: Names) -> list[Numbers | F
     return columns
 
 
+def _pandas_columns(frame: Data, wanted: Names, present: Names) -> Iterator[Data]:
+    """Plain numbers as arrays, if pandas allows: making a Series takes as long as a small fit."""
+    array_at = getattr(type(frame), "_get_column_array", None)
+    place_of = {name: place for place, name in enumerate(present)}
+    for name in wanted:
+        own = array_at and array_at(frame, place_of[name])
+        yield own if type(own) is np.ndarray and own.dtype in READ_IN_PLACE else frame[name]
+
+
 def as_one_array(frame: Data) -> Array | None:
     """A pandas frame of one dtype, unless that needs a copy that outlasts reading by column."""
     if not has_index(frame):
         return None
-    (rows, cols), dtypes = frame.shape, set(frame.dtypes.tolist())
+    # The public `dtypes` builds a Series, which takes twice as long as a small fit.
+    quick = getattr(getattr(frame, "_mgr", None), "get_dtypes", None)
+    (rows, cols), dtypes = frame.shape, set((quick() if quick else frame.dtypes).tolist())
     if len(dtypes) != 1 or not dtypes <= READ_IN_PLACE:
         return None
     if rows * cols > 2**16 and rows > 20 * cols:
@@ -114,7 +148,8 @@ def require_same_index(table: Data, others: Mapping[str, Data]) -> None:
     """Refuses objects whose rows would be paired differently by label and by position."""
     labelled = _indexes("X", table)
     for name, values in others.items():
-        labelled += _indexes(name, values)
+        if type(values) is not np.ndarray:
+            labelled += _indexes(name, values)
     for name, index in labelled[1:]:
         first_name, first = labelled[0]
         if len(index) == len(first) and not index.equals(first):

@@ -149,9 +149,10 @@ def _read_x(
         matrix = _read_matrix(X, drop=recipe.drops_missing)
         return matrix, {}, matrix.shape[0]
     wanted = recipe.sources if len(variables) == len(recipe.variables) else sources_of(variables)
-    if not variables and wanted == labels and (matrix := as_one_array(X)) is not None:
+    whole = not variables and wanted == labels
+    if whole and (matrix := as_one_array(X)) is not None:
         return matrix, {}, len(matrix)
-    read = read_columns(X, wanted, labels)
+    read = read_columns(X, wanted, labels, apart=whole)
     if is_dict(X):
         require_same_index(X, {})
     return None, dict(zip(wanted, read, strict=True)), read[0].rows if read else count_rows(X)

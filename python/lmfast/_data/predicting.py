@@ -58,6 +58,11 @@ def new_data(
     classes: Array | None = None,
 ) -> ModelData:
     """A role in `by_row` that is None is read from the column that the fit named for it, if any."""
+    if type(X) is dict and not response and not (by_row and _has_roles(recipe, by_row)):
+        from lmfast._data.one_row import one_row
+
+        if (row := one_row(X, recipe)) is not None:
+            return ModelData(row, _NO_Y, recipe)
     X, y = unwrapped(X), unwrapped(y)
     require_eager(X, "X")
     roles = {role: unwrapped(values) for role, values in by_row.items() if values is not None}
@@ -99,6 +104,11 @@ def new_data(
     return ModelData(
         matrix, observed, recipe, True, classes, weights, offset, trials, keep=frame.keep
     )
+
+
+def _has_roles(recipe: Recipe, by_row: Mapping[str, Data]) -> bool:
+    named = dict(recipe.named_arguments)
+    return any(values is not None or role in named for role, values in by_row.items())
 
 
 def require_width(matrix: View, n_columns: int) -> None:

@@ -1,12 +1,13 @@
 """The one reader of a column, whatever its container and its role in the model."""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from functools import cache
 
 import numpy as np
 
 from lmfast._core.types import Array, Data, Indices
-from lmfast._data.arrays import as_array, as_numbers, is_real, one_column
+from lmfast._data.arrays import READ_IN_PLACE, as_array, as_numbers, is_real, one_column
 from lmfast._data.columns import Factor, Numbers
 from lmfast._data.containers import is_masked
 
@@ -18,21 +19,29 @@ EXACT_IN_FLOAT64 = 2**53
 
 def read_column(given: Data, name: str) -> Numbers | Factor:
     """One value stands for a column of one row."""
-    kind = type(given)
+    kind: type = type(given)
     if kind is np.ndarray:
         return _from_array(given, name)
     if kind is float:
         return Numbers(name, np.array([given]))
     if kind is str:
         return Factor(name, np.zeros(1, np.intp), np.array([given], object))
-    if isinstance(given, (Numbers, Factor)):
-        return given
+    return _reader_of(kind)(given, name)
+
+
+@cache
+def _reader_of(kind: type) -> Callable[[Data, str], Numbers | Factor]:
+    """Looking for an attribute that a type lacks takes longer than reading a short column."""
+    if kind in (Numbers, Factor):
+        return lambda column, _: column
     if hasattr(kind, "factorize"):
-        return _from_pandas(given, name)
+        return _from_pandas
     if hasattr(kind, "dictionary_encode"):
-        return _from_arrow(given, name)
-    if hasattr(kind, "null_count"):
-        return _from_polars(given, name)
+        return _from_arrow
+    return _from_polars if hasattr(kind, "null_count") else _from_array_like
+
+
+def _from_array_like(given: Data, name: str) -> Numbers | Factor:
     if is_masked(given) and given.dtype.kind in "biu" and given.mask.any():  # They stay exact.
         return _from_array(given.filled(0), name).without(given.mask.ravel())
     return _from_array(_as_exact_array(given, name), name)
@@ -106,11 +115,20 @@ def _pandas_array(values: Data) -> Data:
     return values.array if hasattr(values, "array") else values
 
 
+@cache
+def _plain_arrow_types() -> frozenset[int]:
+    import pyarrow
+
+    return frozenset(pyarrow.from_numpy_dtype(dtype).id for dtype in READ_IN_PLACE)
+
+
 def _from_arrow(array: Data, name: str) -> Numbers | Factor:
+    kind = array.type
+    if kind.id in _plain_arrow_types() and not array.null_count:
+        return Numbers(name, array.to_numpy())
     import pyarrow
     from pyarrow import types
 
-    kind = array.type
     if types.is_dictionary(kind):
         return _from_dictionary(array, name)
     if types.is_run_end_encoded(kind):
@@ -222,6 +240,8 @@ def at_codes(values: Numbers, codes: Array) -> Numbers:
 def as_numeric(column: Numbers | Factor) -> Numbers:
     """For a role that takes numbers. Levels that are numbers stand for those."""
     if isinstance(column, Numbers):
+        if column.nulls is None and column.values.dtype in READ_IN_PLACE:
+            return column
         values = as_numbers(column.with_nan(), column.name)
         return column if values is column.values else Numbers(column.name, values)
     name, codes, levels, *_ = column

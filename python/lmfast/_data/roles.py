@@ -55,6 +55,8 @@ def read_response(
     y: Data, response: Response, *, drop: bool, targets: Names | None = None
 ) -> Column:
     """A frame is matched to a fit's `targets` by name, unless it has none of their names."""
+    if type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf":
+        return Numbers("y", y)
     if response != "numbers" or isinstance(y, (Numbers, Factor)) or is_column(y):
         return _one_column("y", y, drop=drop)
     require_eager(y, "y")
