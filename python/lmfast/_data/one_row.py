@@ -8,12 +8,12 @@ from collections.abc import Hashable, Mapping
 
 import numpy as np
 
-from lmfast._core.types import Data
+from lmfast._core.types import Array, Data
 from lmfast._data.arrays import View
 from lmfast._data.columns import Factor, Matrix
 from lmfast._data.formulas.evaluation import Evaluation
 from lmfast._data.reader import EXACT_IN_FLOAT64, read_column
-from lmfast._data.recipe import Recipe, Variable, plain_levels
+from lmfast._data.recipe import Level, Recipe, Variable, plain_levels
 from lmfast._data.table import require_seen_cells, to_table
 
 _NUMBERS = (float, int, np.float64, np.int64)
@@ -30,7 +30,7 @@ def one_row(row: Mapping[Hashable, Data], recipe: Recipe) -> View | None:
         return None if str in map(type, given) else np.array([given], float)
     values = []
     for variable, place_of in zip(recipe.variables, recipe.level_places, strict=True):
-        value = _computed(variable, row) if variable.code else row[variable.sources[0]]
+        value: Data = _computed(variable, row) if variable.code else row[variable.sources[0]]
         if variable.levels is not None:
             value = place_of.get(value)
         if value is None or type(value) is str:
@@ -45,7 +45,7 @@ def _is_plain(value: Data) -> bool:
     return type(value) is str or (type(value) in _NUMBERS and abs(value) < EXACT_IN_FLOAT64)
 
 
-def _computed(variable: Variable, row: Mapping[Hashable, object]) -> Data:
+def _computed(variable: Variable, row: Mapping[Hashable, object]) -> Level | Array | None:
     """A plain value, the row of a matrix, or else None."""
     sources = {name: read_column(row[name], f"column {name!r}") for name in variable.sources}
     evaluation = Evaluation(variable, sources, 1)

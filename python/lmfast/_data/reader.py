@@ -187,7 +187,9 @@ def _from_polars(series: Data, name: str) -> Numbers | Factor:
     return _from_array(series.to_numpy(), name)
 
 
-def _from_decimals(rounded: Array, exact: Data, name: str) -> Numbers | Factor:
+def _from_decimals(
+    rounded: Array, exact: Callable[[], list[object]], name: str
+) -> Numbers | Factor:
     """Long identifiers would merge as floats, so they come from the list that `exact` gives."""
     huge = (abs(rounded) >= EXACT_IN_FLOAT64).any()
     return read_column(exact(), name) if huge else Numbers(name, rounded)

@@ -12,14 +12,14 @@ from numpy.typing import ArrayLike
 from lmfast._core.checks import as_nonnegative
 from lmfast._core.exceptions import InferenceError
 from lmfast._core.runtime import native, threads
-from lmfast._core.types import Cov, Covariance, Data, Floats
+from lmfast._core.types import Array, Cov, Covariance, Data, Floats
 from lmfast._data.arrays import as_numbers
 from lmfast._data.containers import has_index
 from lmfast._data.frames import nearest_hint
 from lmfast._data.matching import by_label
 from lmfast._results.base import RegressionFit
 from lmfast._results.storage import expect, expect_shape
-from lmfast._results.summary import Columns, Summary
+from lmfast._results.summary import Columns, Summary, describe_errors, describe_gaps, listed
 
 MOST_AUTOMATIC = 2_000  # parameters, for a covariance that was not asked for by name
 
@@ -162,12 +162,20 @@ class InferenceFit(RegressionFit):
                 columns["z" if self._df_tests is None else "t"] = self.tvalues.ravel()
                 columns["pvalue"] = self.pvalues.ravel()
             columns["lower"], columns["upper"] = self.conf_int(level).reshape(-1, 2).T
-            notes = [self._describe_errors(level), *notes, *self._describe_gaps()]
+            no_f_test = math.isnan(np.sum(getattr(self, "f_statistic", 0)))
+            dependencies = native.dependencies(self._factors())
+            notes = [
+                describe_errors(self.cov_type, self._cov, self.n_clusters, self._df_tests, level),
+                *notes,
+                *describe_gaps(
+                    self.terms, self.stderr, dependencies, self.n_clusters, no_f_test=no_f_test
+                ),
+            ]
         except InferenceError as error:
             notes.insert(0, f"No standard errors: {error}.")
             if self.aliased:
                 notes.append(
-                    f"Dependent columns: {_listed([self.names[j] for j in self._aliased])}."
+                    f"Dependent columns: {listed([self.names[j] for j in self._aliased])}."
                 )
         facts = {name: value for name, value in (("l1", self.l1), ("l2", self.l2)) if value > 0}
         for label, attribute in self._facts().items():
@@ -270,7 +278,7 @@ class InferenceFit(RegressionFit):
             names = list(names)
             if unknown := [name for name in names if self.terms.count(name) != 1]:
                 raise ValueError(
-                    f"R names {unknown}, which must each be one of {_listed(self.terms)}"
+                    f"R names {unknown}, which must each be one of {listed(self.terms)}"
                     f"{nearest_hint(unknown[0], self.terms)}"
                 )
             chosen = [self.terms.index(name) for name in names]
@@ -302,53 +310,12 @@ class InferenceFit(RegressionFit):
             )
         return labels
 
-    def _describe_errors(self, level: float) -> str:
-        df, bounds = self._df_tests, f"{100 * level:g}%"
-        if self._method == "penalized":
-            return f"Posterior deviations and {bounds} credible intervals, with the ridge as prior."
-        if self.n_clusters:
-            kind = f"Cluster-robust errors ({self._cov}, {self.n_clusters:,} clusters)"
-        elif self.cov_type == "classical":
-            kind = "Classical errors"
-        else:
-            kind = f"Robust errors ({self._cov})"
-        law = "the normal distribution" if df is None else f"t({df:,})"
-        return f"{kind}; tests and {bounds} intervals use {law}."
-
-    def _describe_gaps(self) -> list[str]:
-        """Why some standard errors are NaN."""
-        groups = native.dependencies(self._factors())
-        notes = []
-        for group in groups[:10]:
-            names = _listed([self.terms[j] for j in group])
-            how = "depend on each other" if len(group) > 1 else "is 0 in every row"
-            notes.append(f"Not identified: {names} {how}.")
-        if len(groups) > 10:
-            notes.append(f"There are {len(groups) - 10} more dependencies.")
-        vanishing = np.isnan(np.atleast_2d(self.stderr).sum(axis=0))
-        vanishing[[j for group in groups for j in group]] = False
-        if vanishing.any():
-            names = _listed([self.terms[j] for j in np.flatnonzero(vanishing)])
-            unit = "cluster" if self.n_clusters else "row"
-            notes.append(
-                f"No robust error for {names}: each rests on a single {unit}, or on residuals that "
-                "vanish, so nothing shows how much it varies."
-            )
-        if math.isnan(np.sum(getattr(self, "f_statistic", 0))) and self.n_clusters:
-            notes.append("There is no F test: the clusters are too few for all the slopes.")
-        return notes
-
 
 def require_level(level: float) -> None:
     if not 0 < as_nonnegative(level, "level") < 1:
         raise ValueError(f"level must lie between 0 and 1, as 0.95 does, but is {level}")
 
 
-def plain(values: Data) -> float | Floats:
+def plain(values: float | np.floating | Array) -> float | Floats:
     """A float for one target, and an array for several."""
     return np.asarray(values, float) if np.ndim(values) else float(values)
-
-
-def _listed(names: Sequence[Hashable], most: int = 12) -> str:
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(map(str, names[:most])) + more

@@ -1,11 +1,11 @@
 """A table of coefficients, for terminals, notebooks and data frames."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Self, TypeAlias
 
 import numpy as np
 
-from lmfast._core.types import Floats
+from lmfast._core.types import Cov, Floats, Names
 
 # Labels are lists, and numbers are arrays.
 Columns: TypeAlias = dict[str, list[Hashable] | Floats]
@@ -43,6 +43,55 @@ class Summary(str):
 
     def _repr_html_(self) -> str:
         return self._html
+
+
+def describe_errors(
+    held: str | None, cov: Cov, n_clusters: int | None, df: int | None, level: float
+) -> str:
+    """`held` is the fit's `cov_type`, and `cov` is what was asked for."""
+    bounds = f"{100 * level:g}%"
+    if held == "posterior":
+        return f"Posterior deviations and {bounds} credible intervals, with the ridge as prior."
+    if n_clusters:
+        kind = f"Cluster-robust errors ({cov}, {n_clusters:,} clusters)"
+    else:
+        kind = "Classical errors" if held == "classical" else f"Robust errors ({cov})"
+    law = "the normal distribution" if df is None else f"t({df:,})"
+    return f"{kind}; tests and {bounds} intervals use {law}."
+
+
+def describe_gaps(
+    terms: Names,
+    stderr: Floats,
+    dependencies: Sequence[Sequence[int]],
+    n_clusters: int | None,
+    *,
+    no_f_test: bool,
+) -> list[str]:
+    """Why some standard errors or tests are NaN."""
+    notes = []
+    for group in dependencies[:10]:
+        how = "depend on each other" if len(group) > 1 else "is 0 in every row"
+        notes.append(f"Not identified: {listed([terms[j] for j in group])} {how}.")
+    if len(dependencies) > 10:
+        notes.append(f"There are {len(dependencies) - 10} more dependencies.")
+    vanishing = np.isnan(np.atleast_2d(stderr).sum(axis=0))
+    vanishing[[j for group in dependencies for j in group]] = False
+    if vanishing.any():
+        names = listed([terms[j] for j in np.flatnonzero(vanishing)])
+        unit = "cluster" if n_clusters else "row"
+        notes.append(
+            f"No robust error for {names}: each rests on a single {unit}, or on residuals that "
+            "vanish, so nothing shows how much it varies."
+        )
+    if no_f_test and n_clusters:
+        notes.append("There is no F test: the clusters are too few for all the slopes.")
+    return notes
+
+
+def listed(names: Sequence[Hashable], most: int = 12) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(map(str, names[:most])) + more
 
 
 def _printable(text: str) -> str:

@@ -25,7 +25,7 @@ def is_dask_frame(values: object) -> bool:
     return is_dask(values) and hasattr(values, "divisions")
 
 
-def shuffles(values: Data) -> frozenset[str]:
+def shuffles(values: object) -> frozenset[str]:
     graph: Data = getattr(values, "__dask_graph__", tuple)() or ()
     tasks = {key[0] for key in graph if isinstance(key, tuple) and isinstance(key[0], str)}
     return frozenset(task for task in tasks if task.startswith(_UNORDERED_TASKS))

@@ -1,6 +1,6 @@
 """Evaluates one variable on all the rows as given, keeping track of which are missing."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 
@@ -203,9 +203,9 @@ class Evaluation:
             return at_codes(result, codes)
         return result.take(codes).without(codes < 0)
 
-    def _with_categories(self, node: Node) -> Data:
+    def _with_categories(self, node: Node) -> Numbers | Factor:
         """A column in the order of levels that it had in the fit, whatever holds it now."""
-        column = self._value(node.operands[0])
+        column: Numbers | Factor = self._value(node.operands[0])
         if node.name == "order" and isinstance(column, Factor) and column.holds_numbers:
             return as_numeric(column)  # Numbers have an order of their own.
         if self._learning and isinstance(column, Factor) and (column.ordered or node.name == "cat"):
@@ -273,7 +273,7 @@ class Evaluation:
         return self._call(node, operands)
 
 
-def _missing(values: list[Data]) -> Mask | None:
+def _missing(values: Sequence[object]) -> Mask | None:
     return union(value.missing() for value in values if isinstance(value, COLUMNS))
 
 
@@ -299,7 +299,7 @@ def _require_no_numbers_as_text(value: object) -> None:
         require_no_numbers_as_text(tally.name, tally.levels, tally.counts)
 
 
-def _for_matching(node: Node, value: Data) -> Data:
+def _for_matching(node: Node, value: object) -> object:
     """No text equals a number, and a label would miss its other spellings."""
     if not isinstance(value, Factor):
         return value
@@ -311,7 +311,7 @@ def _for_matching(node: Node, value: Data) -> Data:
     return value
 
 
-def _for_arithmetic(node: Node, value: Data) -> Data:
+def _for_arithmetic(node: Node, value: object) -> object:
     """Python would repeat text that is multiplied."""
     if isinstance(value, Factor) and _is_text(value):
         _require_no_numbers_as_text(value)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lmfast._core.checks import as_count, require_choice
 from lmfast._core.types import Array, Data, Floats, Mask
@@ -23,7 +24,9 @@ Domain: TypeAlias = tuple[float, float, str]  # the bounds, and what to do beyon
 Spline: TypeAlias = tuple[Domain, Floats, Floats, bool, int, bool]
 
 
-def scale(data: Array, center: Data = True, scale: Data = True, ddof: float = 1) -> Scaling:
+def scale(
+    data: Array, center: ArrayLike = True, scale: ArrayLike = True, ddof: float = 1
+) -> Scaling:
     centre = np.asarray(data.mean(axis=0) if center is True else center or 0)
     if scale is not True:
         return centre, np.asarray(scale or 1)
@@ -37,7 +40,9 @@ def center(data: Array) -> Scaling:
     return scale(data, scale=False)
 
 
-def standardize(x: Array, center: Data = True, rescale: Data = True, ddof: float = 0) -> Scaling:
+def standardize(
+    x: Array, center: ArrayLike = True, rescale: ArrayLike = True, ddof: float = 0
+) -> Scaling:
     return scale(x, center, rescale, ddof)
 
 
@@ -163,7 +168,7 @@ def cr(
     knots: Sequence[float] | None = None,
     lower_bound: float | None = None,
     upper_bound: float | None = None,
-    constraints: Data = None,
+    constraints: ArrayLike | None = None,
     cyclic: bool = False,
     extrapolation: str = "extend",
 ) -> Spline:

@@ -38,7 +38,7 @@ def as_text(column: Numbers) -> Factor:
     return Factor(column.name, factor.codes, np.array(texts, object))
 
 
-def as_operand(value: Data, *, series: bool, categorical: bool = False) -> Data:
+def as_operand(value: object, *, series: bool, categorical: bool = False) -> object:
     """An array where that will do, and otherwise what pandas has for the column."""
     if not isinstance(value, COLUMNS):
         return value
