@@ -200,7 +200,7 @@ def test_predictions_share_the_shuffle_of_their_frame(doubled, how, then):
     fit = lmfast.ols("y ~ x", doubled)
     for X in (frame, frame[["x"]], frame.x):
         both = frame.assign(p=fit.predict(X))
-        for got in (both.compute(), both[["p", "y"]].compute()):
+        for got in (both.compute(), both[["p", "y"]].compute(), both.head(20)):
             assert_allclose(got.p, got.y, atol=1e-9)
         assert_allclose(*dask.compute(fit.predict(X), frame.y), atol=1e-9)
     bounds, y = dask.compute(fit.predict_interval(frame), frame.y)

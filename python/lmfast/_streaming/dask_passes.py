@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import reduce
 from itertools import accumulate, pairwise
 from typing import TypeVar
 
@@ -16,7 +16,6 @@ from lmfast._data.containers import has_coords, has_index, is_dask, unwrapped
 from lmfast._data.frames import require_same_index
 from lmfast._streaming.chunks import Piece, naming_chunk
 from lmfast._streaming.shuffles import (
-    PERSIST_FIRST,
     is_dask_frame,
     require_same_order,
     shuffles,
@@ -201,10 +200,15 @@ def _on_block(method: Callable[..., Data], index: int, X: Data, /, **by_row: Dat
 
 
 def map_rows(method: Callable[..., Data], X: Data, by_row: dict[str, Data], example: Array) -> Data:
-    """A lazy array of method(rows of X, **the same rows of `by_row`), in rows like `example`'s."""
+    """A lazy array of method(rows of X, **the same rows of `by_row`), in rows like `example`'s.
+
+    For a frame with a shuffle still to run, it is a Series or a frame.
+    """
     if is_dask_frame(unwrapped(X)) and shuffles(unwrapped(X)):
+        from lmfast._streaming.dask_expression import map_shuffled
+
         given = {name: unwrapped(values) for name, values in ({"X": X} | by_row).items()}
-        return _map_shuffled(method, given, example)
+        return map_shuffled(method, given, example)
     main, others = align(X, by_row, trust=False)
     shared = dask.delayed(method, traverse=False)
     lengths = main.lengths or (np.nan,) * len(main.blocks)
@@ -220,48 +224,3 @@ def map_rows(method: Callable[..., Data], X: Data, by_row: dict[str, Data], exam
             )
         ]
     )
-
-
-def _map_shuffled(method: Callable[..., Data], given: dict[str, Data], example: Array) -> Data:
-    """A Series or a frame, which can share the shuffle of X. An array would run its own."""
-    require_same_order(given)
-    X, *others = given.values()
-    if all(is_dask_frame(other) and other.npartitions == X.npartitions for other in others):
-        # The optimiser narrows a shuffle unless some step is known to return every column.
-        whole = X.map_partitions(_unchanged, meta=X._meta, enforce_metadata=False)
-        result = whole.map_partitions(
-            partial(_on_partition, method, list(given)[1:]),
-            *others,
-            meta=_with_index(example[:0], X._meta.index),
-            enforce_metadata=False,
-            transform_divisions=False,
-        )
-        if not others or stays_together(result.optimize(fuse=False)):
-            return result
-    raise ValueError(
-        f"Dask would shuffle X apart from {' or '.join(list(given)[1:])}, so their rows may not "
-        f"be in the same order; {PERSIST_FIRST}"
-    )
-
-
-def _unchanged(part: T) -> T:
-    return part
-
-
-def _on_partition(
-    method: Callable[..., Data],
-    roles: list[str],
-    X: Data,
-    *others: Data,
-    partition_info: Data = None,
-) -> Data:
-    by_row = dict(zip(roles, others, strict=True))
-    return _with_index(_on_block(method, partition_info["number"], X, **by_row), X.index)
-
-
-def _with_index(values: Array, index: Data) -> Data:
-    import pandas
-
-    if values.ndim == 1:
-        return pandas.Series(values, index)
-    return pandas.DataFrame(values.reshape(len(values), math.prod(values.shape[1:])), index)
