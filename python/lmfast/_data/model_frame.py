@@ -147,8 +147,8 @@ def model_frame(
     if by_row and (keys := [c for role, c in roles.items() if role.startswith("groups")]):
         frame = frame._replace(keys=Keys.of(keys, missing))
     if weightless is not None and _would_leave_a_trace(weightless, missing, recipe, columns):
-        return _without(frame, missing, weightless)
-    return frame if missing is None else _without(frame, missing, missing)
+        return without(frame, missing, weightless)
+    return frame if missing is None else without(frame, missing, missing)
 
 
 def _read_x(
@@ -159,9 +159,10 @@ def _read_x(
         matrix = _read_matrix(X, drop=recipe.drops_missing)
         return matrix, {}, matrix.shape[0]
     wanted = recipe.sources if len(variables) == len(recipe.variables) else sources_of(variables)
-    if not variables and wanted == labels and (matrix := as_one_array(X)) is not None:
+    whole = not variables and wanted == labels
+    if whole and (matrix := as_one_array(X)) is not None:
         return matrix, {}, len(matrix)
-    read = read_columns(X, wanted, labels)
+    read = read_columns(X, wanted, labels, apart=whole)
     if is_dict(X):
         require_same_index(X, {})
     return None, dict(zip(wanted, read, strict=True)), read[0].rows if read else count_rows(X)
@@ -189,7 +190,7 @@ def _read_roles(
     return roles
 
 
-def _without(frame: ModelFrame, missing: Mask | None, others: Mask) -> ModelFrame:
+def without(frame: ModelFrame, missing: Mask | None, others: Mask) -> ModelFrame:
     """Drops the rows that are missing, and the others."""
     keep = ~(others if missing is None else missing | others)
     rows = int(np.count_nonzero(keep))

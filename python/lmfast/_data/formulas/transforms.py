@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lmfast._core.checks import as_count, require_choice
 from lmfast._core.types import Array, Data, Floats, Mask
@@ -23,7 +24,9 @@ Domain: TypeAlias = tuple[float, float, str]  # the bounds, and what to do beyon
 Spline: TypeAlias = tuple[Domain, Floats, Floats, bool, int, bool]
 
 
-def scale(data: Array, center: Data = True, scale: Data = True, ddof: float = 1) -> Scaling:
+def scale(
+    data: Array, center: ArrayLike = True, scale: ArrayLike = True, ddof: float = 1
+) -> Scaling:
     centre = np.asarray(data.mean(axis=0) if center is True else center or 0)
     if scale is not True:
         return centre, np.asarray(scale or 1)
@@ -37,11 +40,13 @@ def center(data: Array) -> Scaling:
     return scale(data, scale=False)
 
 
-def standardize(x: Array, center: Data = True, rescale: Data = True, ddof: float = 0) -> Scaling:
+def standardize(
+    x: Array, center: ArrayLike = True, rescale: ArrayLike = True, ddof: float = 0
+) -> Scaling:
     return scale(x, center, rescale, ddof)
 
 
-def _scaled(x: Array, state: Scaling, live: Mask | None) -> Column:
+def _scaled(x: Array, state: Scaling) -> Column:
     values = (x - state[0]) / state[1]
     return Numbers("", values) if values.ndim == 1 else Matrix("", values)
 
@@ -68,7 +73,7 @@ def poly(x: Array, degree: int = 1, raw: bool = False) -> Recurrence:
     return centre, unit, np.array(shifts), np.array(norms)
 
 
-def _polynomials(x: Array, state: Recurrence, live: Mask | None) -> Column:
+def _polynomials(x: Array, state: Recurrence) -> Column:
     centre, unit, shifts, norms = state
     z = ((x - centre) / unit).astype(float)
     basis = np.empty((len(shifts) + 2, len(z)))
@@ -163,7 +168,7 @@ def cr(
     knots: Sequence[float] | None = None,
     lower_bound: float | None = None,
     upper_bound: float | None = None,
-    constraints: Data = None,
+    constraints: ArrayLike | None = None,
     cyclic: bool = False,
     extrapolation: str = "extend",
 ) -> Spline:
@@ -220,24 +225,31 @@ def _at(x: Floats, breaks: Floats, pieces: Floats, cyclic: bool) -> Array:
     return PPoly(pieces, breaks, "periodic" if cyclic else True)(x)
 
 
-def _splines(x: Array, state: Spline, live: Mask | None) -> Column:
+def _splines(x: Array, state: Spline) -> Column:
     (low, high, extrapolation), breaks, pieces, cyclic, first, spans_intercept = state
     x = x.astype(float, copy=False)
-    outside = np.zeros(len(x), bool) if extrapolation == "extend" else (x < low) | (x > high)
-    if extrapolation == "raise" and (faulty := outside if live is None else outside & live).any():
+    values = _at(x if extrapolation == "extend" else x.clip(low, high), breaks, pieces, cyclic)
+    if extrapolation in ("zero", "na"):
+        values[(x < low) | (x > high)] = 0 if extrapolation == "zero" else np.nan
+    return Matrix("", values, tuple(range(first, first + values.shape[1])), spans_intercept)
+
+
+def _require_within_knots(x: Array, state: Spline, gone: Mask | None) -> None:
+    (low, high, extrapolation), x = state[0], x.astype(float, copy=False)
+    if extrapolation != "raise":
+        return
+    outside = (x < low) | (x > high)
+    if (faulty := outside if gone is None else outside & ~gone).any():
         raise ValueError(
             f"row {faulty.argmax()} has {x[faulty.argmax()]:g}, beyond the outer knots, {low:g} "
             f"and {high:g}; fit with extrapolation='extend' or 'clip' to allow that"
         )
-    values = _at(x.clip(low, high) if extrapolation == "clip" else x, breaks, pieces, cyclic)
-    if extrapolation != "clip":
-        values[outside] = 0 if extrapolation == "zero" else np.nan
-    return Matrix("", values, tuple(range(first, first + values.shape[1])), spans_intercept)
 
 
 class Transform(NamedTuple):
     learn: Callable[..., object]
-    apply: Callable[[Array, Data, Mask | None], Column]  # x, the state, and the rows that count
+    apply: Callable[[Array, Data], Column]  # to x, with the state
+    check: Callable[[Array, Data, Mask | None], None] | None = None  # also given the dropped rows
 
 
 TRANSFORMS = {
@@ -245,8 +257,8 @@ TRANSFORMS = {
     "scale": Transform(scale, _scaled),
     "standardize": Transform(standardize, _scaled),
     "poly": Transform(poly, _polynomials),
-    "bs": Transform(bs, _splines),
-    "cr": Transform(cr, _splines),
-    "cs": Transform(cr, _splines),
-    "cc": Transform(cc, _splines),
+    "bs": Transform(bs, _splines, _require_within_knots),
+    "cr": Transform(cr, _splines, _require_within_knots),
+    "cs": Transform(cr, _splines, _require_within_knots),
+    "cc": Transform(cc, _splines, _require_within_knots),
 }
