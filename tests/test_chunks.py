@@ -309,7 +309,7 @@ def test_predictions_use_what_a_chunk_brings(rng):
     chunks, offset = Counted(X, y, offset=X[:, 0] / X.std()), X[:, 0] / X.std()
     fit, line = lmfast.logistic(chunks), lmfast.ols(X, y)
     assert_allclose(np.vstack(list(fit.predict_proba(chunks))), fit.predict_proba(X, offset=offset))
-    assert_allclose(np.hstack(list(line.residuals(chunks))), line.residuals(X, y))
+    assert_allclose(np.hstack(list(line.residuals(chunks))), line.residuals(X, y) - offset)
 
 
 @pytest.mark.parametrize("change", ["spent", "one value", "shuffled y", "more rows"])

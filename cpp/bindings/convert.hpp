@@ -5,8 +5,8 @@
 #include <pybind11/stl.h>
 
 #include "gil.hpp"
-#include "lmfast/data/interactions.hpp"
-#include "lmfast/data/source.hpp"
+#include "lmfast/array/interactions.hpp"
+#include "lmfast/remote/source.hpp"
 
 namespace lmfast::bindings {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "convert.hpp"
-#include "lmfast/model/errors/covariance.hpp"
+#include "lmfast/inference/covariance.hpp"
 
 namespace lmfast::bindings {
 
@@ -13,10 +13,10 @@ inline py::object to_state(const std::optional<Covariance>& covariance) {
   const auto matrix = [](const Matrix& values) {
     return values.size() > 0 ? py::object(to_rows(values, false)) : py::none();
   };
-  const auto& [clusters, intercept, coordinates, root, spreads, meats, resolution, null, slack,
+  const auto& [clusters, intercept, coordinates, root, sigmas, meats, resolution, null, slack,
                lone] = *covariance;
   return py::make_tuple(clusters, intercept, vector(coordinates.shift), vector(coordinates.scale),
-                        to_rows(root, false), vector(spreads), matrix(meats), resolution,
+                        to_rows(root, false), vector(sigmas), matrix(meats), resolution,
                         matrix(null), matrix(slack), matrix(lone));
 }
 
@@ -42,9 +42,9 @@ py::array for_each_target(const py::tuple& state, int threads, const Query& quer
   const Covariance covariance = to_covariance(state);
   const auto stack = [&] {
     Matrix all;
-    for (Index target = 0; target < covariance.spreads.size(); ++target) {
+    for (Index target = 0; target < covariance.sigmas.size(); ++target) {
       const auto values = query(covariance, target);
-      all.resize(values.size(), covariance.spreads.size());
+      all.resize(values.size(), covariance.sigmas.size());
       std::copy_n(values.data(), values.size(), all.col(target).data());
     }
     return all;
@@ -53,8 +53,8 @@ py::array for_each_target(const py::tuple& state, int threads, const Query& quer
 }
 
 inline void define_inference(py::module_& module) {
-  module.def("spreads",
-             [](const py::tuple& state) { return to_rows(to_covariance(state).spreads, true); });
+  module.def("sigmas",
+             [](const py::tuple& state) { return to_rows(to_covariance(state).sigmas, true); });
   module.def("standard_errors", [](const py::tuple& state, int threads) {
     return for_each_target(state, threads, standard_errors);
   });

@@ -2,26 +2,27 @@
 #pragma once
 
 #include "lmfast/data/clusters.hpp"
-#include "lmfast/model/many/groups.hpp"
-#include "lmfast/model/many/rolling.hpp"
+#include "lmfast/fit/groups.hpp"
+#include "lmfast/fit/rolling.hpp"
 #include "regression.hpp"
 
 namespace lmfast::bindings {
 
 using Wholes = Packed<Index>;
 
-template <class Fit>
-py::tuple many_fits(const std::array<py::handle, 3>& arrays, Index count, bool intercept,
-                    int threads, const Fit& fit) {
-  const Observations data{view(arrays[0]), view(arrays[1]), view(arrays[2])};
-  const Index size = Index{intercept} + data.x.cols;
+template <class FitAll>
+py::tuple many_fits(std::string_view family, py::handle given, py::handle wanted, Index count,
+                    int threads, const FitAll& fit_all) {
+  const Observations data = to_observations(given);
+  const RegressionOptions options = to_regression_options(wanted);
+  const Index size = Index{options.intercept} + data.x.cols;
   Doubles params({count, size});
   Doubles errors({count, size});
   py::array_t<std::int64_t> n_obs(count);
   py::array_t<std::uint8_t> status(count);
   const ManyFits out{size, params.mutable_data(), errors.mutable_data(), n_obs.mutable_data(),
                      reinterpret_cast<Status*>(status.mutable_data())};
-  released(threads, [&] { fit(data, out); });
+  released(threads, [&] { fit_all(pose(data, family, options), out); });
   return py::make_tuple(frozen(params), frozen(errors), frozen(n_obs), frozen(status));
 }
 
@@ -31,26 +32,20 @@ inline void define_many(py::module_& module) {
     return py::make_tuple(Wholes(codes.size(), sorted.rows.data()),
                           Wholes(count + 1, sorted.starts.data()));
   });
-  // `firth` is None for least squares.
-  module.def("fit_groups",
-             [](const std::array<py::handle, 3>& arrays, const Wholes& rows, const Wholes& starts,
-                const Model& model, std::optional<bool> firth, int threads) {
-               const Grouping groups{values_of(rows), values_of(starts)};
-               LikelihoodOptions options{to_options(model)};
-               options.firth = firth.value_or(false);
-               return many_fits(arrays, groups.count(), options.intercept, threads,
-                                [&](const Observations& data, const ManyFits& out) {
-                                  if (firth) return logistic_by(data, groups, options, out);
-                                  least_squares_by(data, groups, options, out);
+  module.def("fit_groups", [](std::string_view family, py::handle data, py::handle options,
+                              const Wholes& rows, const Wholes& starts, int threads) {
+    const Grouping groups{values_of(rows), values_of(starts)};
+    return many_fits(
+        family, data, options, groups.count(), threads,
+        [&](const Problem& whole, const ManyFits& out) { fit_groups(whole, groups, out); });
+  });
+  module.def("rolling",
+             [](py::handle data, py::handle options, Index window, Index least_rows, int threads) {
+               return many_fits("gaussian", data, options, to_observations(data).x.rows, threads,
+                                [&](const Problem& whole, const ManyFits& out) {
+                                  rolling_least_squares(whole, window, least_rows, out);
                                 });
              });
-  module.def("rolling", [](const std::array<py::handle, 3>& arrays, Index window, Index least_rows,
-                           bool intercept, int threads) {
-    return many_fits(arrays, view(arrays[0]).rows, intercept, threads,
-                     [&](const Observations& data, const ManyFits& out) {
-                       rolling_least_squares(data, window, least_rows, intercept, out);
-                     });
-  });
 }
 
 }  // namespace lmfast::bindings

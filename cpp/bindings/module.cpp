@@ -14,8 +14,8 @@
 namespace lmfast::bindings {
 namespace {
 
-constexpr std::array<std::string_view, 4> kLinks{"score", "probability", "log_probability",
-                                                 "label"};
+constexpr std::array<std::string_view, 4> kOutputs{"score", "probability", "log_probability",
+                                                   "label"};
 
 template <auto Fit, class... Settings>
 py::tuple generative(py::handle x, py::handle y, Index classes, py::handle weights,
@@ -33,53 +33,53 @@ py::tuple generative(py::handle x, py::handle y, Index classes, py::handle weigh
   const auto vector = [](const Matrix& values) { return frozen(to_rows(values, true)); };
   const auto rows = [](const Matrix& values) { return frozen(to_rows(values, false)); };
   return py::make_tuple(vector(fit.priors), rows(fit.means), fit.n_obs, vector(fit.scale),
-                        rows(fit.spread), rows(fit.params), fit.rank, rows(fit.whitening),
+                        rows(fit.dispersion), rows(fit.params), fit.rank, rows(fit.whitening),
                         vector(fit.constants), rows(fit.local_params));
 }
 
-// Runs write(link, out) on a new array: with `scores` columns for scores (a vector if 0), with one
-// for each class for probabilities, and a vector for labels.
+// Runs write(output, out) on a new array: with `scores` columns for scores (a vector if 0), with
+// one for each class for probabilities, and a vector for labels.
 template <class Write>
-py::array linked(Index rows, Index scores, Index classes, std::string_view link_name, int threads,
-                 const Write& write) {
-  const auto link = parse<Link>(kLinks, link_name);
-  Index width = link == Link::score ? scores : classes;
-  if (link == Link::label) width = 0;
+py::array predicted(Index rows, Index scores, Index classes, std::string_view output_name,
+                    int threads, const Write& write) {
+  const auto output = parse<Output>(kOutputs, output_name);
+  Index width = output == Output::score ? scores : classes;
+  if (output == Output::label) width = 0;
   Doubles out = width == 0 ? Doubles(rows) : Doubles({rows, width});
   released(threads, [&, data = out.mutable_data()] {
-    write(link, RowMajorMap(data, rows, std::max<Index>(width, 1)));
+    write(output, RowMajorMap(data, rows, std::max<Index>(width, 1)));
   });
   return out;
 }
 
 py::array predict_linear(py::handle x, const Doubles& params, py::handle offset, bool indicators,
-                         std::string_view link, int threads) {
+                         std::string_view output, int threads) {
   const ArrayView rows = view(x);
   const auto coef = by_columns(params);
-  return linked(rows.rows, params.ndim() == 1 ? 0 : coef.cols(), coef.cols() + 1, link, threads,
-                [&, offset = view(offset)](Link chosen, RowMajorMap out) {
-                  predict(rows, coef, offset, indicators, chosen, out);
-                });
+  return predicted(rows.rows, params.ndim() == 1 ? 0 : coef.cols(), coef.cols() + 1, output,
+                   threads, [&, offset = view(offset)](Output chosen, RowMajorMap out) {
+                     predict(rows, coef, offset, indicators, chosen, out);
+                   });
 }
 
 py::array predict_quadratic(py::handle x, const Doubles& means, const Doubles& scale,
                             const Doubles& whitening, const Doubles& constants,
-                            std::string_view link, int threads) {
+                            std::string_view output, int threads) {
   const ArrayView rows = view(x);
   const QuadraticModel model{by_columns(means), by_columns(scale).col(0), by_columns(whitening),
                              by_columns(constants).col(0)};
-  return linked(rows.rows, constants.size(), constants.size(), link, threads,
-                [&](Link chosen, RowMajorMap out) { predict(rows, model, chosen, out); });
+  return predicted(rows.rows, constants.size(), constants.size(), output, threads,
+                   [&](Output chosen, RowMajorMap out) { predict(rows, model, chosen, out); });
 }
 
 py::array predict_local(py::handle x, const Doubles& means, const Doubles& params,
-                        std::string_view link, int threads) {
+                        std::string_view output, int threads) {
   const ArrayView rows = view(x);
   const auto centres = by_columns(means);
-  return linked(rows.rows, centres.cols(), centres.cols(), link, threads,
-                [&, local = by_columns(params)](Link chosen, RowMajorMap out) {
-                  predict_locally(rows, centres, local, chosen, out);
-                });
+  return predicted(rows.rows, centres.cols(), centres.cols(), output, threads,
+                   [&, local = by_columns(params)](Output chosen, RowMajorMap out) {
+                     predict_locally(rows, centres, local, chosen, out);
+                   });
 }
 
 template <void (*Function)(const ArrayView&, double*)>
@@ -92,11 +92,17 @@ py::array elementwise(py::handle z, int threads) {
 
 void define_kernels(py::module_& module) {
   module.def("sigmoid", elementwise<sigmoid>);
+  module.def("inverse_link", [](std::string_view family, py::handle z, int threads) {
+    const ArrayView scores = view(z);
+    py::array_t<double> out(scores.rows);
+    released(threads, [&, data = out.mutable_data()] { inverse_link(family, scores, data); });
+    return out;
+  });
   module.def("log1pexp", elementwise<log1pexp>);
-  module.def("softmax", [](py::handle z, std::string_view link, int threads) {
+  module.def("softmax", [](py::handle z, std::string_view output, int threads) {
     const ArrayView rows = view(z);
-    return linked(rows.rows, rows.cols, rows.cols, link, threads,
-                  [&](Link chosen, RowMajorMap out) { softmax(rows, chosen, out); });
+    return predicted(rows.rows, rows.cols, rows.cols, output, threads,
+                     [&](Output chosen, RowMajorMap out) { softmax(rows, chosen, out); });
   });
   module.def("gram", [](py::handle z, py::handle weights, int threads) {
     return to_rows(
@@ -138,7 +144,7 @@ PYBIND11_MODULE(LMFAST_MODULE, module) {
   py::register_local_exception_translator(translate_row_error);
   module.attr("eigen") = LMFAST_EIGEN;
   module.attr("compiler") = LMFAST_COMPILER;
-  module.def("available_cpus", [] { return Execution{}.thread_count(); });
+  module.def("available_cpus", available_cpus);
   module.def("distinct_labels", [](py::handle y, int threads) {
     return released(threads, [y = view(y)] { return distinct_labels(y); });
   });

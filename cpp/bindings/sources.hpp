@@ -2,9 +2,9 @@
 #pragma once
 
 #include "lmfast/data/checksums.hpp"
-#include "lmfast/model/classes/class_summary.hpp"
-#include "lmfast/model/survey.hpp"
-#include "lmfast/model/triangle.hpp"
+#include "lmfast/fit/streaming_qr.hpp"
+#include "lmfast/generative/class_summary.hpp"
+#include "lmfast/pass/first_pass.hpp"
 #include "regression.hpp"
 
 namespace lmfast::bindings {
@@ -47,11 +47,11 @@ class PythonSource final : public Source {
   explicit PythonSource(py::function ask) : ask_(std::move(ask)) {}
 
   // A table that stands for each array, given the shape of one of its rows; or None for None.
-  static py::list tables(py::function ask, const Doubles& surveyed,
+  static py::list tables(py::function ask, const Doubles& first_pass,
                          const std::array<std::optional<Indices>, std::tuple_size_v<Chunk>>& shapes,
                          const std::array<Doubles, 2>& class_and_group_weights) {
     const auto source = std::make_shared<PythonSource>(std::move(ask));
-    const auto survey = from_message<Survey>(values_of(surveyed));
+    const auto found = from_message<FirstPass>(values_of(first_pass));
     py::list all;
     Chunk data;
     for (std::size_t role = 0; role < data.size(); ++role) {
@@ -62,15 +62,15 @@ class PythonSource final : public Source {
         continue;
       }
       auto held = std::make_unique<HeldTable>(
-          HeldTable{.epsilons = survey.epsilons, .source = source, .vector = shape->empty()});
-      data[role] = held->values = {.rows = survey.rows,
+          HeldTable{.epsilons = found.epsilons, .source = source, .vector = shape->empty()});
+      data[role] = held->values = {.rows = found.rows,
                                    .cols = shape->empty() ? 1 : shape->front(),
                                    .column_epsilons = role == 0 ? held->epsilons.data() : nullptr,
                                    .remote = &source->remotes_[role]};
       all.append(std::move(held));
     }
-    survey.teach(data, by_columns(class_and_group_weights[0]),
-                 by_columns(class_and_group_weights[1]));
+    found.preload(data, by_columns(class_and_group_weights[0]),
+                  by_columns(class_and_group_weights[1]));
     return all;
   }
 
@@ -90,13 +90,13 @@ class PythonSource final : public Source {
 
 inline void define_sources(py::module_& module) {
   module.def("remote_tables", PythonSource::tables);
-  module.def("survey", [](const Arrays& arrays, bool intercept, bool with_targets, bool with_gram,
-                          int threads) {
+  module.def("first_pass", [](const Arrays& arrays, bool intercept, bool with_targets,
+                              bool with_gram, int threads) {
     return message_from(threads, [&, chunk = to_chunk(arrays)] {
-      return to_message(Survey::of(chunk, intercept, with_targets, with_gram));
+      return to_message(FirstPass::of(chunk, intercept, with_targets, with_gram));
     });
   });
-  module.def("merge_surveys", merged<Survey>);
+  module.def("merge_first_passes", merged<FirstPass>);
   module.def("checksums", [](const Arrays& arrays, int threads) {
     return to_rows(released(threads, [chunk = to_chunk(arrays)] { return checksums(chunk); }),
                    false);
@@ -115,23 +115,23 @@ inline void define_sources(py::module_& module) {
   module.def("triangle", [](py::handle x, py::handle y, py::handle weights, bool intercept,
                             int threads) {
     return message_from(threads, [intercept, x = view(x), y = view(y), weights = view(weights)] {
-      return to_message(Triangle::of(x, y, weights, intercept));
+      return to_message(StreamingQr::of(x, y, weights, intercept));
     });
   });
-  module.def("merge_triangles", merged<Triangle>);
+  module.def("merge_triangles", merged<StreamingQr>);
   module.def("select_columns", [](const Doubles& triangle, const Indices& columns, int threads) {
     return message_from(threads, [&, message = values_of(triangle)] {
-      return to_message(from_message<Triangle>(message).select(columns));
+      return to_message(from_message<StreamingQr>(message).select(columns));
     });
   });
-  module.def(
-      "fit_triangle", [](const Doubles& triangle, bool one, const Model& model, int threads) {
-        return to_fields(released(threads,
-                                  [message = values_of(triangle), options = to_options(model)] {
-                                    return from_message<Triangle>(message).fit(options);
-                                  }),
-                         one);
-      });
+  module.def("fit_triangle", [](const Doubles& triangle, bool one, py::handle wanted, int threads) {
+    return to_fields(
+        released(threads,
+                 [message = values_of(triangle), options = to_regression_options(wanted)] {
+                   return from_message<StreamingQr>(message).fit(options);
+                 }),
+        one);
+  });
 
   module.def("class_summary", [](py::handle x, py::handle y, py::handle weights, Index classes,
                                  std::string_view model, int threads) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "convert.hpp"
-#include "lmfast/data/missing.hpp"
+#include "lmfast/array/missing.hpp"
 
 namespace lmfast::bindings {
 

@@ -255,9 +255,9 @@ class OLSAccumulator:
             total = native.select_columns(total, kept, count)
         no_rows = np.empty((0, now._columns.width if kept is None else len(kept)))
         data = ModelData(no_rows, no_rows, recipe, self.fit_intercept, n_dropped=now._n_dropped)
-        model = specify(data, l2, l1, penalty_factor, standardize, cov)
-        fields = native.fit_triangle(total, not now._columns.targets, model.for_core(), count)
-        return as_linear_fit(model.complete(fields, data), weighted=now._weighted)
+        options = specify(data, l2, l1, penalty_factor, standardize, cov)
+        fields = native.fit_triangle(total, not now._columns.targets, options, count)
+        return as_linear_fit(fields, data, cov, weighted=now._weighted)
 
     def __repr__(self) -> str:
         return f"OLSAccumulator(fit_intercept={self.fit_intercept}, n_obs={self.n_obs})"

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from lmfast._core.checks import as_count, as_nonnegative, require_flag
 from lmfast._core.runtime import native, threads
-from lmfast._core.types import Array, Data, Fields, Floats, Link, Missing
+from lmfast._core.types import Array, Data, Fields, Floats, Missing, Output
 from lmfast._data.arrays import View, as_vector
 from lmfast._data.matching import by_label
 from lmfast._data.model_data import ModelData, in_memory
@@ -148,15 +148,15 @@ class GenerativeFit(Classifier):
         expect_shape("local_params", self._local_params, nothing, (blocks * count, p + 1))
         super()._check_shapes()
 
-    def _apply(self, rows: View, link: Link) -> Floats:
+    def _apply(self, rows: View, output: Output) -> Floats:
         if self._local_params.size:
-            return native.predict_local(rows, self.means, self._local_params, link, threads())
+            return native.predict_local(rows, self.means, self._local_params, output, threads())
         if self._params.size:
             return native.predict_linear(
-                rows, self._params, None, self.model == "bernoulli_nb", link, threads()
+                rows, self._params, None, self.model == "bernoulli_nb", output, threads()
             )
         return native.predict_quadratic(
-            rows, self.means, self._scale, self._whitening, self._constants, link, threads()
+            rows, self.means, self._scale, self._whitening, self._constants, output, threads()
         )
 
 

@@ -17,8 +17,8 @@ from lmfast._data.columns import spread
 from lmfast._data.containers import is_frame, unwrapped
 from lmfast._data.frames import labels_of
 from lmfast._data.model_data import ModelData, in_memory
-from lmfast._prologue import Factors, Task, prepare, specify
-from lmfast._results.base import lazy_on_sources
+from lmfast._prologue import Factors, Task, complete, prepare, specify
+from lmfast._results.base import TakesOffset, lazy_on_sources
 from lmfast._results.inference import InferenceFit, plain
 from lmfast._results.influence import Influence, measure_influence
 from lmfast._results.storage import expect_shape
@@ -27,8 +27,10 @@ _TASK = Task("numbers")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LinearFit(InferenceFit):
+class LinearFit(InferenceFit, TakesOffset):
     """The result of `ols`. With several targets, each statistic has one entry for each.
+
+    A model that was fitted with an offset needs one to predict; pass 0 for none.
 
     Attributes:
         sse: The weighted sum of squared residuals.
@@ -46,6 +48,7 @@ class LinearFit(InferenceFit):
     _sigma: float | Floats
     _f_statistic: float | Floats
     _weighted: bool
+    _has_offset: bool
 
     @property
     def sigma(self) -> float | Floats:
@@ -73,15 +76,17 @@ class LinearFit(InferenceFit):
         return plain(fdtrc(self.rank - self.fit_intercept, self._df_tests, self.f_statistic))
 
     @lazy_on_sources
-    def predict(self, X: Data) -> Floats:
+    def predict(self, X: Data, *, offset: ArrayLike | None = None) -> Floats:
         """The fitted values for the rows of X: (n,), or (n, targets)."""
-        return self._predict(X, "score")
+        return self._predict_with(X, "score", offset)
 
     @lazy_on_sources
-    def residuals(self, X: Data, y: ArrayLike | None = None) -> Floats:
+    def residuals(
+        self, X: Data, y: ArrayLike | None = None, *, offset: ArrayLike | None = None
+    ) -> Floats:
         """y less the fitted values. A formula finds its own y in the frame."""
-        with self._observed(X, y) as data:
-            fitted = self._apply(data.X, "score")
+        with self._observed(X, y, offset=offset) as data:
+            fitted = self._scores(data, "score")
         return spread(np.subtract(in_memory(data.y), fitted, out=fitted), data.keep)
 
     @lazy_on_sources
@@ -92,6 +97,7 @@ class LinearFit(InferenceFit):
         level: float = 0.95,
         *,
         sample_weight: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
     ) -> Floats:
         """Bounds on the mean of each row ("confidence"), or on a new y there ("prediction").
 
@@ -99,44 +105,51 @@ class LinearFit(InferenceFit):
         columns has NaN. To predict from a weighted fit, pass the new rows' `sample_weight`.
         """
         require_choice(kind, "kind", ("confidence", "prediction"))
-        factors, by_row = self._factors(), {"sample_weight": sample_weight}
-        with self._read(X, None, None, **(by_row if kind == "prediction" else {})) as data:
-            fitted = self._apply(data.X, "score")
+        factors = self._factors()
+        by_row = {"sample_weight": sample_weight} if kind == "prediction" else {}
+        with self._with_offset(self._read(X, None, None, offset=offset, **by_row)) as data:
+            fitted = self._scores(data, "score")
             errors = native.score_errors(factors, data.X, threads()).reshape(fitted.T.shape).T
             if kind == "prediction":
                 roots = np.sqrt(self._weights(data))
-                sigma = native.spreads(factors).reshape(fitted.shape[1:])
+                sigma = native.sigmas(factors).reshape(fitted.shape[1:])
                 with np.errstate(divide="ignore"):
                     errors = np.hypot(errors, np.multiply.outer(1 / roots, sigma))
         return spread(self._around(fitted, errors, level), data.keep)
 
     def influence(
-        self, X: Data, y: ArrayLike | None = None, *, sample_weight: ArrayLike | None = None
+        self,
+        X: Data,
+        y: ArrayLike | None = None,
+        *,
+        sample_weight: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
     ) -> Influence:
         """The leverage, scaled residuals and Cook's distance of all the rows that were fitted.
 
         A row of weight 0 or of leverage 1 has no residual to scale, and gets NaN. A formula finds
         its own y in the frame, and the weights if it named them.
         """
-        by_row: Fields = {"sample_weight": sample_weight}
+        by_row: Fields = {"sample_weight": sample_weight, "offset": offset}
         # The fit also left out the rows that lack a cluster.
         cluster, frame = dict(self._recipe.named_arguments).get("cluster"), unwrapped(X)
         if cluster and self.n_dropped and is_frame(frame) and cluster in labels_of(frame):
             by_row["cluster"] = cluster
         data = self._observed(X, y, **by_row)
+        response = in_memory(data.y)
+        if data.offset is not None:
+            response = np.subtract(response.T, in_memory(data.offset), dtype=float).T
 
         def refit(weights: Floats) -> LinearFit:
             options: Fields = {"fit_intercept": self.fit_intercept, "cov": "classical"}
-            return ols(data.X, data.y, sample_weight=weights, **options)
+            return ols(data.X, response, sample_weight=weights, **options)
 
         with data:
-            leverage, *rest = measure_influence(
-                self, data.X, in_memory(data.y), self._weights(data), refit
-            )
+            leverage, *rest = measure_influence(self, data.X, response, self._weights(data), refit)
         return Influence(spread(leverage, data.keep, 0), *(spread(v, data.keep) for v in rest))
 
     def _observed(self, X: Data, y: Data, **by_row: Data) -> ModelData:
-        with self._read(X, "numbers", y, **by_row) as data:
+        with self._with_offset(self._read(X, "numbers", y, **by_row)) as data:
             require_finite(in_memory(data.y), "y")
         if data.y.shape[1:] != self.params.shape[:-1]:
             expected = (len(data.X), *self.params.shape[:-1])
@@ -215,6 +228,7 @@ def ols(
     cluster: ArrayLike | None = None,
     missing: Missing = None,
     n_threads: int | None = None,
+    offset: ArrayLike | None = None,
 ) -> LinearFit:
     """Minimise ½·Σ wᵢ·(yᵢ − intercept − xᵢ·coef)² + ½·l2·‖coef‖² + l1·‖coef‖₁.
 
@@ -240,22 +254,23 @@ def ols(
         missing: "drop" leaves out rows with a missing value. The default is "raise", or "drop" for
             a formula.
         n_threads: Overrides `get_num_threads()`. The result does not depend on it.
+        offset: (n,) numbers, or one, added to the fitted values of each target. `r2` and the F
+            test are those of y less the offset.
 
     >>> ols([1, 2, 3], [2, 3, 5]).params.round(4)
     array([0.3333, 1.5   ])
     """
-    by_row = {"sample_weight": sample_weight, "cluster": cluster}
+    by_row = {"sample_weight": sample_weight, "cluster": cluster, "offset": offset}
     data = prepare(_TASK, X, y, fit_intercept, missing, n_threads, by_row)
-    model = specify(data, l2, l1, penalty_factor, standardize, cov)
+    options = specify(data, l2, l1, penalty_factor, standardize, cov)
     with data:
-        fields = native.ols(
-            data.X, data.y, data.y.ndim == 1, data.weights, model.for_core(), threads(n_threads)
-        )
-    return as_linear_fit(model.complete(fields, data), weighted=data.weights is not None)
+        fields = native.fit("gaussian", data, data.y.ndim == 1, options, None, threads(n_threads))
+    return as_linear_fit(fields, data, cov, weighted=data.weights is not None)
 
 
-def as_linear_fit(fields: Fields, *, weighted: bool) -> LinearFit:
+def as_linear_fit(fields: Fields, data: ModelData, cov: Cov, *, weighted: bool) -> LinearFit:
     if not fields.pop("converged"):
         warnings.warn("stopped without reaching an optimum", ConvergenceWarning, stacklevel=3)
     fields["_weighted"] = weighted
-    return LinearFit._of(fields)
+    fields["_has_offset"] = data.offset is not None
+    return LinearFit._of(complete(fields, data, cov))

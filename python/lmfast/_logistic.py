@@ -6,13 +6,12 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lmfast._core.checks import require_flag
 from lmfast._core.runtime import native, threads
-from lmfast._core.types import Array, Cov, Data, Floats, Link, Missing
+from lmfast._core.types import Array, Cov, Data, Floats, Missing
 from lmfast._data.columns import spread
 from lmfast._data.model_data import ModelData
-from lmfast._prologue import Factors, Model, Task, prepare, specify
-from lmfast._results.base import labelled, lazy_on_sources
+from lmfast._prologue import Factors, Task, complete, prepare, specify
+from lmfast._results.base import TakesOffset, labelled, lazy_on_sources
 from lmfast._results.likelihood import (
     LikelihoodFit,
     OnSeparation,
@@ -27,7 +26,7 @@ _GROUPED_CLASSES = np.broadcast_to([0, 1], 2)  # read-only
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LogisticFit(LikelihoodFit):
+class LogisticFit(LikelihoodFit, TakesOffset):
     """The result of `logistic`. The second of `classes` is the event.
 
     A model that was fitted with an offset needs one to predict; pass 0 for none.
@@ -40,22 +39,22 @@ class LogisticFit(LikelihoodFit):
     @lazy_on_sources
     def decision_function(self, X: Data, *, offset: ArrayLike | None = None) -> Floats:
         """The log-odds of the event: (n,)."""
-        return self._link(X, "score", offset)
+        return self._predict_with(X, "score", offset)
 
     @lazy_on_sources
     def predict_proba(self, X: Data, *, offset: ArrayLike | None = None) -> Floats:
         """The probability of each class: (n, 2)."""
-        return self._link(X, "probability", offset)
+        return self._predict_with(X, "probability", offset)
 
     @lazy_on_sources
     def predict_log_proba(self, X: Data, *, offset: ArrayLike | None = None) -> Floats:
         """The logarithm of `predict_proba`, exact even where that underflows."""
-        return self._link(X, "log_probability", offset)
+        return self._predict_with(X, "log_probability", offset)
 
     @lazy_on_sources
     def predict(self, X: Data, *, offset: ArrayLike | None = None) -> Array:
         """The more probable class of each row."""
-        return labelled(self.classes, self._link(X, "label", offset))
+        return labelled(self.classes, self._predict_with(X, "label", offset))
 
     @lazy_on_sources
     def predict_interval(
@@ -66,25 +65,17 @@ class LogisticFit(LikelihoodFit):
         with self._with_offset(self._read(X, offset=offset)) as data:
             errors = native.score_errors(factors, data.X, threads())[0]
             bounds = self._around(self._scores(data, "score"), errors, level)
-        return spread(native.sigmoid(bounds.ravel(), threads()).reshape(-1, 2), data.keep)
-
-    def _link(self, X: Data, link: Link, offset: ArrayLike | None) -> Floats:
-        if offset is None and not self._has_offset:
-            return self._predict(X, link)
-        with self._with_offset(self._read(X, offset=offset)) as data:
-            return spread(self._scores(data, link), data.keep)
-
-    def _with_offset(self, data: ModelData) -> ModelData:
-        if data.offset is None and self._has_offset:
-            raise ValueError("this model was fitted with an offset; pass offset=, or 0 for none")
-        return data
-
-    def _scores(self, data: ModelData, link: Link) -> Floats:
-        return native.predict_linear(data.X, self.params, data.offset, False, link, threads())
+        chances = native.inverse_link("binomial", bounds.ravel(), threads())
+        return spread(chances.reshape(-1, 2), data.keep)
 
     def _check_shapes(self) -> None:
         expect(np.ndim(self.params) == 1 and self.classes.shape == (2,), "classes")
         super()._check_shapes()
+
+
+def event_classes(data: ModelData) -> Array:
+    """Counts out of trials have no labels, so their classes are 0 and 1."""
+    return _GROUPED_CLASSES if data.classes is None else data.classes
 
 
 def logistic(
@@ -142,41 +133,14 @@ def logistic(
         "trials": trials,
     }
     data = prepare(_TASK, X, y, fit_intercept, missing, n_threads, by_row)
-    model = specify(data, l2, l1, penalty_factor, standardize, cov)
-    if firth is not False:
-        allow_firth(firth, model, solver)
-    checked = settings(
-        data, None, model.l1, on_separation, solver, start, tol, max_iter, learning_rate
-    )
+    options = specify(data, l2, l1, penalty_factor, standardize, cov, firth)
+    how = settings(data, None, on_separation, solver, start, tol, max_iter, learning_rate)
     with data:
-        fields = native.logistic(
-            data.X,
-            data.y,
-            data.weights,
-            data.offset,
-            data.trials,
-            firth,
-            model.for_core(),
-            checked,
-            threads(n_threads),
-        )
-    model.complete(fields, data)
-    fields["classes"] = _GROUPED_CLASSES if data.classes is None else data.classes
+        fields = native.fit("binomial", data, True, options, how, threads(n_threads))
+    complete(fields, data, cov)
+    fields["classes"] = event_classes(data)
     fields["_has_offset"] = data.offset is not None
     if firth:
         fields["_method"] = "firth"
     check_outcome(fields, on_separation)
     return LogisticFit._of(fields)
-
-
-def allow_firth(firth: bool, model: Model, solver: Solver) -> None:
-    require_flag(firth, "firth")
-    if not firth:
-        return
-    if model.l1 or model.l2 or solver == "gd":
-        raise ValueError("firth=True cannot be combined with a penalty or with solver='gd'")
-    if model.cov not in (None, "auto", "classical"):
-        raise ValueError(
-            "firth=True cannot be combined with robust errors: where data are separated the "
-            "residuals vanish, and such errors would be far too small"
-        )

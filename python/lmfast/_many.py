@@ -7,15 +7,16 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lmfast._core.checks import as_count, require_flag
+from lmfast._core.checks import as_count
+from lmfast._core.options import RegressionOptions
 from lmfast._core.runtime import native, threads
 from lmfast._core.types import Array, Cov, Data, Floats, Missing, Names
-from lmfast._data.arrays import View, row_weights, width
+from lmfast._data.arrays import row_weights, width
 from lmfast._data.columns import spread
 from lmfast._data.grouping import group_rows, key_columns
 from lmfast._data.model_data import ModelData, in_memory
-from lmfast._logistic import allow_firth
-from lmfast._prologue import Task, prepare, specify
+from lmfast._logistic import event_classes
+from lmfast._prologue import Factors, Task, prepare, specify
 from lmfast._results.storage import Result, expect, expect_shape
 
 _LEAST_SQUARES = Task("a number", takes_sources=False)
@@ -107,20 +108,28 @@ def ols_by(
     cov: Cov = "auto",
     missing: Missing = None,
     n_threads: int | None = None,
+    l1: float = 0.0,
+    penalty_factor: Factors = None,
+    standardize: bool = False,
+    cluster: ArrayLike | None = None,
+    offset: ArrayLike | None = None,
 ) -> ManyFits:
     """`ols` for each group of rows. A group that has no fit gets a `status`, and spoils no other.
 
     Args:
         groups: (n,) keys of any type, in any order. After a formula, one or more columns' names.
-        X, y, fit_intercept, sample_weight, l2, cov, missing, n_threads: As in `ols`. y is a vector.
+        X, y, fit_intercept, sample_weight, l2, cov, missing, n_threads, l1, penalty_factor,
+            standardize, cluster, offset: As in `ols`, within each group. y is a vector.
 
     >>> fits = ols_by([1, 2, 3, 1, 2, 3, 9], [2, 3, 5, 6, 4, 1, 0], list("aaabbbc"))
     >>> fits.coef.round(4).tolist(), fits.status.tolist()
     ([[1.5], [-2.5], [nan]], ['ok', 'ok', 'too_few_rows'])
     """
-    by_row = {"sample_weight": sample_weight} | key_columns(groups, X, y)
+    by_row = {"sample_weight": sample_weight, "cluster": cluster, "offset": offset}
+    by_row |= key_columns(groups, X, y)
     data = prepare(_LEAST_SQUARES, X, y, fit_intercept, missing, n_threads, by_row)
-    return _fit_groups(data, l2, cov, None, threads(n_threads))
+    options = specify(data, l2, l1, penalty_factor, standardize, cov)
+    return _fit_groups("gaussian", data, options, threads(n_threads))
 
 
 def logistic_by(
@@ -135,12 +144,25 @@ def logistic_by(
     firth: bool = False,
     missing: Missing = None,
     n_threads: int | None = None,
+    l1: float = 0.0,
+    penalty_factor: Factors = None,
+    standardize: bool = False,
+    cluster: ArrayLike | None = None,
+    offset: ArrayLike | None = None,
+    trials: ArrayLike | None = None,
 ) -> ManyFits:
     """`logistic` for each group, as `ols_by`. `l2` or `firth` gives separated groups a fit."""
-    require_flag(firth, "firth")
-    by_row = {"sample_weight": sample_weight} | key_columns(groups, X, y)
+    by_row = {
+        "sample_weight": sample_weight,
+        "cluster": cluster,
+        "offset": offset,
+        "trials": trials,
+    }
+    by_row |= key_columns(groups, X, y)
     data = prepare(_LOGISTIC, X, y, fit_intercept, missing, n_threads, by_row)
-    return _fit_groups(data, l2, cov, bool(firth), threads(n_threads))
+    options = specify(data, l2, l1, penalty_factor, standardize, cov, firth)
+    labelled = data._replace(classes=event_classes(data))
+    return _fit_groups("binomial", labelled, options, threads(n_threads))
 
 
 def rolling_ols(
@@ -174,7 +196,7 @@ def rolling_ols(
     data = prepare(_LEAST_SQUARES, X, y, fit_intercept, missing, n_threads, by_row)
     if (size := _size(data)) > (length or size):
         raise ValueError(f"a window of {length} rows cannot fit {size} parameters")
-    arrays: list[View | None] = [data.X, data.y, data.weights]
+    rows = data
     if data.keep is not None:  # A dropped row keeps its place, as a row of zeros with no weight.
         with data:
             kept = (
@@ -182,33 +204,22 @@ def rolling_ols(
                 in_memory(data.y),
                 row_weights(data.weights, len(data.X)),
             )
-        arrays = [spread(values, data.keep, 0) for values in kept]
-    found = native.rolling(arrays, length or 2**62, least, data.intercept, threads(n_threads))
+        matrix, response, weights = (spread(values, data.keep, 0) for values in kept)
+        rows = ModelData(matrix, response, weights=weights)
+    options = RegressionOptions(data.intercept)
+    found = native.rolling(rows, options, length or 2**62, least, threads(n_threads))
     return _result(found, None, data)
 
 
 def _fit_groups(
-    data: ModelData, l2: float, cov: Cov, firth: bool | None, n_threads: int
+    family: str, data: ModelData, options: RegressionOptions, n_threads: int
 ) -> ManyFits:
-    """`firth` is None for least squares."""
     _size(data)
-    model = specify(data, l2, 0.0, None, False, cov)
-    allow_firth(bool(firth), model, "auto")
     keys, rows, starts = group_rows(data)
-    filled = starts[1:] > starts[:-1]  # The core takes no empty group.
     with data:
-        arrays = [data.X, data.y, data.weights]
-        bounds = starts if filled.all() else np.unique(starts)
-        found = native.fit_groups(arrays, rows, bounds, model.for_core(), firth, n_threads)
-    if not filled.all():
-        params, stderr, n_obs, status = found
-        found = (
-            spread(params, filled),
-            spread(stderr, filled),
-            spread(n_obs, filled, 0),
-            spread(status, filled, _STATUSES.index("too_few_rows")),
+        return _result(
+            native.fit_groups(family, data, options, rows, starts, n_threads), keys, data
         )
-    return _result(found, keys, data)
 
 
 def _size(data: ModelData) -> int:

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lmfast._core.runtime import native, threads
-from lmfast._core.types import Cov, Data, Floats, Link, Missing
+from lmfast._core.types import Cov, Data, Floats, Missing, Output
 from lmfast._data.arrays import View
 from lmfast._data.model_data import in_memory
-from lmfast._prologue import Factors, Task, prepare, specify
+from lmfast._prologue import Factors, Task, complete, prepare, specify
 from lmfast._results.base import Classifier, lazy_on_sources
 from lmfast._results.likelihood import (
     LikelihoodFit,
@@ -50,9 +50,9 @@ class MultinomialFit(LikelihoodFit, Classifier):
         """The score of each class, X·coefᵀ + intercept: (n, classes)."""
         return self._predict(X, "score")
 
-    def _apply(self, rows: View, link: Link) -> Floats:
-        params = self._by_score if link == "score" else self.params
-        return native.predict_linear(rows, params, None, False, link, threads())
+    def _apply(self, rows: View, output: Output) -> Floats:
+        params = self._by_score if output == "score" else self.params
+        return native.predict_linear(rows, params, None, False, output, threads())
 
     def _check_shapes(self) -> None:
         expect(
@@ -96,20 +96,10 @@ def multinomial(
     by_row = {"sample_weight": sample_weight, "cluster": cluster}
     data = prepare(_TASK, X, y, fit_intercept, missing, n_threads, by_row)
     _, *others = in_memory(data.classes).tolist()
-    model = specify(data, l2, l1, penalty_factor, standardize, cov, len(others))
-    checked = settings(
-        data, others, model.l1, on_separation, solver, start, tol, max_iter, learning_rate
-    )
+    options = specify(data, l2, l1, penalty_factor, standardize, cov)
+    how = settings(data, others, on_separation, solver, start, tol, max_iter, learning_rate)
     with data:
-        fields = native.multinomial(
-            data.X,
-            data.y,
-            len(others) + 1,
-            data.weights,
-            model.for_core(),
-            checked,
-            threads(n_threads),
-        )
-    model.complete(fields, data)["classes"] = data.classes
+        fields = native.fit("softmax", data, False, options, how, threads(n_threads))
+    complete(fields, data, cov)["classes"] = data.classes
     check_outcome(fields, on_separation)
     return MultinomialFit._of(fields)

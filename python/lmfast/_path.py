@@ -18,20 +18,21 @@ from lmfast._data.arrays import as_numbers, frozen
 from lmfast._data.model_data import ModelData
 from lmfast._data.splits import RandomFolds, as_splits, fold_count, holds_labels
 from lmfast._linear import LinearFit
-from lmfast._logistic import LogisticFit
+from lmfast._logistic import LogisticFit, event_classes
 from lmfast._multinomial import MultinomialFit
-from lmfast._prologue import Factors, Task, prepare, specify
+from lmfast._prologue import Factors, Task, complete, prepare, specify
 from lmfast._results.likelihood import raise_separation
 from lmfast._results.storage import Result, expect, expect_shape
 from lmfast._streaming.chunks import is_source
 
 Regression = LinearFit | LogisticFit | MultinomialFit
 
-_KINDS: dict[str, tuple[type[Regression], Task]] = {
-    "ols": (LinearFit, Task("a number")),
-    "logistic": (LogisticFit, Task("two classes")),
-    "multinomial": (MultinomialFit, Task("classes")),
+_KINDS: dict[str, tuple[type[Regression], Task, str]] = {
+    "ols": (LinearFit, Task("a number"), "gaussian"),
+    "logistic": (LogisticFit, Task("two classes"), "binomial"),
+    "multinomial": (MultinomialFit, Task("classes"), "softmax"),
 }
+
 MOST_PENALTIES = 10_000
 
 
@@ -123,12 +124,14 @@ def path(
     missing: Missing = None,
     progress: bool = False,
     n_threads: int | None = None,
+    offset: ArrayLike | None = None,
+    trials: ArrayLike | None = None,
 ) -> PenaltyPath:
     """Fit `model` for each strength s of penalty, with l1 = s·l1_ratio and l2 = s·(1 − l1_ratio).
 
     Args:
-        X, y, fit_intercept, sample_weight, penalty_factor, standardize, missing, n_threads: As in
-            the fit.
+        X, y, fit_intercept, sample_weight, penalty_factor, standardize, missing, n_threads,
+            offset, trials: As in the fit. With `trials`, `cv_loss` is the mean for each trial.
         l1_ratio: 1 for the lasso, 0 for ridge, or an elastic net between.
         penalties: The strengths; or how many to space out, from the least that zeroes every
             coefficient (for ridge, nearly zeroes) downwards.
@@ -146,34 +149,41 @@ def path(
     require_choice(model, "model", tuple(_KINDS))
     require_flag(progress, "progress")
     require_flag(scale_cv, "scale_cv")
-    (kind, task), seed = _KINDS[model], as_count(seed, "seed", least=0)
+    (kind, task, family), seed = _KINDS[model], as_count(seed, "seed", least=0)
     folds = cv if holds_labels(cv) else None
     if folds is None and cv is not None and is_source(y if isinstance(X, str) else X):
         folds = RandomFolds(fold_count(cv), seed)
     by_row = {"sample_weight": sample_weight, "cv": folds}
+    # A formula or a chunk may bring these too, but only for a model that takes them.
+    for role, given, takers in (
+        ("offset", offset, ("ols", "logistic")),
+        ("trials", trials, ("logistic",)),
+    ):
+        if model in takers or given is not None:
+            by_row[role] = given
     data = prepare(task, X, y, fit_intercept, missing, n_threads, by_row)
-    specified = specify(data, 0.0, 1.0, penalty_factor, standardize, None)
-    if not specified.l1:
-        raise ValueError("penalty_factor is 0 for every column, so there is no path")
-    values, grid = _grid(l1_ratio, penalties, min_ratio)
-    scores = 0 if data.classes is None else 1 if model == "logistic" else len(data.classes)
+    if (ratio := as_nonnegative(l1_ratio, "l1_ratio")) > 1:
+        raise ValueError(f"l1_ratio must lie between 0 and 1, but is {l1_ratio}")
+    options = specify(data, 1 - ratio, ratio, penalty_factor, standardize, None)
+    values, grid = _grid(penalties, min_ratio)
 
     with data:
         splits = None if cv is None and data.groups is None else as_splits(cv, data, seed)
-        with _bar(progress, grid[2] * (1 + (0 if splits is None else len(splits[1])))) as tick:
+        with _bar(progress, grid[1] * (1 + (0 if splits is None else len(splits[1])))) as tick:
             found, chosen, losses, shares, converged = native.path(
-                data.X,
-                data.y,
-                scores,
-                data.weights,
-                specified.for_core(),
+                family,
+                data,
+                kind is not MultinomialFit,
+                options,
                 (*grid, scale_cv, tick),
                 splits or (None, None, None),
                 threads(n_threads),
             )
-    shared = specified.complete(_own_fields(model, data), data) | {"_cov": "auto"}
-    if "blame" in found[0]:
-        raise_separation(found[0] | shared)
+
+    own = _own_fields(kind, data)
+    found = [complete(fields, data, "auto") | own for fields in found]
+    if "separation" in found[0]:
+        raise_separation(found[0])
     if not (converged and all(fields["converged"] for fields in found)):
         warnings.warn("some fits did not reach their optimum", ConvergenceWarning, stacklevel=2)
 
@@ -181,25 +191,25 @@ def path(
         raise ValueError("the held-out losses overflow float64; rescale y")
     strengths = np.array(chosen)
     order = np.arange(len(chosen)) if values is None else np.searchsorted(-strengths, -values)
-    fits = [
-        kind._of(_fields(fields, shared, strength, grid[0]))
-        for fields, strength in zip(found, chosen, strict=True)
-    ]
+    for fields in found if kind is LinearFit else ():
+        del fields["converged"]
+    fits = [kind._of(fields) for fields in found]
     scored = (None, None, None) if splits is None else _mean_and_error(losses[:, order], shares)
-    return PenaltyPath(frozen(strengths[order]), grid[0], tuple(fits[k] for k in order), *scored)
+    return PenaltyPath(frozen(strengths[order]), ratio, tuple(fits[k] for k in order), *scored)
 
 
-def _own_fields(model: str, data: ModelData) -> Fields:
-    if model == "ols":
-        return {"_weighted": data.weights is not None}
-    return {"classes": data.classes} | ({"_has_offset": False} if model == "logistic" else {})
+def _own_fields(kind: type[Regression], data: ModelData) -> Fields:
+    if kind is MultinomialFit:
+        return {"classes": data.classes}
+    own: Fields = {"_has_offset": data.offset is not None}
+    if kind is LinearFit:
+        return own | {"_weighted": data.weights is not None}
+    return own | {"classes": event_classes(data)}
 
 
 def _grid(
-    l1_ratio: float, penalties: Data, min_ratio: float | None
-) -> tuple[Floats | None, tuple[float, list[float], int, float | None]]:
-    if (ratio := as_nonnegative(l1_ratio, "l1_ratio")) > 1:
-        raise ValueError(f"l1_ratio must lie between 0 and 1, but is {l1_ratio}")
+    penalties: Data, min_ratio: float | None
+) -> tuple[Floats | None, tuple[list[float], int, float | None]]:
     if min_ratio is not None and not 0 < as_nonnegative(min_ratio, "min_ratio") < 1:
         raise ValueError(f"min_ratio must lie between 0 and 1, but is {min_ratio}")
     values, falling = None, []
@@ -215,7 +225,7 @@ def _grid(
         count = len(falling)
     if count > MOST_PENALTIES:
         raise ValueError(f"a path is limited to {MOST_PENALTIES:,} penalties")
-    return values, (ratio, falling, count, min_ratio)
+    return values, (falling, count, min_ratio)
 
 
 @contextmanager
@@ -228,12 +238,6 @@ def _bar(wanted: bool, total: int) -> Iterator[Callable[[], object] | None]:
 
     with tqdm(total=total, unit="fit") as bar:
         yield bar.update
-
-
-def _fields(own: Fields, shared: Fields, strength: float, l1_ratio: float) -> Fields:
-    if "classes" not in shared:
-        del own["converged"]
-    return own | shared | {"l1": strength * l1_ratio, "l2": strength * (1 - l1_ratio)}
 
 
 def _mean_and_error(losses: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:

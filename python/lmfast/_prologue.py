@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lmfast._core.checks import as_nonnegative, require_choice, require_flag
+from lmfast._core.options import RegressionOptions
 from lmfast._core.runtime import native, threads
 from lmfast._core.types import Cov, Data, Fields, Floats, Missing
-from lmfast._data.arrays import View, as_matrix, as_numbers, width
+from lmfast._data.arrays import as_matrix, as_numbers, width
 from lmfast._data.columns import Factor
 from lmfast._data.containers import is_dask, unwrapped
 from lmfast._data.fitting import fit_data
@@ -20,12 +21,13 @@ from lmfast._data.model_frame import Request
 from lmfast._data.reader import read_column
 from lmfast._data.recipe import OF_AN_ARRAY, Recipe
 from lmfast._data.roles import Response
-from lmfast._results.inference import MOST_AUTOMATIC
 from lmfast._streaming.chunks import is_source, require_in_memory
 
 Factors: TypeAlias = ArrayLike | Mapping[Hashable, float] | None
 
-MOST_PARAMETERS = 10_000  # for any covariance
+_ERRORS = {
+    None if name == "none" else name: kind for name, kind in native.Errors.__members__.items()
+}
 
 
 class Task(NamedTuple):
@@ -84,33 +86,6 @@ def prepare(
     return data
 
 
-class Model(NamedTuple):
-    """The penalties and the errors. The core takes all but the last field."""
-
-    intercept: bool
-    l2: float
-    l1: float
-    factors: Floats | None
-    standardize: bool
-    errors: str  # the kind that is to be computed
-    clusters: View | None
-    cov: Cov  # the kind that was asked for
-
-    def for_core(self) -> "native.Model":
-        return self[:7]
-
-    def complete(self, fields: Fields, data: ModelData) -> Fields:
-        """Adds to the fields that the core found those that describe the data and the model."""
-        fields["_recipe"] = data.recipe
-        fields["n_dropped"] = data.n_dropped
-        fields["fit_intercept"], fields["l2"], fields["l1"], _, _, _, _, fields["_cov"] = self
-        fields["_method"] = "penalized" if self.l1 or self.l2 else "plain"
-        return fields
-
-
-_DEFAULT_MODELS = [Model(own, 0.0, 0.0, None, False, "auto", None, "auto") for own in (False, True)]
-
-
 def specify(
     data: ModelData,
     l2: float,
@@ -118,37 +93,33 @@ def specify(
     penalty_factor: Factors,
     standardize: bool,
     cov: Cov,
-    scores: int = 1,
-) -> Model:
-    """`scores` is the number of rows of `params` that share one covariance."""
-    columns, factors = width(data.X), None
-    size = scores * (data.intercept + columns)
-    if not (unpenalized := type(l2) is type(l1) is float and l2 == l1 == 0):
-        l2, l1 = as_nonnegative(l2, "l2"), as_nonnegative(l1, "l1")
-    if standardize is not False:
+    firth: bool = False,
+) -> RegressionOptions:
+    """Checks each option alone. The core checks them against each other."""
+    if not (standardize is firth is False):
         require_flag(standardize, "standardize")
-    elif (
-        unpenalized
-        and type(cov) is str
-        and cov == "auto"
-        and penalty_factor is data.groups is None
-        and size <= MOST_AUTOMATIC
-    ):
-        return _DEFAULT_MODELS[data.intercept]
+        require_flag(firth, "firth")
+    if not (type(l2) is type(l1) is float and l2 == l1 == 0):
+        l2, l1 = as_nonnegative(l2, "l2"), as_nonnegative(l1, "l1")
+    if type(cov) is not str or cov not in _ERRORS:
+        require_choice(cov, "cov", tuple(_ERRORS))
+    factors = None
     if penalty_factor is not None:
-        factors = _factors(penalty_factor, data.recipe, columns)
-        if not (factors.any() and (l1 or l2)):
-            factors, l1, l2 = None, 0.0, 0.0
+        factors = _factors(penalty_factor, data.recipe, width(data.X))
+    cluster = None if data.n_folds else data.groups
+    return RegressionOptions(
+        data.intercept, l2, l1, factors, standardize, _ERRORS[cov], cluster, firth
+    )
 
-    clusters = None if data.n_folds else data.groups
-    errors: str
-    if clusters is None and (cov is None or (type(cov) is str and cov == "auto")):
-        errors = "auto" if cov and not (l1 or l2) and size <= MOST_AUTOMATIC else "none"
-    else:
-        classifier = data.classes is not None or data.trials is not None
-        cov = _named_errors(cov, clusters, classifier, l1, l2, size)
-        errors = str(cov)
-    return Model(data.intercept, l2, l1, factors, standardize, errors, clusters, cov)
+
+def complete(fields: Fields, data: ModelData, cov: Cov) -> Fields:
+    """Adds to the fields that the core found those that describe the data and the model."""
+    fields["_recipe"] = data.recipe
+    fields["n_dropped"] = data.n_dropped
+    fields["fit_intercept"] = data.intercept
+    fields["_method"] = "penalized" if fields["l1"] or fields["l2"] else "plain"
+    fields.setdefault("_cov", cov)  # The core says which robust errors "auto" stood for.
+    return fields
 
 
 def _factors(given: Data, recipe: Recipe, columns: int) -> Floats:
@@ -167,23 +138,3 @@ def _factors(given: Data, recipe: Recipe, columns: int) -> Floats:
             f"penalty_factor must have a finite number, not negative, for each of {columns} columns"
         )
     return factors
-
-
-def _named_errors(
-    cov: Cov, cluster: View | None, classifier: bool, l1: float, l2: float, size: int
-) -> Cov:
-    require_choice(cov, "cov", ("auto", None, "classical", "HC0", "HC1", "HC2", "HC3"))
-    if cluster is not None:
-        require_choice(cov, "with cluster, cov", ("auto", "HC0", "HC1"))
-        if cov == "auto":
-            cov = "HC0" if classifier else "HC1"
-    if l1 or (l2 and cov != "classical"):
-        raise ValueError(
-            "a penalty biases the estimates, so intervals from these errors would not cover; "
-            "remove it, or with only l2 pass cov='classical' for the posterior covariance"
-        )
-    if size > MOST_PARAMETERS:
-        raise ValueError(
-            f"cov={cov!r} is limited to {MOST_PARAMETERS:,} parameters, but there are {size:,}"
-        )
-    return cov

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lmfast._core.runtime import native, threads
-from lmfast._core.types import Array, Data, Floats, Link
+from lmfast._core.types import Array, Data, Floats, Output
 from lmfast._data.arrays import as_matrix, as_numbers, as_vector, width
 from lmfast._data.columns import Numbers
 from lmfast._data.containers import is_frame
@@ -128,12 +128,12 @@ def _elementwise(function: Callable[[Array, int], Floats], z: ArrayLike) -> Floa
     return function(values.reshape(-1), threads()).reshape(values.shape)[()]
 
 
-def _over_last_axis(z: ArrayLike, link: Link) -> Floats:
+def _over_last_axis(z: ArrayLike, output: Output) -> Floats:
     values = as_numbers(z, "z")
     if values.shape[-1:] in ((), (0,)):
         raise ValueError(f"z needs a last axis of classes, but has shape {values.shape}")
     rows = values.reshape(-1, values.shape[-1])
-    return native.softmax(rows, link, threads()).reshape(values.shape)
+    return native.softmax(rows, output, threads()).reshape(values.shape)
 
 
 def _for_columns(params: Data, Z: Data, name: str) -> Data:

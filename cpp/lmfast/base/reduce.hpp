@@ -8,8 +8,8 @@
 #include <optional>
 #include <utility>
 
+#include "lmfast/base/system.hpp"
 #include "lmfast/base/thread_pool.hpp"
-#include "lmfast/base/workspace.hpp"
 
 namespace lmfast {
 
@@ -23,12 +23,12 @@ class Partition {
  public:
   // `row_cost` and `task_cost` (setting up and merging one task) are in multiply-adds.
   Partition(Index rows, Index block_rows, double row_cost, double task_cost = 0) : rows_(rows) {
-    constexpr double kLeastWork = 2e5;  // about what it costs to hand work to another core
-    constexpr double kMostWork = 2e9;   // so that cancellation is noticed soon
+    constexpr double kMinWork = 2e5;  // about what it costs to hand work to another core
+    constexpr double kMaxWork = 2e9;  // so that cancellation is noticed soon
     constexpr double kPlentyOfTasks = 128;
     const double work = std::max(1.0, static_cast<double>(rows) * row_cost);
     const double task_work =
-        std::max({std::min(work / kPlentyOfTasks, kMostWork), std::sqrt(work * kLeastWork / 2),
+        std::max({std::min(work / kPlentyOfTasks, kMaxWork), std::sqrt(work * kMinWork / 2),
                   std::min(20 * task_cost, std::max(work / 2, task_cost))});
     // An even number of tasks, or just one.
     const Index tasks = std::max<Index>(1, static_cast<Index>(work / task_work) / 2 * 2);

@@ -1,15 +1,12 @@
 #include "lmfast/base/thread_pool.hpp"
 
-#include <pthread.h>
-#include <sched.h>
-
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
 #include <thread>
 
-#include "lmfast/base/workspace.hpp"
+#include "lmfast/base/system.hpp"
 
 namespace lmfast {
 namespace {
@@ -144,7 +141,7 @@ class Pool {
 // Never destroyed: its threads outlive main(), and a forked child has none of them to join.
 Pool& shared_pool() {
   static Pool* pool = [] {
-    pthread_atfork(nullptr, nullptr, [] { pool = new Pool; });
+    after_fork([] { pool = new Pool; });
     return new Pool;
   }();
   return *pool;
@@ -152,13 +149,7 @@ Pool& shared_pool() {
 
 }  // namespace
 
-int Execution::thread_count() const {
-  if (threads > 0) return threads;
-#ifdef __linux__
-  if (cpu_set_t cpus; sched_getaffinity(0, sizeof cpus, &cpus) == 0) return CPU_COUNT(&cpus);
-#endif
-  return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
-}
+int Execution::thread_count() const { return threads > 0 ? threads : available_cpus(); }
 
 Execution& execution() {
   thread_local Execution settings;

@@ -25,7 +25,7 @@ std::optional<SparseLayout> sparse_layout(const Design& design, const Workload& 
 // enough to pay for adding up its lanes, and a column long enough for memory to stream it.
 Index choose_block_rows(const Design& design, const Workload& workload, bool packed) {
   constexpr Index kValues = 8192;
-  constexpr Index kMostValues = 1 << 19;
+  constexpr Index kMaxValues = 1 << 19;
   const DesignParts parts = design.parts();
   const bool by_columns = parts.x == nullptr || parts.targets != nullptr ||
                           parts.x->values.table != nullptr ||
@@ -35,7 +35,7 @@ Index choose_block_rows(const Design& design, const Workload& workload, bool pac
   if (workload.grams > 0 || by_columns) least = 256;
   if (workload.precision == Precision::float32) least = 384;
   if (workload.grams == 0 && packed)
-    least = std::clamp(kMostValues / std::max<Index>(design.cols(), 1), kRowUnit, least);
+    least = std::clamp(kMaxValues / std::max<Index>(design.cols(), 1), kRowUnit, least);
   const Index rows = std::clamp(kValues / std::max<Index>(design.cols(), 1), least, kMaxBlockRows);
   return padded(std::clamp<Index>(design.rows(), 1, rows));
 }

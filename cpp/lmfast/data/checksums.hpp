@@ -6,7 +6,7 @@
 // beside other responses, move it by far more.
 #pragma once
 
-#include "lmfast/data/source.hpp"
+#include "lmfast/remote/source.hpp"
 
 namespace lmfast {
 

@@ -24,7 +24,7 @@ class Clusters final : public Portable {
   }
   [[nodiscard]] const Indices& of_rows() const { return of_rows_; }
   [[nodiscard]] const Indices& codes() const { return codes_; }
-  void describe(Writer& out) const override { out.construct<Clusters>(given_, weights_); }
+  void serialize(Writer& out) const override { out.construct<Clusters>(given_, weights_); }
 
  private:
   ArrayView given_;

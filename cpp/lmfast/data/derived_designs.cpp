@@ -71,7 +71,7 @@ Matrix materialize(const Design& design) {
   return all;
 }
 
-void ColumnSubset::describe(Writer& out) const {
+void ColumnSubset::serialize(Writer& out) const {
   out.construct<ColumnSubset>(first_x_ > 0, x_, columns_);
 }
 
@@ -103,7 +103,7 @@ void TransformedDesign::pack(RowRange range, MatrixRef out) const {
     out.col(k).head(range.count) = z.col(origins_[k]).head(range.count);
 }
 
-void TransformedDesign::describe(Writer& out) const {
+void TransformedDesign::serialize(Writer& out) const {
   out.construct<TransformedDesign>(base_, transform_);
 }
 

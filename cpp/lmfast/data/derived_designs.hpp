@@ -63,7 +63,7 @@ class ColumnSubset final : public Design {
         columns_(columns) {}
 
   void pack(RowRange range, MatrixRef out) const override;
-  void describe(Writer& out) const override;
+  void serialize(Writer& out) const override;
 
  private:
   Index first_x_;
@@ -80,7 +80,7 @@ class TransformedDesign final : public Design {
   TransformedDesign(const Design& base, const Matrix& transform);
 
   void pack(RowRange range, MatrixRef out) const override;
-  void describe(Writer& out) const override;
+  void serialize(Writer& out) const override;
 
  private:
   const Design& base_;

@@ -14,7 +14,7 @@ InputDesign::InputDesign(bool intercept, const Standardized& x, const Standardiz
       x_(x),
       targets_(targets) {}
 
-void InputDesign::describe(Writer& out) const {
+void InputDesign::serialize(Writer& out) const {
   out.construct<InputDesign>(first_x_ > 0, x_, targets_);
 }
 

@@ -1,8 +1,8 @@
 // A design is a matrix Z that exists only block by block. Passes read all data through it.
 #pragma once
 
+#include "lmfast/array/table.hpp"
 #include "lmfast/data/standardizer.hpp"
-#include "lmfast/data/table.hpp"
 
 namespace lmfast {
 
@@ -74,7 +74,7 @@ class InputDesign final : public Design {
   void pack_picked(std::span<const Index> picked, MatrixRef out) const override;
   [[nodiscard]] Lookahead lookahead(RowRange range) const override;
   [[nodiscard]] DesignParts parts() const override { return {first_x_ > 0, &x_, targets_}; }
-  void describe(Writer& out) const override;
+  void serialize(Writer& out) const override;
 
  private:
   template <class Rows>

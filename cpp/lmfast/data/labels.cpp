@@ -19,8 +19,8 @@ class LabelSet {
     double& slot = recent_[(std::bit_cast<std::uint64_t>(label) * 0x9E3779B97F4A7C15U) >> 56U];
     if (slot == label || !usable_) return;
     slot = label;
-    constexpr std::size_t kMostLabels = 4096;
-    usable_ = std::abs(label) < 0x1p53 && sorted_.size() < kMostLabels;
+    constexpr std::size_t kMaxLabels = 4096;
+    usable_ = std::abs(label) < 0x1p53 && sorted_.size() < kMaxLabels;
     const auto place = std::ranges::lower_bound(sorted_, label);
     if (place == sorted_.end() || *place != label) sorted_.insert(place, label);
   }

@@ -4,8 +4,8 @@
 #include <bit>
 #include <numeric>
 
+#include "lmfast/array/table.hpp"
 #include "lmfast/base/reduce.hpp"
-#include "lmfast/data/table.hpp"
 
 namespace lmfast {
 namespace {

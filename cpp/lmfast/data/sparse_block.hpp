@@ -2,8 +2,8 @@
 // panel, and so does any sparse one that has a shift, since shifting would fill it.
 #pragma once
 
+#include "lmfast/array/table.hpp"
 #include "lmfast/data/design.hpp"
-#include "lmfast/data/table.hpp"
 
 namespace lmfast {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "lmfast/array/table.hpp"
 #include "lmfast/base/reduce.hpp"
-#include "lmfast/data/table.hpp"
 
 namespace lmfast {
 namespace {
@@ -28,9 +28,9 @@ double median(double a, double b, double c) {
 }
 
 // What nine values show of a column: its middle, and the median and largest distances from that.
-struct Glimpse {
+struct RobustScale {
   template <class Value>
-  Glimpse(const Value& value, bool center) {
+  RobustScale(const Value& value, bool center) {
     std::array<double, kGuessRows> v{};
     const auto middle = [&] {
       return median(median(v[0], v[3], v[6]), median(v[1], v[4], v[7]), median(v[2], v[5], v[8]));
@@ -104,13 +104,14 @@ struct Mean {
   static auto members(auto& self) { return std::tie(self.values, self.weight); }
 };
 
-Matrix discounted_weights(const ArrayView& x, const Weights& weights, const Standardizer& typical) {
-  Matrix discounted = Matrix::Zero(x.rows, 1);
+Matrix downweighted_weights(const ArrayView& x, const Weights& weights,
+                            const Standardizer& typical) {
+  Matrix downweighted = Matrix::Zero(x.rows, 1);
   for_each_weighted_row(x, weights, typical, [&](Index i, const Vector& row) {
     const double excess = std::max(1.0, row.lpNorm<Eigen::Infinity>() / kFarOut);
-    discounted(i) = weights[i] / weights.scale() / square(std::min(excess, 1e150));
+    downweighted(i) = weights[i] / weights.scale() / square(std::min(excess, 1e150));
   });
-  return discounted;
+  return downweighted;
 }
 
 Index count_lowered(const ArrayView& lowered, const Weights& weights) {
@@ -149,7 +150,8 @@ void Sketch::operator+=(const Sketch& other) {
 
 Standardizer Standardizer::guess(const Sketch& x, bool center) {
   Standardizer result = identity(x.values.cols());
-  for (Index j = 0; j < x.values.cols(); ++j) Glimpse(x.values.col(j), center).write_to(result, j);
+  for (Index j = 0; j < x.values.cols(); ++j)
+    RobustScale(x.values.col(j), center).write_to(result, j);
   return result;
 }
 
@@ -159,7 +161,7 @@ Standardizer Standardizer::guess(const ArrayView& x, const Weights& weights, boo
   if (x.cols == 0) return result;
   const auto rows = rows_to_guess_from(weights);
   const auto guess_column = [&](Index j) {
-    Glimpse([&](int k) { return x(rows[k], j); }, center).write_to(result, j);
+    RobustScale([&](int k) { return x(rows[k], j); }, center).write_to(result, j);
   };
   if (!is_sparse(x)) {
     for (Index j = 0; j < x.cols; ++j) guess_column(j);
@@ -220,21 +222,29 @@ Standardizer Standardizer::followed_by(const Standardizer& others) const {
   return both;
 }
 
-std::optional<DerivedWeights> discount_far_rows(const ArrayView& x, const Weights& weights,
-                                                bool center) {
+std::optional<DerivedWeights> downweight_far_rows(const ArrayView& x, const Weights& weights,
+                                                  bool center) {
   const Sketch sketch = Sketch::of(x, weights);
   Standardizer typical = Standardizer::identity(x.cols);
   for (Index j = 0; j < x.cols; ++j) {
-    const Glimpse column(sketch.values.col(j), center);
+    const RobustScale column(sketch.values.col(j), center);
     typical.shift[j] = column.shift;
     typical.scale[j] = column.typical > 0 ? unit_scale(column.typical) : 0;
   }
-  RowValues discounted =
-      RowValues::of<discounted_weights>(x.source(), x.rows, 1, x, weights, typical);
-  const Index far_rows = count_lowered(discounted.view(), weights);
+  RowValues downweighted =
+      RowValues::of<downweighted_weights>(x.source(), x.rows, 1, x, weights, typical);
+  const Index far_rows = count_lowered(downweighted.view(), weights);
   if (far_rows == 0 || weights.positive_rows() - far_rows < std::max(far_rows, 2 * x.cols))
     return std::nullopt;
-  return DerivedWeights(weights, std::move(discounted));
+  return DerivedWeights(weights, std::move(downweighted));
+}
+
+bool well_standardized(const Matrix& gram, bool intercept) {
+  for (Index j = Index{intercept}; j < gram.cols(); ++j) {
+    if (gram(j, j) == 0 && gram.col(j).isZero(0)) continue;
+    if (!well_standardized(gram(0, 0), intercept ? gram(0, j) : 0, gram(j, j))) return false;
+  }
+  return true;
 }
 
 }  // namespace lmfast

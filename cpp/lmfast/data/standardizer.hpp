@@ -63,7 +63,20 @@ struct Standardizer {
 // Weights that shrink each far-out row (a sentinel value, say) to a size at which it cannot hide
 // the others. Rescaling rows changes no rank. Empty if there is no such row, or too few of the
 // others.
-std::optional<DerivedWeights> discount_far_rows(const ArrayView& x, const Weights& weights,
-                                                bool center);
+std::optional<DerivedWeights> downweight_far_rows(const ArrayView& x, const Weights& weights,
+                                                  bool center);
+
+[[noreturn]] inline void refuse_overflow() {
+  throw InvalidInput("the values in a column of X or y span more than float64 can hold");
+}
+
+// Whether a column's weighted sum of squares is in range, and would lose little to centring.
+inline bool well_standardized(double total_weight, double sum, double squares) {
+  return squares > 1e-60 && squares < 1e60 &&
+         (sum == 0 || square(sum) <= 0.99 * total_weight * squares);
+}
+
+// The same for each column of a Gram matrix, which starts with the ones if there is an intercept.
+bool well_standardized(const Matrix& gram, bool intercept);
 
 }  // namespace lmfast

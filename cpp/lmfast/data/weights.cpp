@@ -64,7 +64,7 @@ Weights Weights::on_chunk(const Chunk& chunk, const ArrayView& values, double sc
   return Weights(values.given() ? values.rows : chunk[0].rows, values).rescaled(scale);
 }
 
-void Weights::describe(Writer& out) const { out.call<on_chunk>(Chunk{}, values_, scale_); }
+void Weights::serialize(Writer& out) const { out.call<on_chunk>(Chunk{}, values_, scale_); }
 
 void Weights::require_positive() const {
   if (rows_ == 0) throw InvalidInput("X has no rows");
@@ -117,6 +117,13 @@ void Weights::read_roots(RowRange range, double* out) const {
   for (Index i = 0; i < range.count; i += simd::kLanes) {
     simd::store(out + i, simd::sqrt(simd::load(out + i)));
   }
+}
+
+double weighted_sum(const ArrayView& values, const Weights& weights) {
+  if (Source* source = values.source()) return source->run<weighted_sum>(values, weights);
+  double sum = 0;
+  for (Index i = 0; i < values.rows; ++i) sum += weights[i] * values(i);
+  return sum;
 }
 
 }  // namespace lmfast

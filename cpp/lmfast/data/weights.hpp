@@ -1,7 +1,7 @@
 // Row weights, checked once and rescaled so that their overall size cannot matter.
 #pragma once
 
-#include "lmfast/data/source.hpp"
+#include "lmfast/remote/source.hpp"
 
 namespace lmfast {
 
@@ -41,7 +41,7 @@ class Weights final : public Portable {
   // Some of these weights, with the same scale().
   [[nodiscard]] Weights part(Index rows, const ArrayView& values) const;
 
-  void describe(Writer& out) const override;
+  void serialize(Writer& out) const override;
 
   // Refuses data with nothing to fit.
   void require_positive() const;
@@ -93,5 +93,8 @@ class DerivedWeights {
   RowValues values_;
   Weights weights_;
 };
+
+// Σ w·value, in working weights.
+double weighted_sum(const ArrayView& values, const Weights& weights);
 
 }  // namespace lmfast

@@ -37,8 +37,7 @@ class ActiveFactor {
   [[nodiscard]] Explained explain(Vector entries, double diagonal) const {
     Vector above = forward(std::move(entries));
     const double pivot = diagonal - above.squaredNorm();
-    return {std::move(above), std::max(pivot, kLeastPivot * diagonal),
-            pivot <= kLeastPivot * diagonal};
+    return {std::move(above), std::max(pivot, kMinPivot * diagonal), pivot <= kMinPivot * diagonal};
   }
 
   // From its column of C, by Gram–Schmidt taken twice.

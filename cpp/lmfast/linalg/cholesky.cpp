@@ -94,12 +94,12 @@ Factor cholesky(Matrix a, const Vector& floors) {
 }
 
 Factor cholesky(Matrix a) {
-  const Vector floors = kLeastPivot * a.diagonal();
+  const Vector floors = kMinPivot * a.diagonal();
   return cholesky(std::move(a), floors);
 }
 
 Matrix square_root(Matrix a) {
-  factor_in_place(a, Vector(kLeastPivot * a.diagonal()));
+  factor_in_place(a, Vector(kMinPivot * a.diagonal()));
   return a;
 }
 

@@ -37,13 +37,13 @@ void substitute_backward(const Matrix& r, Vector& x);
 double estimate_inverse_norm(const Vector& sizes, const std::function<void(Vector&)>& solve);
 
 // A pivot this small beside its diagonal entry has too few correct digits to use.
-inline constexpr double kLeastPivot = 1e-12;
+inline constexpr double kMinPivot = 1e-12;
 
 // Factors the upper triangle of `a`, in order, skipping each column whose pivot is not above its
 // floor. Scaling by powers of two commutes with Cholesky, so `a` need not be equilibrated.
 Factor cholesky(Matrix a, const Vector& floors);
 
-// With floors of kLeastPivot times the diagonal.
+// With floors of kMinPivot times the diagonal.
 Factor cholesky(Matrix a);
 
 // The same as a square triangle R with RᵀR = A, which has a row of zeros for each skipped column.

@@ -62,13 +62,13 @@ void reflect_by_band(Matrix& triangle, PanelView<double> a, RowRange band, const
 }  // namespace
 
 // Each reflector touches one row of the triangle and all the new rows, so the zeros cost nothing.
-void absorb_rows(Matrix& triangle, const ConstMatrixRef& rows) {
-  constexpr Index kMostRows = 512;
+void append_rows(Matrix& triangle, const ConstMatrixRef& rows) {
+  constexpr Index kMaxRows = 512;
   const Index cols = rows.cols();
   const Index band_cols = cols < 32 || rows.rows() < 16 ? cols : 12;
-  Panel<> panel(std::min(rows.rows(), kMostRows), cols);
+  Panel<> panel(std::min(rows.rows(), kMaxRows), cols);
   Vector taus(band_cols);
-  for_each_block({0, rows.rows()}, kMostRows, [&](RowRange part) {
+  for_each_block({0, rows.rows()}, kMaxRows, [&](RowRange part) {
     PanelView<double> a = panel.top(part.count);
     a = rows.middleRows(part.first, part.count);
     for_each_block({0, cols}, band_cols, [&](RowRange band) {

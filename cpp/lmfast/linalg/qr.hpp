@@ -6,7 +6,7 @@
 namespace lmfast {
 
 // Replaces the square triangle R by the triangular factor of R stacked on `rows`.
-void absorb_rows(Matrix& triangle, const ConstMatrixRef& rows);
+void append_rows(Matrix& triangle, const ConstMatrixRef& rows);
 
 // A·P = Q·R with column pivoting, for A with no more columns than rows. It decides no rank.
 class PivotedQr {

@@ -1,8 +1,8 @@
 #include "lmfast/model/building_blocks.hpp"
 
+#include "lmfast/family/binomial.hpp"
+#include "lmfast/family/softmax.hpp"
 #include "lmfast/linalg/semidefinite.hpp"
-#include "lmfast/loss/logistic.hpp"
-#include "lmfast/loss/softmax.hpp"
 #include "lmfast/pass/gram.hpp"
 
 namespace lmfast {
@@ -40,13 +40,13 @@ Derivatives derivatives_of(const ArrayView& z, const ArrayView& y, const Matrix&
                            bool with_hessian) {
   require_rows(y, "y", z.rows);
   const Standardized given = Standardized::as_given(z);
-  const auto of = [&](const Loss& loss) {
+  const auto of = [&](const Family& loss) {
     return derivatives(InputDesign(false, given), loss, params,
                        with_hessian ? Curvature::full : Curvature::none);
   };
   const Weights ones(z.rows);
-  Derivatives result = params.cols() == 1 ? of(LogisticLoss(y, ones, {}))
-                                          : of(SoftmaxLoss(y, ones, params.cols() + 1));
+  Derivatives result =
+      params.cols() == 1 ? of(Binomial({y, ones})) : of(Softmax({y, ones, {}, params.cols() + 1}));
   require_in_range(Matrix::Constant(1, 1, result.totals.loss), z);
   require_in_range(result.gradient, z);
   require_in_range(result.hessian, z);

@@ -1,7 +1,7 @@
 // The fits' own passes on a design as given, for callers who write their own loop.
 #pragma once
 
-#include "lmfast/loss/derivatives.hpp"
+#include "lmfast/pass/derivatives.hpp"
 
 namespace lmfast {
 

@@ -1,6 +1,6 @@
 #include "lmfast/model/generative.hpp"
 
-#include "lmfast/model/classes/class_covariance.hpp"
+#include "lmfast/generative/class_covariance.hpp"
 
 namespace lmfast {
 namespace {
@@ -66,9 +66,9 @@ void set_linear_posterior(GenerativeFit& fit, const ClassGaussians& classes,
 
 GenerativeFit fit_lda(const LabelledData& data, double shrinkage, bool count_constants) {
   const ClassGaussians classes(data, Scatter::pooled);
-  GenerativeFit fit = classes.describe(classes.covariances);
-  const Vector ridge = shrink(fit.spread, classes, shrinkage, count_constants);
-  const PooledInverse inverse(classes, fit.spread, ridge, 1 - shrinkage);
+  GenerativeFit fit = classes.outline(classes.covariances);
+  const Vector ridge = shrink(fit.dispersion, classes, shrinkage, count_constants);
+  const PooledInverse inverse(classes, fit.dispersion, ridge, 1 - shrinkage);
   set_linear_posterior(fit, classes, inverse);
   fit.rank = 1 + inverse.rank();
   return fit;
@@ -78,11 +78,11 @@ GenerativeFit fit_qda(const LabelledData& data, double shrinkage, double to_iden
                       bool count_constants) {
   const ClassGaussians classes(data, Scatter::by_class);
   const Index cols = classes.cols();
-  GenerativeFit fit = classes.describe(classes.covariances);
+  GenerativeFit fit = classes.outline(classes.covariances);
   std::vector<ClassTriangle> triangles;
   bool shared = true;  // every class has the same dependencies, and rows to spare
   for (Index k = 0; k < data.classes; ++k) {
-    auto covariance = fit.spread.middleCols(k * cols, cols);
+    auto covariance = fit.dispersion.middleCols(k * cols, cols);
     Vector ridge = shrink(covariance, classes, shrinkage, count_constants);
     if (to_identity > 0) {
       const Vector added = to_identity * classes.scale.cwiseAbs2();
@@ -108,11 +108,11 @@ GenerativeFit fit_qda(const LabelledData& data, double shrinkage, double to_iden
   std::erase_if(varying, [&](Index j) { return classes.floors[j] == 0 && !all_shrunk; });
   for (Index k = 0; k < data.classes; ++k) {
     auto& [r, explained] = triangles[k];
-    Vector floors =
-        (fit.spread.middleCols(k * cols, cols).diagonal().array() == 0).select(classes.floors, 0);
+    Vector floors = (fit.dispersion.middleCols(k * cols, cols).diagonal().array() == 0)
+                        .select(classes.floors, 0);
     floors(at(explained)) = classes.floors(at(explained));
     if (!shared && !explained.empty()) floors = classes.floors;
-    if (!floors.isZero(0)) absorb_rows(r, Matrix(floors.cwiseSqrt().asDiagonal()));
+    if (!floors.isZero(0)) append_rows(r, Matrix(floors.cwiseSqrt().asDiagonal()));
     const Factor factor{varying, r(at(varying), at(varying))};
     fit.whitening.middleCols(k * cols, cols)(at(varying), at(varying)) = factor.inverse();
     fit.constants[k] -= factor.r.diagonal().array().abs().log().sum();
@@ -123,7 +123,7 @@ GenerativeFit fit_qda(const LabelledData& data, double shrinkage, double to_iden
 GenerativeFit fit_gaussian_nb(const LabelledData& data, bool shared_variance, double smoothing) {
   const ClassGaussians classes(data, Scatter::diagonal);
   GenerativeFit fit =
-      classes.describe(shared_variance ? Matrix(classes.pooled_variances) : classes.variances);
+      classes.outline(shared_variance ? Matrix(classes.pooled_variances) : classes.variances);
   if (smoothing > 0) {
     const Vector shares = classes.totals / classes.totals.sum();
     Matrix gaps = classes.differences(0);
@@ -131,10 +131,11 @@ GenerativeFit fit_gaussian_nb(const LabelledData& data, bool shared_variance, do
     const Vector deviations =
         (classes.pooled_variances + (Matrix(gaps.cwiseAbs2()) * shares)).cwiseSqrt();
     const double largest = deviations.cwiseQuotient(classes.scale).maxCoeff();
-    fit.spread.colwise() += smoothing * (largest * classes.scale).cwiseAbs2();
+    fit.dispersion.colwise() += smoothing * (largest * classes.scale).cwiseAbs2();
   }
   const Eigen::ArrayXXd floored =
-      (fit.spread.array() > 0).select(fit.spread, classes.floors.replicate(1, fit.spread.cols()));
+      (fit.dispersion.array() > 0)
+          .select(fit.dispersion, classes.floors.replicate(1, fit.dispersion.cols()));
   const Eigen::ArrayXXd precisions = (floored > 0).select(floored.inverse(), 0);
   if (shared_variance) {
     const Vector gains = precisions.col(0) * classes.scale.array();

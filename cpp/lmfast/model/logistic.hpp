@@ -2,9 +2,11 @@
 // Firth's method.
 #pragma once
 
-#include "lmfast/model/likelihood.hpp"
+#include "lmfast/fit/fit.hpp"
 
 namespace lmfast {
+
+using LikelihoodFit = Fit;
 
 struct BinomialData {
   ArrayView y;  // 0 or 1; with trials, the number of successes
@@ -14,7 +16,10 @@ struct BinomialData {
 };
 
 // With trials, the losses are measured from those of a perfect fit, so they are half the deviances.
-LikelihoodFit fit_logistic(const ArrayView& x, const BinomialData& data,
-                           const LikelihoodOptions& options);
+inline LikelihoodFit fit_logistic(const ArrayView& x, const BinomialData& data,
+                                  const LikelihoodOptions& options) {
+  const Observations all{x, data.y, data.sample_weight, data.offset, data.trials};
+  return fit_model(pose(all, "binomial", options), options);
+}
 
 }  // namespace lmfast

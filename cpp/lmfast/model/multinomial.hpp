@@ -1,13 +1,16 @@
 // Softmax regression, by maximum likelihood or with a ridge on every class's coefficients.
 #pragma once
 
-#include "lmfast/model/likelihood.hpp"
+#include "lmfast/model/logistic.hpp"
 
 namespace lmfast {
 
 // `y` holds class indices, and every class has some weight. The parameters are contrasts against
 // class 0.
-LikelihoodFit fit_multinomial(const ArrayView& x, const ArrayView& y, Index classes,
-                              const ArrayView& sample_weight, const LikelihoodOptions& options);
+inline LikelihoodFit fit_multinomial(const ArrayView& x, const ArrayView& y, Index classes,
+                                     const ArrayView& sample_weight,
+                                     const LikelihoodOptions& options) {
+  return fit_model(pose({x, y, sample_weight, {}, {}, classes}, "softmax", options), options);
+}
 
 }  // namespace lmfast

@@ -1,9 +1,10 @@
 #include "lmfast/model/prediction.hpp"
 
 #include "lmfast/data/derived_designs.hpp"
+#include "lmfast/family/families.hpp"
+#include "lmfast/family/sigmoid.hpp"
+#include "lmfast/family/softmax_block.hpp"
 #include "lmfast/kernel/products.hpp"
-#include "lmfast/loss/sigmoid.hpp"
-#include "lmfast/loss/softmax_block.hpp"
 #include "lmfast/pass/scores.hpp"
 
 namespace lmfast {
@@ -14,11 +15,12 @@ using simd::Packet;
 
 constexpr Index kWhitenedColumns = 12;  // at a time, so as to skip the zeros of the triangle
 
-void write_binary(const double* scores, Index count, Link link, double* out) {
+void write_binary(const double* scores, Index count, Output output, double* out) {
   for (Index i = 0; i < count; i += kLanes) {
     const Sigmoid sigmoid(simd::load(scores + i));
-    const Packet first = link == Link::probability ? sigmoid.no_event() : sigmoid.log_no_event();
-    const Packet second = link == Link::probability ? sigmoid.event() : sigmoid.log_event();
+    const Packet first =
+        output == Output::probability ? sigmoid.no_event() : sigmoid.log_no_event();
+    const Packet second = output == Output::probability ? sigmoid.event() : sigmoid.log_event();
     for (Index lane = 0; lane < std::min(kLanes, count - i); ++lane) {
       out[2 * (i + lane)] = first[lane];
       out[(2 * (i + lane)) + 1] = second[lane];
@@ -41,19 +43,19 @@ void write_labels(const PanelView<double>& scores, bool reference, Index count, 
 }
 
 // `scores` is padded. With `reference`, a first class of score 0 comes before them.
-void write_link(const PanelView<double>& scores, bool reference, Link link, RowRange rows,
-                RowMajorMap& out) {
+void write_output(const PanelView<double>& scores, bool reference, Output output, RowRange rows,
+                  RowMajorMap& out) {
   auto target = out.middleRows(rows.first, rows.count);
-  if (link == Link::score) {
+  if (output == Output::score) {
     target = scores.topRows(rows.count);
-  } else if (link == Link::label) {
+  } else if (output == Output::label) {
     write_labels(scores, reference, rows.count, target.data());
   } else if (reference && scores.cols() == 1) {
-    write_binary(scores.data(), rows.count, link, target.data());
+    write_binary(scores.data(), rows.count, output, target.data());
   } else {
     SoftmaxBlock softmax(scores, reference);
     target =
-        (link == Link::probability ? softmax.probabilities() : softmax.take_log_probabilities())
+        (output == Output::probability ? softmax.probabilities() : softmax.take_log_probabilities())
             .topRows(rows.count);
   }
 }
@@ -93,8 +95,8 @@ void log_density(const PanelView<double>& x, const QuadraticModel& model, Index 
 
 // score(block, scores) gives every class's score, at `work` multiply-adds for each value of X.
 template <class Score>
-void predict_from_panels(const ArrayView& x, Index classes, Index work, Link link, RowMajorMap& out,
-                         const Score& score) {
+void predict_from_panels(const ArrayView& x, Index classes, Index work, Output output,
+                         RowMajorMap& out, const Score& score) {
   const Standardized given = Standardized::as_given(x);
   const InputDesign design(false, given);
   const BlockPlan plan(design, {.products = 1, .width = work, .needs_panel = true});
@@ -105,7 +107,7 @@ void predict_from_panels(const ArrayView& x, Index classes, Index work, Link lin
       auto scores = buffer.top(padded(rows.count));
       score(block, scores);
       require_finite_scores(scores.topRows(rows.count), x, {});
-      write_link(scores, false, link, rows, out);
+      write_output(scores, false, output, rows, out);
     });
   });
 }
@@ -117,7 +119,7 @@ void map_values(const ArrayView& z, double* out, const Function& function) {
     for_each_block(task, kMaxBlockRows, [&](RowRange rows) {
       z.read(rows, buffer.data());
       for (Index i = 0; i < rows.count; i += kLanes) {
-        simd::store(&buffer[i], function(Sigmoid(simd::load(&buffer[i]))));
+        simd::store(&buffer[i], function(simd::load(&buffer[i])));
       }
       std::copy_n(buffer.begin(), rows.count, out + rows.first);
     });
@@ -127,7 +129,7 @@ void map_values(const ArrayView& z, double* out, const Function& function) {
 }  // namespace
 
 void predict(const ArrayView& x, const ConstMatrixRef& params, const ArrayView& offset,
-             bool indicators, Link link, RowMajorMap out) {
+             bool indicators, Output output, RowMajorMap out) {
   require_rows(offset, "offset", x.rows);
   const Standardized given = Standardized::as_given(x);
   const InputDesign design(params.rows() > x.cols, given);
@@ -136,14 +138,14 @@ void predict(const ArrayView& x, const ConstMatrixRef& params, const ArrayView& 
   for_each_score_block(chosen, params, [&](RowRange rows, PanelView<double> scores) {
     for (Index i = 0; offset.given() && i < rows.count; ++i) scores(i, 0) += offset(rows.first + i);
     require_finite_scores(scores.topRows(rows.count), x, offset);
-    write_link(scores, true, link, rows, out);
+    write_output(scores, true, output, rows, out);
   });
 }
 
-void predict(const ArrayView& x, const QuadraticModel& model, Link link, RowMajorMap out) {
+void predict(const ArrayView& x, const QuadraticModel& model, Output output, RowMajorMap out) {
   const Index classes = model.constants.size();
   predict_from_panels(
-      x, classes, classes + (model.whitening.cols() / 2), link, out,
+      x, classes, classes + (model.whitening.cols() / 2), output, out,
       [&](Block& block, MatrixRef scores) {
         Panel<> scratch(scores.rows(),
                         model.whitening.cols() > classes ? x.cols + kWhitenedColumns : 0);
@@ -153,7 +155,7 @@ void predict(const ArrayView& x, const QuadraticModel& model, Link link, RowMajo
 }
 
 void predict_locally(const ArrayView& x, const ConstMatrixRef& means, const ConstMatrixRef& params,
-                     Link link, RowMajorMap out) {
+                     Output output, RowMajorMap out) {
   const Index classes = means.cols();
   // A block's reference has log-odds of 0 against itself, and far classes have very low ones.
   const Index blocks = params.cols() / classes;
@@ -164,7 +166,7 @@ void predict_locally(const ArrayView& x, const ConstMatrixRef& means, const Cons
   for (Index k = 0; blocks < classes && k < classes; ++k)
     params.row(0)(Eigen::seqN(k, blocks, classes)).maxCoeff(&nearest[k]);
 
-  predict_from_panels(x, classes, 4 * classes, link, out, [&](Block& block, MatrixRef scores) {
+  predict_from_panels(x, classes, 4 * classes, output, out, [&](Block& block, MatrixRef scores) {
     Vector row = Vector::Ones(1 + x.cols);
     Vector odds(classes);
     for (Index i = 0; i < scores.rows(); ++i) {
@@ -180,22 +182,29 @@ void predict_locally(const ArrayView& x, const ConstMatrixRef& means, const Cons
   });
 }
 
-void softmax(const ArrayView& z, Link link, RowMajorMap out) {
+void softmax(const ArrayView& z, Output output, RowMajorMap out) {
   const Standardized given = Standardized::as_given(z);
   const InputDesign design(false, given);
   const BlockPlan plan(design, {.products = 16, .needs_panel = true});
   for_each_task(plan.partition(), [&](RowRange task) {
     Block block(plan);
-    block.for_each(task, [&](RowRange rows) { write_link(block.panel(), false, link, rows, out); });
+    block.for_each(task,
+                   [&](RowRange rows) { write_output(block.panel(), false, output, rows, out); });
   });
 }
 
+void inverse_link(std::string_view family, const ArrayView& z, double* out) {
+  const auto mean = find_family(family).inverse_link;
+  if (mean == nullptr) throw InvalidInput("that family has several scores for each row");
+  map_values(z, out, mean);
+}
+
 void sigmoid(const ArrayView& z, double* out) {
-  map_values(z, out, [](const Sigmoid& at) { return at.event(); });
+  map_values(z, out, [](simd::Packet score) { return Sigmoid(score).event(); });
 }
 
 void log1pexp(const ArrayView& z, double* out) {
-  map_values(z, out, [](const Sigmoid& at) { return 0.0 - at.log_no_event(); });
+  map_values(z, out, [](simd::Packet score) { return 0.0 - Sigmoid(score).log_no_event(); });
 }
 
 }  // namespace lmfast

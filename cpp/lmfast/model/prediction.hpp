@@ -1,11 +1,12 @@
-// Prediction: scores and their link in one threaded pass, written straight into the caller's array.
+// Prediction: scores and their output in one threaded pass, written straight into the caller's
+// array.
 #pragma once
 
-#include "lmfast/data/array_view.hpp"
+#include "lmfast/array/array_view.hpp"
 
 namespace lmfast {
 
-enum class Link : std::uint8_t { score, probability, log_probability, label };
+enum class Output : std::uint8_t { score, probability, log_probability, label };
 
 using RowMajorMap =
     Eigen::Map<Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>>;
@@ -14,7 +15,7 @@ using RowMajorMap =
 // columns. As classes, the scores follow a first one of 0. `offset` may be empty.
 // With `indicators`, each value counts as 1 if it is positive and as 0 if not.
 void predict(const ArrayView& x, const ConstMatrixRef& params, const ArrayView& offset,
-             bool indicators, Link link, RowMajorMap out);
+             bool indicators, Output output, RowMajorMap out);
 
 // The quadratic posterior of a GenerativeFit.
 struct QuadraticModel {
@@ -24,15 +25,18 @@ struct QuadraticModel {
   Eigen::Ref<const Vector> constants;
 };
 
-void predict(const ArrayView& x, const QuadraticModel& model, Link link, RowMajorMap out);
+void predict(const ArrayView& x, const QuadraticModel& model, Output output, RowMajorMap out);
 
 // The local_params of a GenerativeFit. Each row is scored about the reference that is nearest
 // to the class that it favours.
 void predict_locally(const ArrayView& x, const ConstMatrixRef& means, const ConstMatrixRef& params,
-                     Link link, RowMajorMap out);
+                     Output output, RowMajorMap out);
 
 // The softmax of each row of z, or its logarithm.
-void softmax(const ArrayView& z, Link link, RowMajorMap out);
+void softmax(const ArrayView& z, Output output, RowMajorMap out);
+
+// The mean of y for each score in the column z.
+void inverse_link(std::string_view family, const ArrayView& z, double* out);
 
 // out = σ(z) and out = log(1 + eᶻ), for one column z.
 void sigmoid(const ArrayView& z, double* out);

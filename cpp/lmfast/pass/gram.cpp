@@ -82,7 +82,7 @@ Matrix column_moments(const Design& design, const Weights& weights) {
 // Blocks merge into tasks and tasks into the total, so rounding grows as the fourth root of n.
 Matrix triangular_factor(const Design& design, const Weights& weights) {
   if (Source* source = design.source())
-    return source->run<triangular_factor, absorb_rows>(design, weights);
+    return source->run<triangular_factor, append_rows>(design, weights);
   const BlockPlan plan(design, {.grams = 1, .needs_panel = true});
   const auto summarize = [&](RowRange task) {
     Matrix triangle = Matrix::Zero(design.cols(), design.cols());
@@ -92,12 +92,12 @@ Matrix triangular_factor(const Design& design, const Weights& weights) {
       weights.read_roots(rows, roots.data());
       auto panel = block.panel().topRows(rows.count);
       panel.array().colwise() *= roots.head(rows.count).array();
-      absorb_rows(triangle, panel);
+      append_rows(triangle, panel);
       poll_for_cancellation();
     });
     return triangle;
   };
-  return reduce(plan.partition(), summarize, absorb_rows);
+  return reduce(plan.partition(), summarize, append_rows);
 }
 
 Images images(const Design& design, const Weights& weights, const Matrix& directions) {

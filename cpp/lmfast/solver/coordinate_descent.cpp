@@ -35,7 +35,7 @@ void erase_entry(Vector& v, Index place) {
 
 bool CoordinateDescent::minimize(Vector start, const Vector& gradient, ElasticNet penalty,
                                  double size) {
-  constexpr int kMostRounds = 2000;
+  constexpr int kMaxRounds = 2000;
   if (penalty_.ridge.size() > 0 && penalty_.ridge != penalty.ridge) forget_factor();
   penalty_ = std::move(penalty);
   point_ = std::move(start);
@@ -45,11 +45,11 @@ bool CoordinateDescent::minimize(Vector start, const Vector& gradient, ElasticNe
   double slack = 0;
   for (Index j = 0; !can_factor() && j < point_.size(); ++j) {
     if (curvature(j) > 0)
-      slack = std::max(slack, 1e-3 * std::abs(pull(j)) / std::sqrt(curvature(j)));
+      slack = std::max(slack, 1e-3 * std::abs(subgradient(j)) / std::sqrt(curvature(j)));
   }
   bool solved = factor_.size() > 0 && solve_on_support();
   Vector last_signs;
-  for (int round = 0, repeats = 0; round < kMostRounds && point_.allFinite(); ++round) {
+  for (int round = 0, repeats = 0; round < kMaxRounds && point_.allFinite(); ++round) {
     double terms = square(size);
     for (Index j = 0; j < point_.size(); ++j) terms += model_->curvature(j) * square(point_[j]);
     noise_ = std::max(slack, 50 * kEpsilon * std::sqrt(terms));
@@ -61,7 +61,7 @@ bool CoordinateDescent::minimize(Vector start, const Vector& gradient, ElasticNe
       for (int sweeps = 1; sweep() > 2 && sweeps < 5;) ++sweeps;
     }
     solved = solve_on_support();
-    if (!can_factor() && round > 30 && point_.size() <= kMostToFactor) return false;
+    if (!can_factor() && round > 30 && point_.size() <= kMaxToFactor) return false;
     // Each solve lowers the objective, so only rounding can bring the same signs back.
     Vector signs = point_.cwiseSign();
     repeats = solved && round > 0 && signs == last_signs ? repeats + 1 : 0;
@@ -93,7 +93,7 @@ bool CoordinateDescent::enter_best() {
 
 Vector CoordinateDescent::descent(const Indices& among) const {
   Vector down(count_of(among));
-  for (Index i = 0; i < down.size(); ++i) down[i] = -pull(among[i]);
+  for (Index i = 0; i < down.size(); ++i) down[i] = -subgradient(among[i]);
   return down;
 }
 
@@ -107,7 +107,7 @@ double CoordinateDescent::worst_violation() const {
   double worst = 0;
   for (Index j = 0; j < point_.size(); ++j) {
     if (point_[j] == 0 && model_->curvature(j) > 0)
-      worst = std::max(worst, std::abs(pull(j)) / std::sqrt(model_->curvature(j)));
+      worst = std::max(worst, std::abs(subgradient(j)) / std::sqrt(model_->curvature(j)));
   }
   return worst;
 }
@@ -145,7 +145,7 @@ bool CoordinateDescent::solve_on_support() {
 }
 
 // Conjugate gradients, then as much of that step as helps, with zeros where signs would change.
-bool CoordinateDescent::solve_by_gradients(const Indices& support, Index most_steps) {
+bool CoordinateDescent::solve_by_gradients(const Indices& support, Index max_steps) {
   const Vector x = point_(at(support));
   const Vector l1 = penalty_.l1(at(support));
   const Vector ridge = penalty_.ridge(at(support));
@@ -166,13 +166,13 @@ bool CoordinateDescent::solve_by_gradients(const Indices& support, Index most_st
   bool crossed = false;
   for (Index k = 0; left > enough && !(crossed && left < 1e-4 * initial); ++k) {
     const Vector image = times(direction);
-    const double bend = direction.dot(image);
-    if (k == most_steps || !(bend > 0)) {
+    const double curvature = direction.dot(image);
+    if (k == max_steps || !(curvature > 0)) {
       stiff_ = true;
       break;
     }
-    step += (left / bend) * direction;
-    residual -= (left / bend) * image;
+    step += (left / curvature) * direction;
+    residual -= (left / curvature) * image;
     const Vector scaled = residual.cwiseQuotient(diagonal);
     const double before = std::exchange(left, residual.dot(scaled));
     direction = scaled + ((left / before) * direction);

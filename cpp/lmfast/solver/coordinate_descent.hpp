@@ -15,7 +15,7 @@
 namespace lmfast {
 
 // With no more variables, a factor is worth forming once conjugate gradients prove slow.
-inline constexpr Index kMostToFactor = 4000;
+inline constexpr Index kMaxToFactor = 4000;
 
 class CoordinateDescent {
  public:
@@ -41,7 +41,9 @@ class CoordinateDescent {
 
  private:
   [[nodiscard]] double curvature(Index j) const { return model_->curvature(j) + penalty_.ridge[j]; }
-  [[nodiscard]] double pull(Index j) const { return penalty_.pull(j, point_[j], model_->slope(j)); }
+  [[nodiscard]] double subgradient(Index j) const {
+    return penalty_.subgradient(j, point_[j], model_->slope(j));
+  }
   [[nodiscard]] double noise(Index j) const { return noise_ * std::sqrt(model_->curvature(j)); }
   [[nodiscard]] Vector descent(const Indices& among) const;
   [[nodiscard]] Indices support() const;
@@ -50,7 +52,7 @@ class CoordinateDescent {
 
   Index sweep();
   bool solve_on_support();
-  bool solve_by_gradients(const Indices& support, Index most_steps);
+  bool solve_by_gradients(const Indices& support, Index max_steps);
   void solve_by_factor();
   void drop_zeros();
   void update_factor();

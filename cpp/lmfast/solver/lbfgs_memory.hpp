@@ -1,4 +1,5 @@
-// Corrects a metric by what recent steps revealed of the true curvature (limited-memory BFGS).
+// Corrects a preconditioner by what recent steps revealed of the true curvature (limited-memory
+// BFGS).
 #pragma once
 
 #include <ranges>
@@ -11,28 +12,29 @@ class LbfgsMemory {
  public:
   void clear() { pairs_.clear(); }
 
-  void remember(Vector step, Vector gradient_change, const Metric& metric) {
+  void remember(Vector step, Vector gradient_change, const Preconditioner& preconditioner) {
     // With very many parameters, a long memory costs as much as the passes that it saves.
     const std::size_t most_pairs = step.size() > 30000 ? 8 : 30;
     const double curvature = step.dot(gradient_change);
     if (!(curvature > 0)) return;
-    // One direction in which the metric is far too soft must not shrink the steps in all the
-    // others, which would pass for convergence.
-    scale_ = std::max(0.1, curvature / gradient_change.dot(metric.solve(gradient_change)));
+    // One direction in which the preconditioner is far too soft must not shrink the steps in all
+    // the others, which would pass for convergence.
+    scale_ = std::max(0.1, curvature / gradient_change.dot(preconditioner.solve(gradient_change)));
     if (pairs_.size() == most_pairs) pairs_.erase(pairs_.begin());
     pairs_.push_back({std::move(step), std::move(gradient_change), curvature});
   }
 
   // −H⁻¹·gradient, by the two-loop recursion.
-  Vector direction(const Vector& gradient, const Metric& metric) {
+  Vector direction(const Vector& gradient, const Preconditioner& preconditioner) {
     Vector v = -gradient;
     for (Pair& pair : std::views::reverse(pairs_)) {
       pair.share = pair.step.dot(v) / pair.curvature;
       v -= pair.share * pair.gradient_change;
     }
-    v = metric.solve(v);
-    // A metric that is wrong is usually wrong in size too; one that is nearly right is left alone.
-    if (!pairs_.empty() && metric.error > 0.1) v *= scale_;
+    v = preconditioner.solve(v);
+    // A preconditioner that is wrong is usually wrong in size too; one that is nearly right is left
+    // alone.
+    if (!pairs_.empty() && preconditioner.error > 0.1) v *= scale_;
     for (const Pair& pair : pairs_) {
       v += (pair.share - (pair.gradient_change.dot(v) / pair.curvature)) * pair.step;
     }

@@ -17,11 +17,11 @@ inline std::optional<Step> line_search(Objective& objective, const Vector& point
                                        const Evaluation& here, const Vector& direction,
                                        bool with_hessian) {
   constexpr double kSufficient = 1e-4;
-  constexpr int kMostTrials = 50;
+  constexpr int kMaxTrials = 50;
   const double slope = here.gradient.dot(direction);
   const double noise = (1e-13 * std::abs(here.value)) + here.noise;
   double length = 1;
-  for (int trial = 0; trial < kMostTrials; ++trial) {
+  for (int trial = 0; trial < kMaxTrials; ++trial) {
     Step step{length * direction, objective.evaluate(point + (length * direction), with_hessian)};
     if (!step.evaluation.finite()) {
       length *= 0.01;

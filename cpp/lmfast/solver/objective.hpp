@@ -8,10 +8,10 @@
 
 namespace lmfast {
 
-inline constexpr int kMostIterations = 10000;
+inline constexpr int kMaxIterations = 10000;
 
 // A positive definite stand-in M for the Hessian.
-struct Metric {
+struct Preconditioner {
   std::function<Vector(const Vector&)> solve;  // M⁻¹·v
   Vector diagonal;
   double error = 1;  // about how far it is from the Hessian, relative to it
@@ -20,7 +20,7 @@ struct Metric {
 struct Evaluation {
   double value = 0;
   Vector gradient;
-  std::optional<Metric> hessian;
+  std::optional<Preconditioner> hessian;
   double curvature = 0;    // the total over rows; it turns a decrement into a change of score
   bool unbounded = false;  // the value falls for ever along this point's own direction
   // A squared Newton decrement below this proves that a minimiser exists.
@@ -62,9 +62,10 @@ struct SolverSummary {
 
 // The size of a step in standardised units: the root-mean-square change of score that it makes, or
 // that any one coordinate of it would make alone. No scale of columns or weights affects it.
-inline double step_size(const Vector& step, double decrement_squared, const Metric& metric,
-                        double curvature) {
-  const double alone = metric.diagonal.cwiseProduct(step.cwiseAbs2()).lpNorm<Eigen::Infinity>();
+inline double step_size(const Vector& step, double decrement_squared,
+                        const Preconditioner& preconditioner, double curvature) {
+  const double alone =
+      preconditioner.diagonal.cwiseProduct(step.cwiseAbs2()).lpNorm<Eigen::Infinity>();
   const double change = std::max(decrement_squared, alone);
   return change > 0 ? std::sqrt(change / curvature) : 0;
 }

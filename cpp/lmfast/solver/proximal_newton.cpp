@@ -45,7 +45,8 @@ bool ProximalNewton::solve_model(ElasticNet penalty, double unit) {
   if (damping_ > 0) {
     double violation = 0;
     for (Index j = 0; j < point_.size(); ++j)
-      violation = std::max(violation, std::abs(penalty.pull(j, point_[j], here_.gradient[j])));
+      violation =
+          std::max(violation, std::abs(penalty.subgradient(j, point_[j], here_.gradient[j])));
     const double stiffness = damping_ * violation / (10 * unit);
     penalty.ridge.array() += stiffness;
     given_gradient_ -= stiffness * point_;
@@ -54,24 +55,24 @@ bool ProximalNewton::solve_model(ElasticNet penalty, double unit) {
                             unit * std::sqrt(here_.curvature));
 }
 
-ProximalNewton::Proposal ProximalNewton::describe(const Vector& target,
-                                                  const ElasticNet& penalty) const {
+ProximalNewton::Proposal ProximalNewton::propose(const Vector& target,
+                                                 const ElasticNet& penalty) const {
   Proposal proposal{target - point_};
   const Vector& step = proposal.step;
-  double bend = 0;   // stepᵀ·H·step
-  double alone = 0;  // the most of it that one coordinate would make
+  double curvature = 0;  // stepᵀ·H·step
+  double alone = 0;      // the most of it that one coordinate would make
   for (Index j = 0; j < step.size(); ++j) {
-    const double pull = std::abs(penalty.pull(j, point_[j], here_.gradient[j]));
-    if (pull > proposal.violation)
-      std::tie(proposal.violation, proposal.worst) = std::pair(pull, j);
+    const double subgradient = std::abs(penalty.subgradient(j, point_[j], here_.gradient[j]));
+    if (subgradient > proposal.violation)
+      std::tie(proposal.violation, proposal.worst) = std::pair(subgradient, j);
     if (step[j] == 0) continue;
-    bend += step[j] * (descent_->model().slope(j) - given_gradient_[j]);
+    curvature += step[j] * (descent_->model().slope(j) - given_gradient_[j]);
     alone = std::max(alone, descent_->model().curvature(j) * square(step[j]));
   }
   const double slope = here_.gradient.dot(step);
-  proposal.smooth_change = slope + (bend / 2);
+  proposal.smooth_change = slope + (curvature / 2);
   proposal.promised = slope + penalty.change(point_, target);
-  proposal.size = alone > 0 ? std::sqrt(std::max(bend, alone) / here_.curvature) : 0;
+  proposal.size = alone > 0 ? std::sqrt(std::max(curvature, alone) / here_.curvature) : 0;
   return proposal;
 }
 
@@ -101,7 +102,7 @@ ProximalSummary ProximalNewton::minimize(const ElasticNet& penalty,
     if (!precise_ && (!solved || descent_->condition() > kHessianLimit) && escalate()) continue;
 
     const Vector& target = descent_->point();
-    const Proposal next = describe(target, penalty);
+    const Proposal next = propose(target, penalty);
     const double value = summary.history.back();
     const bool sound =
         solved &&

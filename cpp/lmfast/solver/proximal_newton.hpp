@@ -28,7 +28,7 @@ class SmoothFunction {
 struct ProximalOptions {
   double tolerance = 1e-8;  // on the error that remains, as a step_size() in units of `unit`
   double unit = 1;          // the size of a score
-  int max_iterations = kMostIterations;
+  int max_iterations = kMaxIterations;
 };
 
 struct ProximalSummary {
@@ -60,7 +60,7 @@ class ProximalNewton {
   };
 
   bool solve_model(ElasticNet penalty, double unit);
-  [[nodiscard]] Proposal describe(const Vector& target, const ElasticNet& penalty) const;
+  [[nodiscard]] Proposal propose(const Vector& target, const ElasticNet& penalty) const;
   [[nodiscard]] bool needs_damping(const Proposal& next, double unit, bool fresh) const;
   bool search(const Vector& target, double promised, const ElasticNet& penalty);
   void learn(const Vector& step, const Vector& gradient_change);

@@ -98,7 +98,7 @@ struct ElasticNet {
   }
 
   // The smallest subgradient of the whole objective, given the smooth part's slope.
-  [[nodiscard]] double pull(Index j, double x, double slope) const {
+  [[nodiscard]] double subgradient(Index j, double x, double slope) const {
     if (x == 0) return std::copysign(std::max(std::abs(slope) - l1[j], 0.0), slope);
     return slope + (ridge[j] * x) + std::copysign(l1[j], x);
   }

@@ -10,17 +10,17 @@ namespace {
 // Watches the Newton decrement fall, to predict what the next step will leave.
 class Progress {
  public:
-  // `age` counts the steps taken with this metric; `fresh` says it is this point's Hessian.
-  void observe(double decrement, double size, const Vector& step, const Metric& metric, int age,
-               bool fresh) {
+  // `age` counts the steps taken with this preconditioner; `fresh` says it is this point's Hessian.
+  void observe(double decrement, double size, const Vector& step,
+               const Preconditioner& preconditioner, int age, bool fresh) {
     const double ratio = decrement_ > 0 ? decrement / decrement_ : 0;
     longest_ = step.lpNorm<Eigen::Infinity>();
     if (fresh) {
-      const double quadratic = std::max({3 * size, longest_, metric.error});
+      const double quadratic = std::max({3 * size, longest_, preconditioner.error});
       expected_ = std::min(size, 0.2);
       cautious_ = was_fresh_ ? std::max(quadratic, square(ratio)) : quadratic;
     } else if (age == 0) {
-      expected_ = std::min(metric.error, 0.2);
+      expected_ = std::min(preconditioner.error, 0.2);
       cautious_ = 1;
     } else {
       // A running geometric mean, since BFGS gains unevenly.
@@ -76,13 +76,16 @@ class Progress {
 class QuasiNewton {
  public:
   QuasiNewton(Objective& objective, const QuasiNewtonOptions& options)
-      : objective_(objective), options_(options), metric_(options.metric.value_or(Metric{})) {}
+      : objective_(objective),
+        options_(options),
+        preconditioner_(options.preconditioner.value_or(Preconditioner{})) {}
 
   SolverSummary run(Vector start) {
-    move_to(start, objective_.evaluate(start, !options_.metric));
-    if (options_.max_iterations > 0 && std::isfinite(options_.refuge_value) &&
-        !(here().value <= 2 * options_.refuge_value)) {
-      move_to(options_.refuge, objective_.evaluate(options_.refuge, !options_.metric));
+    move_to(start, objective_.evaluate(start, !options_.preconditioner));
+    if (options_.max_iterations > 0 && std::isfinite(options_.fallback_value) &&
+        !(here().value <= 2 * options_.fallback_value)) {
+      move_to(options_.fallback_start,
+              objective_.evaluate(options_.fallback_start, !options_.preconditioner));
     }
     std::optional<Stop> stop;
     while (!(stop = iterate())) poll_for_cancellation();
@@ -103,16 +106,16 @@ class QuasiNewton {
     }
     if (std::ssize(summary_.history) > options_.max_iterations) return Stop::iteration_limit;
 
-    const Vector direction = memory_.direction(here().gradient, metric_);
+    const Vector direction = memory_.direction(here().gradient, preconditioner_);
     const double decrement_squared = std::max(0.0, -here().gradient.dot(direction));
     summary_.decrement_squared = decrement_squared;
     progress_.observe(std::sqrt(decrement_squared),
-                      step_size(direction, decrement_squared, metric_, here().curvature), direction,
-                      metric_, age_, fresh_);
+                      step_size(direction, decrement_squared, preconditioner_, here().curvature),
+                      direction, preconditioner_, age_, fresh_);
     // Along a separating direction the value goes flat while the steps never shrink.
     flat_steps_ = decrement_squared < 1e-14 * here().value ? flat_steps_ + 1 : 0;
     if (progress_.finishing(options_.tolerance) || lost_in_noise(decrement_squared) ||
-        flat_steps_ > (progress_.crawling() ? 8 : options_.most_flat_steps)) {
+        flat_steps_ > (progress_.crawling() ? 8 : options_.max_flat_steps)) {
       summary_.point = summary_.evaluated_point + direction;
       summary_.history.push_back(here().value - (decrement_squared / 2));  // exact to rounding
       return Stop::converged;
@@ -127,11 +130,11 @@ class QuasiNewton {
     }
     const Vector point = summary_.evaluated_point + step->change;
     if (!step->evaluation.hessian) {
-      // Curvature changes with the scores, so the metric ages by the distance travelled.
-      metric_.error += progress_.size();
+      // Curvature changes with the scores, so the preconditioner ages by the distance travelled.
+      preconditioner_.error += progress_.size();
       travelled_ += progress_.size();
       memory_.remember(std::move(step->change), step->evaluation.gradient - here().gradient,
-                       metric_);
+                       preconditioner_);
     }
     ++age_;
     move_to(point, std::move(step->evaluation));
@@ -141,7 +144,7 @@ class QuasiNewton {
   // Whether many steps on end, and the next, gain less than the objective says its value is good
   // to.
   [[nodiscard]] bool lost_in_noise(double decrement_squared) const {
-    const Index earlier = count_of(summary_.history) - 1 - options_.most_flat_steps;
+    const Index earlier = count_of(summary_.history) - 1 - options_.max_flat_steps;
     return earlier >= 0 &&
            std::max(summary_.history[earlier] - here().value, decrement_squared) < here().noise;
   }
@@ -162,7 +165,7 @@ class QuasiNewton {
   void move_to(const Vector& point, Evaluation evaluation) {
     fresh_ = evaluation.hessian.has_value();
     if (evaluation.hessian) {
-      metric_ = std::move(*evaluation.hessian);
+      preconditioner_ = std::move(*evaluation.hessian);
       memory_.clear();
       age_ = 0;
       travelled_ = 0;
@@ -175,7 +178,7 @@ class QuasiNewton {
 
   Objective& objective_;
   const QuasiNewtonOptions& options_;
-  Metric metric_;
+  Preconditioner preconditioner_;
   LbfgsMemory memory_;
   Progress progress_;
   SolverSummary summary_;

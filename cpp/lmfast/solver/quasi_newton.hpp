@@ -11,15 +11,15 @@ enum class Refresh : std::uint8_t { always, rarely, when_it_pays };
 struct QuasiNewtonOptions {
   Refresh refresh = Refresh::when_it_pays;
   double tolerance = 1e-8;  // on the error that remains, as a step_size()
-  int max_iterations = kMostIterations;
-  int most_flat_steps = 20;  // whose fall in value is lost to rounding
+  int max_iterations = kMaxIterations;
+  int max_flat_steps = 20;  // whose fall in value is lost to rounding
   // Asked of a slow fit's point after 40, 160, 640, … iterations. True says there is no minimiser.
   std::function<bool(const Vector& point, Index iterations)> known_unbounded;
   // Stands in for the first Hessian.
-  std::optional<Metric> metric;
+  std::optional<Preconditioner> preconditioner;
   // A safe point and its value. The first step goes there if the start is far worse.
-  Vector refuge;
-  double refuge_value = kInfinity;
+  Vector fallback_start;
+  double fallback_value = kInfinity;
 };
 
 SolverSummary minimize(Objective& objective, Vector start, const QuasiNewtonOptions& options);

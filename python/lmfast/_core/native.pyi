@@ -1,7 +1,8 @@
 # Every _lmfast_<isa> extension has this interface. `threads` of 0 means every available CPU.
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
+from lmfast._core.options import RegressionOptions, SolverOptions
 from lmfast._core.types import (
     Array,
     Covariance,
@@ -9,9 +10,9 @@ from lmfast._core.types import (
     Fields,
     Floats,
     Indices,
-    Link,
-    Settings,
+    Output,
 )
+from lmfast._data.model_data import ModelData
 
 # Columns of numbers, or int64 codes with the row of contrasts for each; and the number of columns.
 Part: TypeAlias = tuple[Array, CsrArrays | None, int]
@@ -40,8 +41,16 @@ class Table:
 # One or two dimensions of float64, float32, float16, int64, uint8 or bool.
 View: TypeAlias = Array | Table
 
-# intercept, l2, l1, penalty factors, standardize, the kind of errors, cluster codes
-Model: TypeAlias = tuple[bool, float, float, Floats | None, bool, str, View | None]
+# Each has its members as attributes. The keys of `__members__` are the names that users write.
+class Errors:
+    __members__: ClassVar[dict[str, Errors]]
+    none: ClassVar[Errors]
+
+class Solver:
+    __members__: ClassVar[dict[str, Solver]]
+
+class Method:
+    __members__: ClassVar[dict[str, Method]]
 
 # params, stderr, n_obs, status
 Many: TypeAlias = tuple[Floats, Floats, Array, Array]
@@ -57,66 +66,55 @@ def dense_rows(x: View, rows: list[int] | None, /) -> Floats: ...
 def with_nan(arrays: list[Array], threads: int, /) -> list[int]: ...
 def distinct_labels(y: View, threads: int, /) -> list[float] | None: ...
 
-# Regressions return the fields of their results, with `blame` if the data are separated.
-def ols(
-    x: View, y: View, one_target: bool, weights: View | None, model: Model, threads: int, /
-) -> Fields: ...
-def logistic(
-    x: View,
-    y: View,
-    weights: View | None,
-    offset: View | None,
-    trials: View | None,
-    firth: bool,
-    model: Model,
-    settings: Settings,
-    threads: int,
-    /,
-) -> Fields: ...
-def multinomial(
-    x: View,
-    y: View,
-    classes: int,
-    weights: View | None,
-    model: Model,
-    settings: Settings,
+# `family` is a name in cpp/lmfast/family/families.cpp. With `one` target or score, `params` is a
+# vector. -> the fields of the result, with `separation` if the data are separated
+def fit(
+    family: str,
+    data: ModelData,
+    one: bool,
+    options: RegressionOptions,
+    solver: SolverOptions | None,
     threads: int,
     /,
 ) -> Fields: ...
 
+# The grid multiplies the penalties in `options`.
 # -> the fields of each fit, strengths, held-out losses and weights, whether the splits converged
 def path(
-    x: View,
-    y: View,
-    scores: int,
-    weights: View | None,
-    model: Model,
-    grid: tuple[float, list[float], int, float | None, bool, Callable[[], object] | None],
+    family: str,
+    data: ModelData,
+    one: bool,
+    options: RegressionOptions,
+    grid: tuple[list[float], int, float | None, bool, Callable[[], object] | None],
     splits: tuple[View | None, ...],
     threads: int,
     /,
 ) -> tuple[list[Fields], list[float], Floats, Floats, bool]: ...
-
-# These take [x, y, weights].
 def fit_groups(
-    arrays: Chunk, rows: View, starts: View, model: Model, firth: bool | None, threads: int, /
+    family: str,
+    data: ModelData,
+    options: RegressionOptions,
+    rows: View,
+    starts: View,
+    threads: int,
+    /,
 ) -> Many: ...
 def rolling(
-    arrays: Chunk, window: int, least_rows: int, intercept: bool, threads: int, /
+    data: ModelData, options: RegressionOptions, window: int, least_rows: int, threads: int, /
 ) -> Many: ...
 
 # -> the rows in the order of their codes, and where each code starts
 def rows_by_group(codes: View, count: int, /) -> tuple[Indices, Indices]: ...
 
 # Requests and summaries are flat arrays.
-def survey(
+def first_pass(
     chunk: Chunk, intercept: bool, with_targets: bool, with_gram: bool, threads: int, /
 ) -> Floats: ...
-def merge_surveys(first: Floats | None, second: Floats | None, /) -> Floats: ...
+def merge_first_passes(first: Floats | None, second: Floats | None, /) -> Floats: ...
 def checksums(chunk: Chunk, threads: int, /) -> Floats: ...
 def remote_tables(
     ask: Callable[[Floats, bool], Floats],
-    survey: Floats | None,
+    first_pass: Floats | None,
     row_shapes: list[tuple[int, ...] | None],
     class_and_group_weights: list[Floats],
     /,
@@ -128,14 +126,16 @@ def triangle(
 ) -> Floats: ...
 def merge_triangles(first: Floats, second: Floats, /) -> Floats: ...
 def select_columns(triangle: Floats, columns: list[int], threads: int, /) -> Floats: ...
-def fit_triangle(triangle: Floats, one_target: bool, model: Model, threads: int, /) -> Fields: ...
+def fit_triangle(
+    triangle: Floats, one_target: bool, options: RegressionOptions, threads: int, /
+) -> Fields: ...
 def class_summary(
     x: View, y: View, weights: View | None, classes: int, model: str, threads: int, /
 ) -> Floats: ...
 def merge_class_summaries(first: Floats, second: Floats, /) -> Floats: ...
 
 # These return a row for each target.
-def spreads(covariance: Covariance, /) -> Floats: ...
+def sigmas(covariance: Covariance, /) -> Floats: ...
 def standard_errors(covariance: Covariance, threads: int, /) -> Floats: ...
 def covariance_matrices(covariance: Covariance, threads: int, /) -> Floats: ...
 def score_errors(covariance: Covariance, x: View, threads: int, /) -> Floats: ...
@@ -153,10 +153,10 @@ def lda(*arguments: object) -> tuple[Floats | int, ...]: ...
 qda = gaussian_nb = bernoulli_nb = lda
 
 def predict_linear(
-    x: View, params: Floats, offset: View | None, indicators: bool, link: Link, threads: int, /
+    x: View, params: Floats, offset: View | None, indicators: bool, output: Output, threads: int, /
 ) -> Floats: ...
 def predict_local(
-    x: View, means: Floats, params: Floats, link: Link, threads: int, /
+    x: View, means: Floats, params: Floats, output: Output, threads: int, /
 ) -> Floats: ...
 def predict_quadratic(
     x: View,
@@ -164,13 +164,14 @@ def predict_quadratic(
     scale: Floats,
     whitening: Floats,
     constants: Floats,
-    link: Link,
+    output: Output,
     threads: int,
     /,
 ) -> Floats: ...
 def sigmoid(z: View, threads: int, /) -> Floats: ...
+def inverse_link(family: str, z: View, threads: int, /) -> Floats: ...
 def log1pexp(z: View, threads: int, /) -> Floats: ...
-def softmax(z: View, link: Link, threads: int, /) -> Floats: ...
+def softmax(z: View, output: Output, threads: int, /) -> Floats: ...
 def gram(z: View, weights: View | None, threads: int, /) -> Floats: ...
 def solve_normal(a: View, b: View, threads: int, /) -> tuple[Floats, int, str]: ...
 

@@ -17,7 +17,7 @@ Data: TypeAlias = Any
 
 Missing: TypeAlias = Literal["raise", "drop"] | None
 Cov: TypeAlias = Literal["auto", "classical", "HC0", "HC1", "HC2", "HC3"] | None
-Link: TypeAlias = Literal["score", "probability", "log_probability", "label"]
+Output: TypeAlias = Literal["score", "probability", "log_probability", "label"]
 
 # Sparse rows: where each starts (int64), and the columns (int32) and values (float64) of entries.
 CsrArrays: TypeAlias = tuple[Array, Array, Floats]
@@ -40,6 +40,3 @@ Covariance: TypeAlias = tuple[
     Floats | None,
     Floats | None,
 ]
-
-# solver, start, tol, max_iter, learning_rate
-Settings: TypeAlias = tuple[str, Array | None, float, int | None, float | None]

@@ -37,7 +37,7 @@ def one_row(row: Mapping[Hashable, Data], recipe: Recipe) -> View | None:
             return None
         values.append(value if type(value) is np.ndarray else np.array([value]))
     require_seen_cells(values, recipe)
-    return to_table(values, recipe, 1, (), 1)
+    return to_table(values, recipe, 1, {}, 1)
 
 
 def _is_plain(value: Data) -> bool:

@@ -10,7 +10,7 @@ from typing import Self, TypeVar, cast
 import numpy as np
 
 from lmfast._core.runtime import native, threads
-from lmfast._core.types import Array, Data, Fields, Floats, Link, Names
+from lmfast._core.types import Array, Data, Fields, Floats, Names, Output
 from lmfast._data.arrays import View, as_matrix
 from lmfast._data.columns import spread
 from lmfast._data.model_data import ModelData
@@ -48,7 +48,7 @@ class Fit(Result):
         """The number of columns of X."""
 
     @abstractmethod
-    def _apply(self, rows: View, link: Link) -> Floats:
+    def _apply(self, rows: View, output: Output) -> Floats:
         """The prediction for rows that are already in the fit's columns."""
 
     @property
@@ -61,12 +61,12 @@ class Fit(Result):
         """The formula, if one was given."""
         return self._recipe.formula
 
-    def _predict(self, X: Data, link: Link) -> Floats:
+    def _predict(self, X: Data, output: Output) -> Floats:
         if type(X) is np.ndarray and not self._recipe.drops_missing:  # There is nothing to read.
             require_width(rows := as_matrix(X, "X"), self.n_columns)
-            return self._apply(rows, link)
+            return self._apply(rows, output)
         with self._read(X) as data:
-            return spread(self._apply(data.X, link), data.keep)
+            return spread(self._apply(data.X, output), data.keep)
 
     def _read(
         self, X: Data, response: Response | None = None, y: Data = None, **by_row: Data
@@ -177,14 +177,34 @@ class RegressionFit(Fit):
     def aliased(self) -> list[Hashable]:
         return named(self._aliased, self._recipe.names)
 
-    def _apply(self, rows: View, link: Link) -> Floats:
-        return native.predict_linear(rows, self.params, None, False, link, threads())
+    def _apply(self, rows: View, output: Output) -> Floats:
+        return native.predict_linear(rows, self.params, None, False, output, threads())
 
     def _check_shapes(self) -> None:
         expect_shape("params", self.params, np.shape(self.params))
         expect(self.params.ndim in (1, 2) and self.params.size > 0, "params")
         expect(all(j in range(self.n_columns) for j in self._aliased), "aliased")
         super()._check_shapes()
+
+
+class TakesOffset(RegressionFit):
+    """A fit whose scores may have an offset, which new rows then need too."""
+
+    _has_offset: bool
+
+    def _predict_with(self, X: Data, output: Output, offset: Data) -> Floats:
+        if offset is None and not self._has_offset:
+            return self._predict(X, output)
+        with self._with_offset(self._read(X, offset=offset)) as data:
+            return spread(self._scores(data, output), data.keep)
+
+    def _with_offset(self, data: ModelData) -> ModelData:
+        if data.offset is None and self._has_offset:
+            raise ValueError("this model was fitted with an offset; pass offset=, or 0 for none")
+        return data
+
+    def _scores(self, data: ModelData, output: Output) -> Floats:
+        return native.predict_linear(data.X, self.params, data.offset, False, output, threads())
 
 
 def named(columns: tuple[int, ...], names: Names | None) -> list[Hashable]:

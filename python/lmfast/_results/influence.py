@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from lmfast._core.runtime import native, threads
-from lmfast._core.types import Array, Covariance, Floats, Indices, Link, Mask
+from lmfast._core.types import Array, Covariance, Floats, Indices, Mask, Output
 from lmfast._data.arrays import View
 
 
@@ -26,7 +26,7 @@ class LeastSquares(Protocol):
     @property
     def sse(self) -> float | Floats: ...
     def _factors(self) -> Covariance: ...
-    def _apply(self, rows: View, link: Link) -> Floats: ...
+    def _apply(self, rows: View, output: Output) -> Floats: ...
 
 
 class Influence(NamedTuple):

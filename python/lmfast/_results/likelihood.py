@@ -10,7 +10,9 @@ from numpy.typing import ArrayLike
 
 from lmfast._core.checks import as_count, as_nonnegative, require_choice
 from lmfast._core.exceptions import ConvergenceWarning, InferenceError, SeparationError
-from lmfast._core.types import Array, Covariance, Fields, Floats, Settings
+from lmfast._core.options import SolverOptions
+from lmfast._core.runtime import native
+from lmfast._core.types import Array, Covariance, Fields, Floats
 from lmfast._data.arrays import as_numbers, width
 from lmfast._data.matching import by_label, rows_by_label
 from lmfast._data.model_data import ModelData
@@ -107,26 +109,20 @@ class LikelihoodFit(InferenceFit):
 def settings(
     data: ModelData,
     contrasted: Sequence[Hashable] | None,
-    l1: float,
     on_separation: OnSeparation,
     solver: Solver,
     start: ArrayLike | None,
     tol: float,
     max_iter: int | None,
     learning_rate: float | None,
-) -> Settings:
+) -> SolverOptions:
     """Checks the solver's arguments. `params` has a row for each of any `contrasted` classes."""
     require_choice(on_separation, "on_separation", ("raise", "stop"))
     require_choice(solver, "solver", ("auto", "newton", "lbfgs", "gd"))
-    if l1 and solver in ("lbfgs", "gd"):
-        raise ValueError(f"solver={solver!r} needs a smooth objective, so it cannot take l1")
-    if learning_rate is not None:
-        if solver != "gd":
-            raise ValueError("learning_rate applies only to solver='gd'")
-        if as_nonnegative(learning_rate, "learning_rate") == 0:
-            raise ValueError("learning_rate must be positive")
-    return (
-        solver,
+    if learning_rate is not None and as_nonnegative(learning_rate, "learning_rate") == 0:
+        raise ValueError("learning_rate must be positive")
+    return SolverOptions(
+        getattr(native.Solver, solver),
         None if start is None else _start(start, data, contrasted).T,
         as_nonnegative(tol, "tol"),
         None if max_iter is None else as_count(max_iter, "max_iter", least=0),
@@ -147,10 +143,10 @@ def _start(start: ArrayLike, data: ModelData, contrasted: Sequence[Hashable] | N
 
 def check_outcome(fields: Fields, on_separation: OnSeparation) -> None:
     """Raises or warns if the core found no optimum."""
-    if "blame" in fields:
+    if "separation" in fields:
         if on_separation == "raise":
             raise_separation(fields)
-        del fields["blame"]
+        del fields["separation"]
     elif not fields["converged"]:
         steps = len(fields["loss_history"]) - 1
         message = f"stopped without reaching an optimum, after {steps} iterations"
@@ -158,7 +154,7 @@ def check_outcome(fields: Fields, on_separation: OnSeparation) -> None:
 
 
 def raise_separation(fields: Fields) -> NoReturn:
-    columns, classes = fields["blame"]
+    columns, classes = fields["separation"]
     raise SeparationError(
         named(columns, fields["_recipe"].names), fields["classes"][list(classes)].tolist()
     )

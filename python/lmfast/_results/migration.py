@@ -36,4 +36,6 @@ def fit_from_format_2(state: Fields) -> Fields:
     rest = {name: value for name, value in state.items() if name not in _BEFORE_RECIPES}
     if rest.get("_covariance") is not None:  # Lone directions were not searched for.
         rest["_covariance"] = (*rest["_covariance"], None)
+    if "sse" in rest:  # Least squares took no offset.
+        rest["_has_offset"] = False
     return rest | {"_recipe": recipe_from_format_2(state).as_tuples}

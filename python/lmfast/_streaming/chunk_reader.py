@@ -47,7 +47,7 @@ class ChunkReader:
     recipe: Recipe | None = None
     indexes: dict[str, LabelIndex] = field(default_factory=dict)
 
-    def survey(self, piece: Piece, index: int) -> FirstPass:
+    def first_pass(self, piece: Piece, index: int) -> FirstPass:
         with naming_chunk(index):
             if (read := self._read(piece)) is None:
                 return FirstPass()
@@ -68,14 +68,14 @@ class ChunkReader:
         arrays, labels = self._arrays(frame, X, index)
         numeric = {**arrays, **dict.fromkeys(labels, np.empty((frame.rows, 0)))}
         with_targets = self.request.response in ("a number", "numbers")
-        survey = native.survey(
+        sums = native.first_pass(
             _in_order(numeric), read.intercept, with_targets, self.with_gram, n_threads
         )
         weights, trials = (numbers_of(frame.roles, role) for role in ("sample_weight", "trials"))
         live = weights if trials is None else (trials > 0) * (1 if weights is None else weights)
         tallies = {role: Tally.of(factor, live) for role, factor in labels.items()}
         checksums, cells = self._checksums(arrays, labels), cells_in(values, recipe)
-        return Moments(recipe, survey, checksums, cells, tallies, frame.rows, (frame.rows, index))
+        return Moments(recipe, sums, checksums, cells, tallies, frame.rows, (frame.rows, index))
 
     def answer(self, request: Floats, layout: Layout, piece: Piece, index: int) -> Answer | None:
         assert self.recipe is not None

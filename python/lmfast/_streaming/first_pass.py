@@ -71,7 +71,7 @@ class Moments(NamedTuple):
     """What can be learned only from coded rows."""
 
     recipe: Recipe
-    survey: Floats
+    sums: Floats
     checksums: Floats
     cells: Cells
     tallies: dict[str, Tally]  # of the classes and of the groups
@@ -81,7 +81,7 @@ class Moments(NamedTuple):
     def merged(self, other: "Moments") -> "Moments":
         return Moments(
             self.recipe,
-            native.merge_surveys(self.survey, other.survey),
+            native.merge_first_passes(self.sums, other.sums),
             self.checksums + other.checksums,
             {k: np.union1d(own, other.cells[k]) for k, own in self.cells.items()},
             {role: own.merged(other.tallies[role]) for role, own in self.tallies.items()},

@@ -49,13 +49,13 @@ def source_data(request: Request, roles: tuple[str, ...], *, with_gram: bool) ->
         request._replace(X=formula, y=None, by_row=shared), accepted, folds, with_gram
     )
 
-    found = passes.reduce(reader.survey, FirstPass.merged) or FirstPass()
+    found = passes.reduce(reader.first_pass, FirstPass.merged) or FirstPass()
     if (schema := found.schema) is None:
         cause = f" ({found.emptied_by})" if found.emptied_by else ""
         raise ValueError(f"the data have no rows that are complete and of positive weight{cause}")
     if found.moments is None:
         reader = replace(reader, recipe=learn(schema.outline, schema.observed, schema.intercept))
-        found = passes.reduce(reader.survey, FirstPass.merged) or FirstPass()
+        found = passes.reduce(reader.first_pass, FirstPass.merged) or FirstPass()
     if (moments := found.moments) is None:
         raise ValueError(_CHANGED)
 
@@ -69,7 +69,7 @@ def source_data(request: Request, roles: tuple[str, ...], *, with_gram: bool) ->
     shapes |= {"X": (layout.columns if names is None else len(names),), "y": layout.response}
     tables = native.remote_tables(
         partial(_ask, passes, reader, moments, layout),
-        moments.survey,
+        moments.sums,
         [shapes.get(role) for role in ROLES],
         [tallies[r].counts.astype(float) if r in tallies else np.empty(0) for r in ("y", "groups")],
     )

@@ -12,7 +12,7 @@ from sklearn.utils import check_array, check_consistent_length, column_or_1d, ge
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from lmfast._core.runtime import native, threads
-from lmfast._core.types import Data, Floats, Link
+from lmfast._core.types import Data, Floats, Output
 from lmfast._data.arrays import READ_IN_PLACE, row_weights
 from lmfast._data.containers import is_frame, is_sparse
 from lmfast._data.recipe import Recipe
@@ -199,7 +199,7 @@ class Native:
         names = getattr(self, "feature_names_in_", None)
         return fit if names is None else dataclasses.replace(fit, _recipe=Recipe(tuple(names)))
 
-    def _linear(self: Any, X: Any, link: Link) -> Floats:
+    def _linear(self: Any, X: Any, output: Output) -> Floats:
         """From `coef_` and `intercept_` as they stand, since callers may set or sparsify them."""
         rows = numeric_matrix(self._rows(X))
         coef = self.coef_.toarray() if is_sparse(self.coef_) else np.asarray(self.coef_)
@@ -209,9 +209,9 @@ class Native:
         )
         if hasattr(self, "classes_") and len(params) == 1:
             params = params[0]
-        elif link != "score":
+        elif output != "score":
             params = params[1:] - params[0]
-        return native.predict_linear(rows, params, None, False, link, threads())
+        return native.predict_linear(rows, params, None, False, output, threads())
 
 
 class NativeRegressor(Native):

@@ -163,7 +163,7 @@ class QuadraticDiscriminantAnalysis(
 
     def _suffices(self, classes: int, codes: Array) -> bool:
         """A class with too few rows would never be predicted. scikit-learn's code refuses it."""
-        shrinkage, to_identity = self._settings(classes)
+        shrinkage, to_identity, _ = self._settings(classes)
         too_few = 0 if to_identity else 1 if shrinkage else self.n_features_in_
         fewest = int(np.bincount(codes.astype(np.intp, copy=False)).min())
         return fewest > too_few and super()._suffices(classes, codes)

@@ -1,0 +1,32 @@
+#include "lmfast/base/system.hpp"
+
+#include <pthread.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <thread>
+
+namespace lmfast {
+
+void require_workspace(double values) {
+  if (values < kSmallWorkspace) return;
+  const auto bytes = static_cast<std::size_t>(std::min(8 * values, 1e18));
+  void* room = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (room == MAP_FAILED) throw NoRoom(8 * values);
+  munmap(room, bytes);
+}
+
+int available_cpus() {
+#ifdef __linux__
+  if (cpu_set_t cpus; sched_getaffinity(0, sizeof cpus, &cpus) == 0) return CPU_COUNT(&cpus);
+#endif
+  return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+}
+
+void after_fork(void (*handler)()) { pthread_atfork(nullptr, nullptr, handler); }
+
+double log_gamma(double x) {
+  int sign = 0;
+  return lgamma_r(x, &sign);
+}
+
+}  // namespace lmfast

@@ -1,0 +1,40 @@
+// All that the core needs of the operating system. Only system.cpp is particular to POSIX.
+#pragma once
+
+#include <new>
+
+#include "lmfast/base/types.hpp"
+
+namespace lmfast {
+
+// Python sees a MemoryError.
+class NoRoom final : public std::bad_alloc {
+ public:
+  explicit NoRoom(double bytes)
+      : text_("this fit needs about " +
+              std::to_string(static_cast<Index>(std::min(bytes / 1e6, 1e18))) +
+              " MB of workspace, which is more than this process can have; use fewer columns, "
+              "levels or classes") {}
+  [[nodiscard]] const char* what() const noexcept override { return text_.what(); }
+
+ private:
+  std::runtime_error text_;  // a string whose copy cannot throw
+};
+
+// Fewer numbers are not worth asking about.
+inline constexpr double kSmallWorkspace = 1e7;
+
+// Refuses a problem that is too large before any time is spent on it: this asks the system for room
+// for so many numbers, and hands it back untouched.
+void require_workspace(double values);
+
+// The number of CPUs that this thread may run on.
+int available_cpus();
+
+// Has `handler` called in the child after each fork.
+void after_fork(void (*handler)());
+
+// log Γ(x). Unlike std::lgamma it writes to no global, so threads may call it.
+double log_gamma(double x);
+
+}  // namespace lmfast

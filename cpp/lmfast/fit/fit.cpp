@@ -1,0 +1,86 @@
+#include "lmfast/fit/fit.hpp"
+
+#include <climits>
+
+#include "lmfast/fit/solve.hpp"
+
+namespace lmfast {
+namespace {
+
+Matrix copy_columns(const ArrayView& x, const Indices& columns) {
+  const Standardized given = Standardized::as_given(x);
+  Matrix copy = materialize(ColumnSubset(false, given, columns));
+  if (!copy.allFinite()) require_finite(x, "X");
+  return copy;
+}
+
+// Only the normal equations share their work among targets. With l1 each target has its own
+// support, so `rank` and `aliased` are the most that any needs.
+Solution solve_each_target(const Problem& problem, const NullModel& null,
+                           const SolverOptions& options, const Plan& chosen) {
+  const ArrayView& y = problem.family->y();
+  require_finite(y, "y");
+  Solution all{.params = Matrix(problem.size(), y.cols)};
+  for (Index t = 0; t < y.cols; ++t) {
+    PenaltyGrid once;
+    const Problem own = problem.with(problem.family->on({y.column(t), problem.weights()}));
+    Solution found = std::move(solve(own, null, options, once, chosen)[0]);
+    all.solver = found.solver;
+    all.params.col(t) = found.params;
+    all.sums.push_back(found.sums[0]);
+    all.rank = std::max(all.rank, found.rank);
+    if (found.aliased.size() > all.aliased.size()) all.aliased = std::move(found.aliased);
+    all.converged = all.converged && found.converged;
+  }
+  return all;
+}
+
+}  // namespace
+
+Fit fit_model(const Problem& problem, const SolverOptions& options) {
+  constexpr int kIterationsIfSeparated = 30;
+  const Plan chosen = plan(problem, options);
+  const Method first = chosen.methods[0];
+  const NullModel null = fit_null_model(problem);
+  const Report report(problem, null);
+  if (problem.family->y().cols > 1 && first != Method::normal_equations && first != Method::dual)
+    return report(solve_each_target(problem, null, options, chosen));
+
+  const std::optional<SeparationReport> separation =
+      first == Method::gradient_descent ? std::nullopt : unpenalized_separation(problem);
+  SolverOptions limited = options;
+  if (separation)
+    limited.max_iterations =
+        std::min(options.max_iterations.value_or(INT_MAX), kIterationsIfSeparated);
+  PenaltyGrid once;
+  Fit fit = report(std::move(
+      solve(problem, null, limited, once, separation ? plan(problem, limited) : chosen)[0]));
+  if (separation) {
+    fit.separated = true;
+    fit.converged = false;
+    fit.covariance.reset();
+    fit.separation = *separation;
+  } else if (fit.separated) {
+    fit.separation = ClassRanges(problem.x, *problem.family->classifier(), problem.intercept)
+                         .report(fit.direction);
+  }
+  return fit;
+}
+
+std::optional<SeparationReport> unpenalized_separation(const Problem& problem) {
+  const ArrayView& x = problem.x;
+  Indices free = first_indices(problem.penalty.factors.size());
+  std::erase_if(free, [&](Index j) { return problem.penalty.factors[j] > 0; });
+  if (free.empty() || problem.family->classifier() == nullptr) return std::nullopt;
+  require_room_for_gram(x, count_of(free));
+  const auto copy = RowValues::of<copy_columns>(x.source(), x.rows, count_of(free), x, free);
+  const Vector epsilons = x.epsilons()(at(free));
+  ArrayView columns = copy.view();
+  columns.column_epsilons = epsilons.data();
+  Fit fit = fit_model({columns, problem.family, problem.intercept});
+  if (!fit.separated) return std::nullopt;
+  for (Index& j : fit.separation.columns) j = free[j];
+  return fit.separation;
+}
+
+}  // namespace lmfast

@@ -1,0 +1,13 @@
+// One fit, from its problem to its report.
+#pragma once
+
+#include "lmfast/fit/report.hpp"
+
+namespace lmfast {
+
+Fit fit_model(const Problem& problem, const SolverOptions& options = {});
+
+// If the columns that a penalty leaves free separate the classes, no strength of it helps.
+std::optional<SeparationReport> unpenalized_separation(const Problem& problem);
+
+}  // namespace lmfast

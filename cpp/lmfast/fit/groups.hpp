@@ -1,0 +1,25 @@
+// A separate fit for each group of rows.
+#pragma once
+
+#include "lmfast/fit/many_fits.hpp"
+
+namespace lmfast {
+
+struct Grouping {
+  std::span<const Index> rows;    // in the order of their groups; empty if that is their own order
+  std::span<const Index> starts;  // of each group among them, and then their number
+
+  [[nodiscard]] Index count() const { return count_of(starts) - 1; }
+  [[nodiscard]] Index size(Index group) const { return starts[group + 1] - starts[group]; }
+
+  // Calls visit(a RowRange or a span of rows) for `part` of the ordered rows.
+  template <class Visit>
+  auto with_rows(RowRange part, const Visit& visit) const {
+    return rows.empty() ? visit(part) : visit(rows.subspan(part.first, part.count));
+  }
+};
+
+// For a family with one score, and one target. A group may be empty.
+void fit_groups(const Problem& whole, const Grouping& groups, const ManyFits& out);
+
+}  // namespace lmfast

@@ -1,0 +1,23 @@
+// Fits for a falling sequence of penalties, and their cross-validation.
+#pragma once
+
+#include "lmfast/data/splits.hpp"
+#include "lmfast/fit/report.hpp"
+#include "lmfast/problem/penalty_grid.hpp"
+
+namespace lmfast {
+
+struct Path {
+  // If the unpenalised columns alone separate the classes, there is just one fit, which says so.
+  std::vector<Fit> fits;
+  // Penalties by splits: the weighted mean loss of the held-out rows. For least squares it is the
+  // mean squared error.
+  Matrix held_out_losses;
+  Vector held_out_weights;
+  bool splits_converged = true;
+};
+
+// Fits the problem with its penalty times each strength of the grid.
+Path fit_path(const Problem& problem, PenaltyGrid& grid, const Splits& splits = {});
+
+}  // namespace lmfast

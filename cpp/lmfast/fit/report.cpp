@@ -1,0 +1,44 @@
+#include "lmfast/fit/report.hpp"
+
+#include <numbers>
+
+namespace lmfast {
+
+Fit Report::operator()(Solution solution, double strength) const {
+  const Family& family = *problem_.family;
+  Fit fit{std::move(solution), family.weights().positive_rows(), strength * problem_.penalty.l1,
+          strength * problem_.penalty.l2, problem_.covariance.errors};
+  if (family.is_least_squares()) {
+    if (!fit.params.allFinite())
+      throw InvalidInput("the coefficients overflow float64; rescale X or y");
+    for (const SumsOfSquares& sums : fit.sums) fit.targets.push_back(statistics(sums));
+    for (Index t = 0; t < count_of(fit.robust_f); ++t)
+      fit.targets[t].f_statistic = fit.robust_f[t].value_or(fit.targets[t].f_statistic);
+    return fit;
+  }
+  const double scale = family.weights().scale();
+  const Response& response = family.response();
+  for (double& value : fit.history) value /= scale;
+  fit.log_likelihood = response.log_constant - (fit.loss / scale);
+  fit.loss = std::max(0.0, (fit.loss / scale) - response.perfect_loss);
+  fit.null_loss = std::max(0.0, (null_loss_ / scale) - response.perfect_loss);
+  return fit;
+}
+
+ResidualStatistics Report::statistics(const SumsOfSquares& sums) const {
+  const Weights& weights = problem_.weights();
+  const auto& [sse, total, scale, rank] = sums;
+  const auto rows = static_cast<double>(weights.positive_rows());
+  const auto freedom = static_cast<double>(weights.positive_rows() - rank);
+  const auto slopes = static_cast<double>(rank - Index{problem_.intercept});
+  const double norm = std::sqrt(sse) / std::sqrt(weights.scale()) / scale;
+  const double explained = slopes > 0 ? std::max(total - sse, 0.0) : 0;
+  const double constant = rows * (1 + std::log(2 * std::numbers::pi / rows));
+  return {.sse = sse / weights.scale() / scale / scale,
+          .r2 = total > 0 ? explained / total : 1,
+          .log_likelihood = ((log_weights_ - constant) / 2) - (rows * std::log(norm)),
+          .sigma = norm / std::sqrt(freedom),
+          .f_statistic = explained / slopes / (sse / freedom)};
+}
+
+}  // namespace lmfast

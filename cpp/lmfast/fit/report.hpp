@@ -1,0 +1,50 @@
+// Makes a fit of a solution: it adds the statistics, in the units of the weights as given.
+#pragma once
+
+#include "lmfast/method/separation_report.hpp"
+#include "lmfast/method/solution.hpp"
+#include "lmfast/problem/problem.hpp"
+
+namespace lmfast {
+
+struct ResidualStatistics {
+  double sse = 0;  // Σ w·residual²
+  double r2 = 0;   // uncentred without an intercept
+  double log_likelihood = 0;
+  double sigma = 0;        // meaningless with a penalty
+  double f_statistic = 0;  // of all the slopes; likewise
+};
+
+struct Fit : Solution {
+  Index n_obs = 0;
+  // What the rules on options made of the penalties and the errors that were asked for.
+  double l1 = 0;
+  double l2 = 0;
+  Errors errors = Errors::none;
+  // Least squares has these for each target.
+  std::vector<ResidualStatistics> targets;
+  // Any other family has these. Its `loss` and `null_loss` are half the deviances.
+  double log_likelihood = 0;
+  double null_loss = 0;
+  SeparationReport separation;
+};
+
+class Report {
+ public:
+  Report(const Problem& problem, const NullModel& null)
+      : problem_(problem),
+        null_loss_(null.loss),
+        log_weights_(problem.family->is_least_squares() ? problem.weights().log_product() : 0) {}
+
+  // The solution is for the penalty times `strength`.
+  Fit operator()(Solution solution, double strength = 1) const;
+
+ private:
+  [[nodiscard]] ResidualStatistics statistics(const SumsOfSquares& sums) const;
+
+  const Problem& problem_;
+  double null_loss_;
+  double log_weights_;
+};
+
+}  // namespace lmfast

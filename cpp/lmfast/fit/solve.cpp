@@ -1,0 +1,132 @@
+#include "lmfast/fit/solve.hpp"
+
+#include "lmfast/family/gaussian.hpp"
+#include "lmfast/method/gradient_descent.hpp"
+#include "lmfast/method/lasso.hpp"
+#include "lmfast/method/matrix_free.hpp"
+#include "lmfast/method/newton.hpp"
+#include "lmfast/method/normal_equations.hpp"
+#include "lmfast/pass/derivatives.hpp"
+#include "lmfast/pass/scores.hpp"
+#include "lmfast/problem/dual_reduction.hpp"
+
+namespace lmfast {
+namespace {
+
+Problem as_least_squares(const Problem& problem, const ArrayView& y, Penalty penalty) {
+  return {problem.x, std::make_shared<Gaussian>(Response{y, problem.weights()}), problem.intercept,
+          std::move(penalty)};
+}
+
+// Solves the problem on the span of its rows, by whichever methods suit that. It leaves a fit whose
+// errors are wanted to the next method, if it turns out that they exist.
+Solutions solve_dual(const Problem& problem, const NullModel& null, SolverOptions options,
+                     PenaltyGrid& grid) {
+  const DualReduction dual(problem);
+  const Problem reduced = dual.reduced(problem);
+  if (options.start.size() > 0) {
+    const Standardized given = Standardized::as_given(problem.x);
+    const Matrix at_start = scores(InputDesign(problem.intercept, given), options.start);
+    options.start =
+        solve_normal_equations(as_least_squares(reduced, ArrayView::of(at_start), {})).params;
+  }
+  options.method.reset();
+  options.needs_direction = true;
+  Solutions solutions = solve(reduced, null, options, grid);
+
+  const bool penalized = problem.penalty.any();
+  const bool leaves_no_residuals = problem.family->has_dispersion() && !penalized &&
+                                   solutions[0].rank >= problem.weights().positive_rows();
+  if (problem.covariance.wanted() && solutions[0].converged && !leaves_no_residuals) return {};
+  const Matrix expanded = dual.expand(side_by_side(solutions));
+  for (Index k = 0; k < count_of(solutions); ++k) {
+    Solution& found = solutions[k];
+    found.params = expanded.middleCols(k * found.params.cols(), found.params.cols());
+    if (found.direction.size() > 0) found.direction = dual.expand(found.direction);
+    if (dual.orthogonal() && found.solver == Solver::cholesky) found.solver = Solver::orthogonal;
+    dual.expand_rank(penalized, found.rank, found.aliased);
+  }
+  return solutions;
+}
+
+// For the methods that take one ridge at a time. It returns nothing if the method hands over.
+std::optional<Solution> solve_one(Method method, const Problem& problem, const NullModel& null,
+                                  const SolverOptions& options, const Plan& chosen) {
+  if (method == Method::normal_equations) return solve_normal_equations(problem);
+  if (method == Method::newton) return solve_by_newton(problem, null, options);
+  if (method == Method::matrix_free)
+    return solve_matrix_free(problem, null, options, chosen.trial_iterations);
+  // Descent learns nothing of the rank, which is that of least squares on the same columns.
+  PenaltyGrid once;
+  const Solutions columns = solve(as_least_squares(problem, problem.family->y(), problem.penalty),
+                                  {Eigen::RowVectorXd::Zero(1)}, {}, once);
+  Solution found = solve_by_descent(problem, options);
+  found.rank = columns[0].rank;
+  found.aliased = columns[0].aliased;
+  return found;
+}
+
+Solutions run(Method method, const Problem& problem, const NullModel& null,
+              const SolverOptions& options, PenaltyGrid& grid, const Plan& chosen,
+              const GramPath* gram) {
+  if (method == Method::proximal_newton) return solve_lasso(problem, null, options, grid);
+  if (method == Method::gram_path)
+    return gram != nullptr ? gram->solve(grid) : GramPath(problem, {}).solve(grid);
+
+  Penalty ridge = problem.penalty;
+  if (!grid.chosen() || (ridge.standardize && ridge.deviations.size() == 0)) {
+    const MeasuredColumns columns(problem.x, problem.weights(), problem.intercept);
+    if (!grid.chosen()) grid.choose_for_ridge(WorkingPenalty(problem, columns), *problem.family);
+    ridge = measured_ridge(std::move(ridge), columns);
+  }
+  if (method == Method::dual) return solve_dual(problem.with(ridge), null, options, grid);
+
+  Solutions solutions;
+  SolverOptions warm = options;
+  for (const double strength : grid.strengths()) {
+    if (!solutions.empty()) warm.start = solutions.back().params;
+    auto found = solve_one(method, problem.with(ridge.times(strength)), null, warm, chosen);
+    if (!found) break;
+    solutions.push_back(std::move(*found));
+    grid.tick();
+  }
+  return solutions;
+}
+
+}  // namespace
+
+NullModel fit_null_model(const Problem& problem) {
+  const Family& family = *problem.family;
+  NullModel null = family.null_model(problem.intercept);
+  const ArrayView& offset = family.offset();
+  if (offset.given()) {
+    // Starting from the mean offset keeps a large common part of it from saturating every row.
+    const double mean = weighted_sum(offset, problem.weights()) / problem.weights().total();
+    if (!std::isfinite(mean)) require_finite(offset, "offset");
+    if (problem.intercept) {
+      const Solution found = solve_by_newton({offset.no_columns(), problem.family},
+                                             {null.intercepts.array() - mean}, {});
+      return {found.params, found.loss};
+    }
+  }
+  if (offset.given() || std::isnan(null.loss)) {
+    const Standardized nothing = Standardized::as_given(problem.x.no_columns());
+    null.loss = derivatives(InputDesign(true, nothing), family, null.intercepts).totals.loss;
+  }
+  return null;
+}
+
+Solutions solve(const Problem& problem, const NullModel& null, const SolverOptions& options,
+                PenaltyGrid& grid, const Plan& chosen, const GramPath* gram) {
+  Solutions all = run(chosen.methods[0], problem, null, options, grid, chosen, gram);
+  for (Index next = 1; count_of(all) < grid.size(); ++next) {
+    if (next == count_of(chosen.methods))
+      throw InvalidInput("that method cannot solve this problem");
+    PenaltyGrid rest = grid.from(count_of(all));
+    std::ranges::move(run(chosen.methods[next], problem, null, options, rest, chosen, gram),
+                      std::back_inserter(all));
+  }
+  return all;
+}
+
+}  // namespace lmfast

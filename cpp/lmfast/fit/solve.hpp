@@ -1,0 +1,22 @@
+// Runs the methods of a plan. This is the only place that calls them.
+#pragma once
+
+#include "lmfast/method/gram_path.hpp"
+#include "lmfast/problem/plan.hpp"
+
+namespace lmfast {
+
+// With an offset, this takes a small fit of its own.
+NullModel fit_null_model(const Problem& problem);
+
+// A solution for each strength of the grid, which is chosen on the way if it was not given. A
+// caller that needs the plan's GramPath afterwards makes it, and passes it.
+Solutions solve(const Problem& problem, const NullModel& null, const SolverOptions& options,
+                PenaltyGrid& grid, const Plan& chosen, const GramPath* gram = nullptr);
+
+inline Solutions solve(const Problem& problem, const NullModel& null, const SolverOptions& options,
+                       PenaltyGrid& grid) {
+  return solve(problem, null, options, grid, plan(problem, options, grid.size()));
+}
+
+}  // namespace lmfast

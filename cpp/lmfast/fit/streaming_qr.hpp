@@ -1,0 +1,38 @@
+// Least squares on rows that are seen once. They are kept as the triangle R of a QR factorisation,
+// which has the small singular values that a Gram matrix would lose.
+#pragma once
+
+#include "lmfast/fit/report.hpp"
+
+namespace lmfast {
+
+// Its members, in this order, are what a stored accumulator holds.
+struct StreamingQr {
+  bool intercept = true;
+  WeightTally weights;
+  double log_weights = 0;
+  Vector epsilons;           // of X
+  Standardizer coordinates;  // of [X, Y]
+  Matrix r;  // RᵀR is the Gram matrix of [1, X, Y] over the total weight; very few rows stay as
+             // they are
+
+  // Empty if no row has a positive weight. Throws InvalidInput for values that are not finite.
+  static StreamingQr of(const ArrayView& x, const ArrayView& y, const ArrayView& sample_weight,
+                        bool intercept);
+
+  [[nodiscard]] bool empty() const { return weights.positive == 0; }
+
+  // The triangle of the same rows without the other columns of X.
+  [[nodiscard]] StreamingQr select(const Indices& columns) const;
+
+  // The covariance may only be the classical one.
+  [[nodiscard]] Fit fit(const RegressionOptions& options) const;
+
+  void operator+=(StreamingQr other);
+  static auto members(auto& self) {
+    return std::tie(self.intercept, self.weights, self.log_weights, self.epsilons, self.coordinates,
+                    self.r);
+  }
+};
+
+}  // namespace lmfast

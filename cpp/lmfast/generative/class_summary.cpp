@@ -1,0 +1,226 @@
+#include "lmfast/generative/class_summary.hpp"
+
+#include "lmfast/generative/within_classes.hpp"
+#include "lmfast/linalg/cholesky.hpp"
+#include "lmfast/linalg/product.hpp"
+#include "lmfast/linalg/qr.hpp"
+#include "lmfast/pass/gram.hpp"
+#include "lmfast/problem/rounding.hpp"
+
+namespace lmfast {
+namespace {
+
+// One row of each class. A column that is constant within a class is exactly zero about it.
+Matrix first_row_of_each_class(const ArrayView& x, const ArrayView& y, const Weights& weights,
+                               const Vector& totals) {
+  Indices rows(totals.size(), -1);
+  for (Index i = 0, wanted = (totals.array() > 0).count(); wanted > 0; ++i) {
+    Index& row = rows[static_cast<Index>(y(i))];
+    if (row >= 0 || weights[i] == 0) continue;
+    row = i;
+    --wanted;
+  }
+  std::ranges::replace(rows, -1, 0);
+  return x.gather(rows).transpose();
+}
+
+bool in_range(const ClassSums& sums) {
+  const auto squares = sums.squares.array();
+  return (squares < 1e100 && (squares > 1e-100 || (squares == 0 && sums.sums.array() == 0))).all();
+}
+
+// The rows may be gone when a covariance turns out singular, so their rounding is judged at once.
+Vector epsilons_within_classes(const ClassSummary& all, const ArrayView& x,
+                               const Weights& weights) {
+  Matrix pooled = all.sums.grams.leftCols(x.cols);
+  for (Index first = x.cols; first < all.sums.grams.cols(); first += x.cols)
+    pooled += all.sums.grams.middleCols(first, x.cols);
+  Rounding rounding{all.epsilons,
+                    all.shifts.cwiseAbs().rowwise().maxCoeff().cwiseProduct(all.scale)};
+  rounding.judge(x, weights, pooled, weights.total());
+  return rounding.epsilons;
+}
+
+}  // namespace
+
+ClassSummary ClassSummary::of(const ArrayView& x, const ArrayView& y,
+                              const ArrayView& sample_weight, Index classes, Scatter scatter) {
+  if (x.cols == 0) throw InvalidInput("X has no columns");
+  if (Source* source = x.source()) return source->run<of>(x, y, sample_weight, classes, scatter);
+  require_rows(y, "y", x.rows);
+  const Weights weights(x.rows, sample_weight);
+  weights.require_positive();
+  ClassSummary all{scatter,
+                   weights.tally(),
+                   x.epsilons(),
+                   Vector::Ones(x.cols),
+                   Matrix::Zero(x.cols, classes),
+                   class_totals(y, weights, classes)};
+  const auto take = [&] { all.sums = class_sums(x, y, weights, all.shifts, all.scale, scatter); };
+  if (scatter == Scatter::indicators) {
+    take();
+    if (!all.sums.sums.allFinite()) require_finite(x, "X");
+    return all;
+  }
+
+  all.scale = Standardizer::guess(x, weights, true).scale;
+  all.shifts = first_row_of_each_class(x, y, weights, all.totals);
+  take();
+  if (!in_range(all.sums)) {
+    if (!all.sums.squares.allFinite()) require_finite(x, "X");
+    all.scale = Standardizer::measure(x, weights, true).scale;
+    take();
+    if (!all.sums.squares.allFinite())
+      throw InvalidInput("the values in a column of X span more than float64 can hold");
+  }
+  // A shift from an outlying row would cancel in the variance: go again, from the mean.
+  const Matrix offsets = all.shifted_means();
+  if ((offsets.cwiseProduct(all.sums.sums).array() > 0.999 * all.sums.squares.array()).any()) {
+    all.shifts += all.scale.cwiseInverse().asDiagonal() * offsets;
+    take();
+  }
+  if (scatter != Scatter::diagonal) all.epsilons = epsilons_within_classes(all, x, weights);
+  return all;
+}
+
+Matrix ClassSummary::shifted_means() const {
+  return sums.sums * Vector((totals.array() > 0).select(totals.cwiseInverse(), 0)).asDiagonal();
+}
+
+void ClassSummary::drop_empty_classes() {
+  if (totals.minCoeff() > 0) return;
+  Indices kept = first_indices(totals.size());
+  std::erase_if(kept, [&](Index k) { return totals[k] == 0; });
+  for (Matrix* by_class : {&shifts, &sums.sums, &sums.squares})
+    *by_class = Matrix((*by_class)(kAll, at(kept)));
+  totals = Vector(totals(at(kept)));
+  if (scatter != Scatter::by_class) return;
+  const Index cols = scale.size();
+  for (Matrix* blocks : {&sums.grams, &roots}) {
+    if (blocks->size() == 0) continue;
+    for (Index k = 0; k < totals.size(); ++k)
+      blocks->middleCols(k * cols, cols) = blocks->middleCols(kept[k] * cols, cols);
+    *blocks = Matrix(blocks->leftCols(totals.size() * cols));
+  }
+}
+
+Matrix ClassSummary::centred_gram(Index block) const {
+  const Index cols = scale.size();
+  const Index count = scatter == Scatter::pooled ? totals.size() : 1;
+  return sums.grams.middleCols(block * cols, cols) -
+         product(shifted_means().middleCols(block, count),
+                 sums.sums.middleCols(block, count).transpose());
+}
+
+void ClassSummary::fill_roots() {
+  if (roots.size() > 0) return;
+  const Index cols = scale.size();
+  roots.resizeLike(sums.grams);
+  for (Index block = 0; block * cols < roots.cols(); ++block)
+    roots.middleCols(block * cols, cols) = square_root(centred_gram(block));
+}
+
+void ClassSummary::take_roots(const ArrayView& x, const ArrayView& y,
+                              const ArrayView& sample_weight) {
+  constexpr double kHarmless = 1e5;  // a condition number
+  const Index cols = scale.size();
+  roots.setZero(sums.grams.rows(), sums.grams.cols());
+  for (Index block = 0; block * cols < roots.cols(); ++block) {
+    auto root = roots.middleCols(block * cols, cols);
+    const Vector norms = sums.grams.middleCols(block * cols, cols).diagonal().cwiseSqrt();
+    const Factor factor = cholesky(centred_gram(block));
+    if (factor.rank() == (norms.array() > 0).count() && factor.inverse_norm(norms) < kHarmless) {
+      root(at(factor.kept), at(factor.kept)) = factor.r;
+      continue;
+    }
+    const Weights all(x.rows, sample_weight);
+    with_rows_within(*this, x, y, all, sums.squares, scatter == Scatter::pooled ? -1 : block,
+                     [&](const Design& rows, const Weights& own) {
+                       root = triangular_factor(rows, own) * std::sqrt(all.scale() / own.scale());
+                     });
+  }
+}
+
+// The scatter of a class is that of its two parts, and that of the gap between their means.
+void ClassSummary::merge_roots(const ClassSummary& other) {
+  const Index cols = scale.size();
+  const Index count = scatter == Scatter::pooled ? totals.size() : 1;
+  const Eigen::ArrayXd both = (totals + other.totals).cwiseMax(std::numeric_limits<double>::min());
+  const Vector shares = (totals.array() * (other.totals.array() / both)).sqrt();
+  const Matrix gaps = (shifted_means() - other.shifted_means()) * shares.asDiagonal();
+  for (Index block = 0; block * cols < roots.cols(); ++block) {
+    Matrix rows(cols + count, cols);
+    rows << other.roots.middleCols(block * cols, cols), gaps.middleCols(block, count).transpose();
+    Matrix root = roots.middleCols(block * cols, cols);
+    append_rows(root, rows);
+    roots.middleCols(block * cols, cols) = root;
+  }
+}
+
+void ClassSummary::convert(double factor, const Matrix& new_shifts, const Vector& new_scale) {
+  const Index cols = scale.size();
+  const Vector ratios = new_scale.cwiseQuotient(scale);
+  totals *= factor;
+  sums.sums = factor * ratios.asDiagonal() * sums.sums;
+  sums.squares = ratios.asDiagonal() * Matrix(factor * ratios.asDiagonal() * sums.squares);
+  for (Index first = 0; first < sums.grams.cols(); first += cols) {
+    auto gram = sums.grams.middleCols(first, cols);
+    gram = Matrix(factor * ratios.asDiagonal() * gram) * ratios.asDiagonal();
+    if (roots.size() > 0)
+      roots.middleCols(first, cols) *= (std::sqrt(factor) * ratios).asDiagonal();
+  }
+  for (Index k = 0; k < totals.size(); ++k) {
+    if (totals[k] == 0) continue;
+    const Vector step = (shifts.col(k) - new_shifts.col(k)).cwiseProduct(new_scale);
+    const Vector midway = sums.sums.col(k) + (totals[k] / 2 * step);
+    sums.sums.col(k) += totals[k] * step;
+    sums.squares.col(k) += 2 * step.cwiseProduct(midway);
+    for (Index j = 0; j < cols && sums.grams.size() > 0; ++j)
+      sums.grams.col((scatter == Scatter::by_class ? k * cols : 0) + j) +=
+          (step[j] * midway) + (midway[j] * step);
+  }
+  shifts = new_shifts;
+  scale = new_scale;
+}
+
+void ClassSummary::operator+=(ClassSummary other) {
+  const double unit = unit_scale(std::max(weights.most, other.weights.most));
+  const double factor = unit / unit_scale(weights.most);
+  const double other_factor = unit / unit_scale(other.weights.most);
+  Matrix centres = shifts;
+  Vector common = scale;
+  if (scatter != Scatter::indicators) {
+    const Matrix offsets = scale.cwiseInverse().asDiagonal() * shifted_means();
+    const Matrix other_offsets = other.scale.cwiseInverse().asDiagonal() * other.shifted_means();
+    for (Index k = 0; k < totals.size(); ++k) {
+      const double added = other_factor * other.totals[k];
+      if (added == 0) continue;
+      const double share = added / ((factor * totals[k]) + added);
+      centres.col(k) = share > 0.5 ? other.shifts.col(k) : shifts.col(k);
+      centres.col(k) += ((1 - share) * (shifts.col(k) - centres.col(k) + offsets.col(k))) +
+                        (share * (other.shifts.col(k) - centres.col(k) + other_offsets.col(k)));
+    }
+    // A column of zeros says nothing of its scale.
+    const auto zeros = [](const ClassSummary& part, Index j) {
+      return part.shifts.row(j).isZero(0) && part.sums.squares.row(j).isZero(0);
+    };
+    for (Index j = 0; j < common.size(); ++j) {
+      if (zeros(*this, j) || (other.scale[j] < scale[j] && !zeros(other, j)))
+        common[j] = other.scale[j];
+    }
+  }
+  const bool rooted = roots.size() > 0 || other.roots.size() > 0;
+  if (rooted) {
+    fill_roots();
+    other.fill_roots();
+  }
+  convert(factor, centres, common);
+  other.convert(other_factor, centres, common);
+  if (rooted) merge_roots(other);
+  weights += other.weights;
+  epsilons = epsilons.cwiseMax(other.epsilons);
+  totals += other.totals;
+  sums += other.sums;
+}
+
+}  // namespace lmfast

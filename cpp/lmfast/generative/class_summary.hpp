@@ -1,0 +1,52 @@
+// All that a generative fit keeps of its rows. Summaries of different rows merge.
+#pragma once
+
+#include "lmfast/pass/class_moments.hpp"
+
+namespace lmfast {
+
+struct ClassSummary {
+  Scatter scatter;
+  WeightTally weights;
+  Vector epsilons;  // of the stored values
+  Vector scale;
+  Matrix shifts;  // columns by classes; near enough to the means that a variance does not cancel
+
+  // With the weights times unit_scale(weights.most). A class may have no rows.
+  Vector totals;
+  ClassSums sums;
+
+  // For each of sums.grams, R such that RᵀR is the same sum about the means. It keeps the digits
+  // that a Gram matrix loses, for rows that cannot be read again. It may be empty.
+  Matrix roots;
+
+  // In one pass, as a rule. Throws InvalidInput for values that are not finite.
+  static ClassSummary of(const ArrayView& x, const ArrayView& y, const ArrayView& sample_weight,
+                         Index classes, Scatter scatter);
+
+  // Of (x − shift)·scale; 0 for an empty class.
+  [[nodiscard]] Matrix shifted_means() const;
+
+  void drop_empty_classes();
+
+  // Sets `roots`, from the summarised rows themselves wherever a Gram matrix is ill-conditioned.
+  void take_roots(const ArrayView& x, const ArrayView& y, const ArrayView& sample_weight);
+
+  // Sets `roots` from the Gram matrices, if they are empty.
+  void fill_roots();
+
+  void operator+=(ClassSummary other);
+  static auto members(auto& self) {
+    return std::tie(self.scatter, self.weights, self.epsilons, self.scale, self.shifts, self.totals,
+                    self.sums, self.roots);
+  }
+
+ private:
+  [[nodiscard]] Matrix centred_gram(Index block) const;
+  void merge_roots(const ClassSummary& other);
+
+  // Restates the sums with the weights times `factor`, and in these coordinates.
+  void convert(double factor, const Matrix& new_shifts, const Vector& new_scale);
+};
+
+}  // namespace lmfast

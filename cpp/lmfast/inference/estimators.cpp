@@ -1,0 +1,232 @@
+#include "lmfast/inference/estimators.hpp"
+
+#include "lmfast/family/gaussian.hpp"
+#include "lmfast/inference/information.hpp"
+#include "lmfast/inference/lone_directions.hpp"
+#include "lmfast/linalg/product.hpp"
+#include "lmfast/linalg/qr.hpp"
+#include "lmfast/problem/plan.hpp"
+
+namespace lmfast {
+namespace {
+
+// Up to this condition number, a Gram matrix is as good as one of whitened columns: 12 digits.
+constexpr double kWellConditioned = 1e4;
+
+class RobustErrors {
+ public:
+  RobustErrors(const CovarianceOptions& options, const Weights& weights, Index rank) {
+    const auto rows = static_cast<double>(weights.positive_rows());
+    if (weights.positive_rows() <= rank) {
+      throw InvalidInput("robust errors need residual degrees of freedom, but " +
+                         std::to_string(weights.positive_rows()) + " rows are fitted by " +
+                         std::to_string(rank) + " parameters");
+    }
+    if (options.cluster.given()) {
+      recipe_.clusters = &clusters_.emplace(options.cluster, weights);
+      if (clusters() < 2) {
+        throw InvalidInput(
+            "cluster puts every row of positive weight in a single cluster; cluster-robust errors "
+            "need at least two, and are reliable with dozens");
+      }
+      correction_ = 1 + (1 / static_cast<double>(clusters() - 1));
+      recipe_.triangular = clusters() <= 4 * rank;
+    }
+    if (options.errors == Errors::hc1)
+      correction_ *= (clusters_ ? rows - 1 : rows) / (rows - static_cast<double>(rank));
+    if (options.errors == Errors::hc2) recipe_.leverage_power = 0.5;
+    if (options.errors == Errors::hc3) recipe_.leverage_power = 1;
+  }
+  RobustErrors(const RobustErrors&) = delete;
+  RobustErrors& operator=(const RobustErrors&) = delete;
+
+  [[nodiscard]] Index clusters() const { return clusters_ ? clusters_->count() : 0; }
+
+  // For the pass that finds the Hessian. Leverages have to wait for its result.
+  [[nodiscard]] const MeatRecipe* fused() const {
+    return recipe_.leverage_power > 0 ? nullptr : &recipe_;
+  }
+
+  // S such that S·Sᵀ = rootᵀ·meat·root, with the small-sample correction. Where residuals differ
+  // hugely in size, or clusters are few, the meat has lost its small directions and QR finds them.
+  [[nodiscard]] Matrix meat_root(const Design& design, const Loss& loss, const Matrix& params,
+                                 const Information& information) const {
+    const Matrix& root = information.root;
+    MeatRecipe recipe = recipe_;
+    recipe.root = &root;
+    const auto take = [&] {
+      return sandwich(design, loss, params, information.whitening, false, &recipe).meat;
+    };
+    const Matrix sum = information.meat.size() > 0 ? information.meat : take();
+    Matrix triangle = Matrix::Zero(root.cols(), root.cols());
+    if (recipe.triangular) {
+      append_rows(triangle, product(sum, root));
+      return std::sqrt(correction_) * triangle.transpose();
+    }
+    const Matrix white = product(root.transpose(), product(sum, root));
+    const Factor factor = cholesky(white);
+    const Vector size = Vector::Constant(white.cols(), std::sqrt(white.diagonal().maxCoeff()));
+    if (factor.rank() == (white.diagonal().array() != 0).count() &&
+        factor.inverse_norm(size) < 1e5) {
+      triangle(at(factor.kept), at(factor.kept)) = factor.r;
+    } else {
+      recipe.triangular = true;
+      append_rows(triangle, product(take(), root));
+    }
+    return std::sqrt(correction_) * triangle.transpose();
+  }
+
+ private:
+  std::optional<Clusters> clusters_;
+  MeatRecipe recipe_;
+  double correction_ = 1;
+};
+
+// All but the sigmas and meats. `root` is for the working weights.
+Covariance outline(const Regressors& x, const RankRevealingFactor& space, Matrix root) {
+  if (x.weights().scale() != 1) root *= std::sqrt(x.weights().scale());
+  Covariance covariance{0, x.intercept(), x.columns().coordinates, std::move(root)};
+  if (space.full_rank()) return covariance;
+  // A row may miss a dependency by the error of the null vector, and by its own rounding.
+  const Rounding& rounding = x.rounding();
+  const Matrix sizes = space.null.cwiseAbs();
+  const Matrix rounded = (16 * rounding.epsilons.cwiseMax(kEpsilon)).asDiagonal() * sizes;
+  covariance.null = space.null;
+  covariance.slack = space.null_errors + rounded;
+  if (x.intercept()) {
+    covariance.slack.row(0) +=
+        (rounding.origin.cwiseAbs().transpose() * rounded) + (1e-12 * sizes.colwise().sum());
+  }
+  return covariance;
+}
+
+// A lone direction has no gradient in any cluster, so only a singular meat calls for a search.
+bool has_singular_meat(const Covariance& covariance) {
+  const auto pivots = covariance.meats.leftCols(covariance.meats.rows()).diagonal().cwiseAbs();
+  return pivots.size() > 0 && pivots.minCoeff() < 1e-4 * pivots.maxCoeff();
+}
+
+// With the intercept that makes the residuals sum to zero. The reported one is too coarse for that.
+Matrix working_params(const LinearSolution& solution, Index target) {
+  Matrix params = solution.coef.col(target);
+  if (!solution.x.intercept()) return params;
+  const auto sums = solution.moments.col(0);
+  const Index size = params.size();
+  params(0, 0) = 0;
+  params(0, 0) = (sums[size + target] - sums.head(size).dot(params.col(0))) / sums[0];
+  return params;
+}
+
+// The factor of the normal equations, measured again if it has lost too many digits.
+std::optional<Information> linear_information(const LinearSolution& solution, const Design& design,
+                                              bool robust) {
+  const auto& [x, y, moments, space, coef, sse] = solution;
+  Matrix root = space.factor.inverse();
+  if (!space.full_rank() || space.from_qr) {
+    Matrix spread_out = Matrix::Zero(x.size(), root.cols());
+    spread_out(at(space.factor.kept), kAll) = root;
+    root = std::move(spread_out);
+  }
+  if (space.condition <= kWellConditioned) return Information{{}, std::move(root)};
+  const bool cheap = design.rows() * design.cols() <= kFewValues;
+  if (!space.from_qr && (cheap || space.condition > kCovarianceLimit)) {
+    return measure_information(design, SquaredError(y, 0, x.weights()), {x.ridge()},
+                               working_params(solution, 0), std::move(root));
+  }
+  if (!robust) return Information{{}, std::move(root)};
+  return Information{root, Matrix::Identity(root.cols(), root.cols())};
+}
+
+}  // namespace
+
+std::optional<Covariance> linear_covariance(const LinearSolution& solution,
+                                            const CovarianceOptions& options,
+                                            std::vector<std::optional<double>>& robust_f) {
+  const auto& [x, y, moments, space, coef, sse] = solution;
+  const InputDesign design(x.intercept(), x.columns());
+  const Index rank = space.factor.rank();
+  std::optional<RobustErrors> robust;
+  if (options.robust()) robust.emplace(options, x.weights(), rank);
+  std::optional<Information> information = linear_information(solution, design, options.robust());
+  if (!information) return std::nullopt;
+
+  const bool spare = !robust && information->whitening.size() == 0;
+  Covariance covariance =
+      outline(x, space, spare ? std::move(information->root) : information->unwhitened_root());
+  const auto freedom =
+      static_cast<double>(x.weights().positive_rows() - (x.penalized() ? x.first_slope() : rank));
+  covariance.sigmas.resize(sse.size());
+  if (robust) {
+    covariance.clusters = robust->clusters();
+    covariance.meats.resize(rank, sse.size() * rank);
+    robust_f.resize(sse.size());
+  }
+  for (Index t = 0; t < sse.size(); ++t) {
+    const double variance = (sse[t] + x.ridge().dot(coef.col(t).cwiseAbs2())) / freedom;
+    covariance.sigmas[t] =
+        std::sqrt(variance) / std::sqrt(x.weights().scale()) / y.coordinates.scale[t];
+    if (!robust) continue;
+    auto meat = covariance.meats.middleCols(t * rank, rank);
+    meat.setIdentity();
+    if (variance == 0) continue;
+    meat = robust->meat_root(design, SquaredError(y, t, x.weights()), working_params(solution, t),
+                             *information) /
+           std::sqrt(variance);
+    // The whitened coefficients after the first are all zero just when the slopes are.
+    const Index slopes = rank - x.first_slope();
+    const Vector white = covariance.root.transpose() *
+                         Vector(moments.col(x.size() + t).head(x.size())) /
+                         std::sqrt(x.weights().scale());
+    if (slopes > 0) {
+      robust_f[t] = meat_distance(meat.bottomRows(slopes).transpose(), white.tail(slopes),
+                                  covariance.resolution) /
+                    variance / static_cast<double>(slopes);
+    }
+  }
+  if (!x.penalized() && has_singular_meat(covariance)) {
+    const Matrix& whitening = information->whitening;
+    covariance.lone = whitening.size() == 0 ? lone_directions(design, x.weights(), options.cluster)
+                                            : lone_directions(TransformedDesign(design, whitening),
+                                                              x.weights(), options.cluster);
+    if (whitening.size() > 0 && covariance.lone.size() > 0)
+      covariance.lone = product(whitening, covariance.lone);
+    if (covariance.lone.size() > 0) std::ranges::fill(robust_f, kNaN);
+  }
+  return covariance;
+}
+
+std::optional<Covariance> likelihood_covariance(const Reparameterization& basis, const Family& loss,
+                                                const Matrix& params,
+                                                const CovarianceOptions& options) {
+  std::optional<RobustErrors> robust;
+  if (options.robust()) robust.emplace(options, loss.weights(), basis.rank() * loss.width());
+  const std::optional<Information> information = measure_information(
+      basis.design(), loss, basis.ridge(), params, {}, robust ? robust->fused() : nullptr);
+  if (!information) return std::nullopt;
+
+  const Matrix inner = information->unwhitened_root(loss.width());
+  const Index size = basis.regressors().size();
+  Matrix root(loss.width() * size, inner.cols());
+  for (Index k = 0; k < loss.width(); ++k) {
+    root.middleRows(k * size, size) =
+        basis.to_standardized(inner.middleRows(k * params.rows(), params.rows()));
+    for (const Index j : basis.space().dropped) root.row((k * size) + j).setZero();
+  }
+  Covariance covariance = outline(basis.regressors(), basis.space(), std::move(root));
+  covariance.sigmas = Vector::Ones(1);
+  if (robust) {
+    const double row_weight = loss.weights().mean();
+    covariance.clusters = robust->clusters();
+    covariance.meats =
+        robust->meat_root(basis.design(), loss, params, *information) / std::sqrt(row_weight);
+    covariance.resolution = 1e-6;  // the estimate is good to about 1e-8
+    covariance.sigmas[0] = std::sqrt(row_weight) / std::sqrt(loss.weights().scale());
+  }
+  if (!basis.regressors().penalized() && has_singular_meat(covariance)) {
+    const Matrix lone = lone_directions(basis.design(), loss.weights(), options.cluster);
+    if (lone.size() > 0) covariance.lone = basis.to_standardized(lone);
+  }
+  return covariance;
+}
+
+}  // namespace lmfast

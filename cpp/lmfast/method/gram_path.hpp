@@ -1,0 +1,37 @@
+// Penalised least squares that reads X once, for the Gram matrix of each part of a
+// cross-validation. Sums of those are the moments of all the rows, and of every training and
+// held-out set.
+#pragma once
+
+#include "lmfast/data/splits.hpp"
+#include "lmfast/method/solution.hpp"
+#include "lmfast/problem/penalty_grid.hpp"
+
+namespace lmfast {
+
+class GramPath {
+ public:
+  GramPath(const Problem& problem, const Splits& splits);
+
+  // Solves for the first strengths, as far as rounding leaves them nine digits.
+  Solutions solve(PenaltyGrid& grid) const;
+
+  // The mean held-out squared errors of one split, likewise for the first strengths.
+  [[nodiscard]] Vector validate(PenaltyGrid grid, Index split, const Vector& part_weights) const;
+
+ private:
+  [[nodiscard]] InputDesign design() const { return {x_.intercept(), x_.columns(), &y_}; }
+  [[nodiscard]] Matrix merged(const std::function<double(Index part)>& count) const;
+  Solutions solve(const Matrix& moments, double total_weight, PenaltyGrid& grid,
+                  double limit) const;
+  [[nodiscard]] Matrix residual_directions(const Solutions& solutions) const;
+
+  const Problem& problem_;
+  Regressors x_;
+  Standardized y_;
+  Splits splits_;
+  Matrix parts_;  // their Gram matrices, side by side
+  Matrix moments_;
+};
+
+}  // namespace lmfast

@@ -1,0 +1,234 @@
+#include "lmfast/method/lasso.hpp"
+
+#include <set>
+
+#include "lmfast/method/working_loss.hpp"
+#include "lmfast/method/working_set.hpp"
+#include "lmfast/pass/derivatives.hpp"
+
+namespace lmfast {
+namespace {
+
+// Shifting a column's coefficients in every class changes no probability, so the penalty alone
+// decides that shift, even where the loss's rounding would hide it. The minimiser of
+// Σ l1·|vₖ − c| + ½·ridge·(vₖ − c)² is a median of the values and of the smooth pieces' minimisers.
+double best_shift(const Vector& values, double l1, double ridge) {
+  const Index count = values.size();
+  std::vector<double> points(values.begin(), values.end());
+  for (Index below = 0; below <= count; ++below) {
+    const double slope = l1 * static_cast<double>(count - (2 * below)) / static_cast<double>(count);
+    points.push_back(values.mean() + (slope == 0 ? 0 : slope / ridge));
+  }
+  std::ranges::nth_element(points, points.begin() + count);
+  return points[count];
+}
+
+class Lasso {
+ public:
+  // `start` has a column for each score, or for each class of a softmax.
+  Lasso(const Standardized& x, bool intercept, const Loss& loss, const WorkingPenalty& penalty,
+        Matrix start, const ProximalOptions& options);
+
+  // The solution is in working coordinates, with the columns of `start`.
+  Solution solve(double strength) { return solve(strength, options_); }
+
+  // The least strength at which every penalised parameter is zero.
+  ZeroingPenalty zeroing_l1();
+
+ private:
+  Solution solve(double strength, ProximalOptions options);
+  [[nodiscard]] Vector kkt_violations(const ElasticNet& net) const;
+  [[nodiscard]] bool misses_any(const Vector& kkt_violations) const;
+  void choose_variables(const Vector& kkt_violations);
+  [[nodiscard]] bool holds_all() const { return count_of(set_->variables()) == params_.size(); }
+
+  const Standardized& x_;
+  bool intercept_;
+  const Loss& loss_;
+  const WorkingPenalty& penalty_;
+  ProximalOptions options_;
+  Matrix contrasts_;
+  Matrix params_;
+  Evaluation all_;  // at params_, unless the set holds all the variables
+  std::unique_ptr<WorkingSet> set_;
+  std::unique_ptr<ProximalNewton> newton_;
+};
+
+Lasso::Lasso(const Standardized& x, bool intercept, const Loss& loss, const WorkingPenalty& penalty,
+             Matrix start, const ProximalOptions& options)
+    : x_(x),
+      intercept_(intercept),
+      loss_(loss),
+      penalty_(penalty),
+      options_(options),
+      contrasts_(Matrix::Constant(start.cols(), loss.width(), -1)),
+      params_(std::move(start)) {
+  contrasts_.bottomRows(loss.width()).setIdentity();
+  const Derivatives found =
+      derivatives(InputDesign(intercept, x), loss, Matrix(params_ * contrasts_));
+  const Matrix gradient = found.gradient * contrasts_.transpose();
+  all_ = {
+      .value = found.totals.loss, .gradient = flat(gradient), .curvature = found.totals.curvature};
+  if (!all_.finite()) throw InvalidInput("the loss overflows float64; check start and offset");
+}
+
+ZeroingPenalty Lasso::zeroing_l1() {
+  solve(kInfinity, {1e-13, options_.unit});
+  if (holds_all()) all_ = set_->evaluate(flat(params_));
+  return penalty_.zeroing_l1(
+      Eigen::Map<const Matrix>(all_.gradient.data(), params_.rows(), params_.cols()));
+}
+
+Solution Lasso::solve(double strength, ProximalOptions options) {
+  const ElasticNet by_row = penalty_(strength);
+  ElasticNet net{by_row.l1.replicate(params_.cols(), 1), by_row.ridge.replicate(params_.cols(), 1)};
+  // An unpenalised row could shift in all classes alike, so its first class is held at zero.
+  const bool all_classes = params_.cols() > loss_.width();
+  for (Index j = 0; all_classes && j < params_.rows(); ++j) {
+    if (net.l1[j] == 0) net.l1[j] = kInfinity;
+  }
+  Solution solution{.solver = Solver::coordinate_descent};
+  ProximalSummary summary;
+  for (bool first = true; first || (summary.converged && !holds_all()); first = false) {
+    if (!set_ || !holds_all()) {
+      const Vector violations = kkt_violations(net);
+      if (!set_ || misses_any(violations)) {
+        choose_variables(violations);
+      } else if (!first) {
+        break;
+      }
+    }
+    const auto among = at(set_->variables());
+    summary = newton_->minimize({net.l1(among), net.ridge(among)}, options);
+    flat(params_)(among) = summary.point;
+    if (!holds_all()) all_ = set_->evaluate_all(summary.point);
+    solution.history.insert(solution.history.end(), summary.history.begin() + Index{!first},
+                            summary.history.end());
+    options.max_iterations -= static_cast<int>(summary.history.size()) - 1;
+  }
+  solution.params = params_;
+  solution.loss = std::max(summary.smooth_value, 0.0);
+  solution.converged = summary.converged;
+  const auto settle = [&](const Ties& ties) {
+    settle_ties(ties, summary.point, set_->variables(), penalty_, intercept_, solution);
+  };
+  settle(summary.converged ? newton_->ties() : Ties{});
+  // A direction can also lack curvature because scores have saturated, and then it is no tie.
+  const Vector shortest = flat(solution.params)(at(set_->variables()));
+  if (shortest != summary.point &&
+      set_->evaluate(shortest).value > solution.loss + (1e-9 * solution.history.back()))
+    settle({});
+  for (Index j = 0; all_classes && j < params_.rows(); ++j) {
+    if (solution.params.row(j).isZero(0)) continue;
+    solution.params.row(j).array() -=
+        best_shift(solution.params.row(j), by_row.l1[j], by_row.ridge[j]);
+  }
+  return solution;
+}
+
+// A zero is optimal while its slope is at most its l1. This is their ratio, and infinite for
+// parameters in use or unpenalised.
+Vector Lasso::kkt_violations(const ElasticNet& net) const {
+  Vector ratios = all_.gradient.cwiseAbs().cwiseQuotient(net.l1);
+  for (Index j = 0; j < ratios.size(); ++j) {
+    if (flat(params_)[j] != 0 || net.l1[j] == 0) ratios[j] = kInfinity;
+  }
+  return ratios;
+}
+
+bool Lasso::misses_any(const Vector& kkt_violations) const {
+  Vector outside = kkt_violations;
+  for (const Index j : set_->variables()) outside[j] = 0;
+  return outside.maxCoeff() > 1;
+}
+
+void Lasso::choose_variables(const Vector& kkt_violations) {
+  constexpr Index kSpare = 64;
+  Indices variables = first_indices(params_.size());
+  const Index in_use = (kkt_violations.array() == kInfinity).count();
+  const Index wanted = (2 * in_use) + kSpare;
+  if (wanted < params_.size() / 2) {
+    // Those that tie with the last one stay too: duplicate columns must be seen together.
+    std::ranges::nth_element(variables, variables.begin() + wanted, [&](Index i, Index j) {
+      return kkt_violations[i] > kkt_violations[j];
+    });
+    const double least = kkt_violations[variables[wanted]];
+    variables = first_indices(params_.size());
+    std::erase_if(variables, [&](Index j) {
+      return kkt_violations[j] < least || (kkt_violations[j] == 0 && j > 0);
+    });
+  }
+  newton_.reset();
+  set_.reset();
+  set_ = std::make_unique<WorkingSet>(x_, intercept_, loss_, contrasts_, std::move(variables));
+  const auto among = at(set_->variables());
+  newton_ = std::make_unique<ProximalNewton>(
+      *set_, flat(params_)(among),
+      Evaluation{
+          .value = all_.value, .gradient = all_.gradient(among), .curvature = all_.curvature});
+}
+
+// The given start, unless the null model is better: far from the data, curvature has vanished.
+Matrix lasso_start(const Problem& problem, const WorkingLoss& working, const Standardized& x,
+                   const NullModel& null, const Matrix& given, const ElasticNet& net) {
+  Matrix contrasts = working.start(null, {}, x.coordinates);
+  if (given.size() > 0) {
+    Matrix own = working.start(null, given, x.coordinates);
+    for (Index j = 0; j < own.rows(); ++j) own.row(j) *= std::isfinite(net.l1[j]) ? 1 : 0;
+    const InputDesign design(problem.intercept, x);
+    if (derivatives(design, working.loss(), own).totals.loss <= 2 * null.loss) contrasts = own;
+  }
+  Matrix start = Matrix::Zero(contrasts.rows(), problem.family->penalized_scores());
+  start.rightCols(contrasts.cols()) = contrasts;
+  return start;
+}
+
+}  // namespace
+
+Solutions solve_lasso(const Problem& problem, const NullModel& null, const SolverOptions& options,
+                      PenaltyGrid& grid) {
+  const MeasuredColumns x(problem.x, problem.weights(), problem.intercept);
+  const WorkingLoss working(problem);
+  const WorkingPenalty penalty(problem, x, working.response_scale());
+  Lasso lasso(x.columns, problem.intercept, working.loss(), penalty,
+              lasso_start(problem, working, x.columns, null, options.start, penalty(1)),
+              {working.tolerance(options), working.unit(),
+               options.max_iterations.value_or(kMaxIterations)});
+  if (!grid.chosen()) grid.choose_for_lasso(lasso.zeroing_l1(), problem);
+  Solutions solutions;
+  for (const double strength : grid.strengths()) {
+    solutions.push_back(working.finish(lasso.solve(strength), x.columns.coordinates));
+    grid.tick();
+  }
+  return solutions;
+}
+
+void settle_ties(const Ties& ties, const Vector& point, const Indices& variables,
+                 const WorkingPenalty& penalty, bool intercept, Solution& solution) {
+  const Index size = solution.params.rows();
+  Vector units(point.size());
+  for (Index i = 0; i < units.size(); ++i) units[i] = penalty.norm_units()[variables[i] % size];
+  flat(solution.params)(at(variables)) = ties.shortest(point, units);
+  std::vector<bool> in_use(size);
+  in_use[0] = intercept;
+  for (Index i = 0; i < point.size(); ++i) {
+    if (point[i] != 0) in_use[variables[i] % size] = true;
+  }
+  solution.rank = std::ranges::count(in_use, true);
+
+  solution.aliased.clear();
+  std::set<Index> aliased;
+  for (const auto direction : ties.directions.colwise()) {
+    std::set<Index> rows;
+    for (Index i = 0; i < direction.size(); ++i) {
+      if (direction[i] != 0) rows.insert(variables[i] % size);
+    }
+    // One column's coefficients can shift in all classes alike, which is no dependency.
+    if (rows.size() > 1) aliased.merge(rows);
+  }
+  for (const Index row : aliased) {
+    if (row >= Index{intercept}) solution.aliased.push_back(row - Index{intercept});
+  }
+}
+
+}  // namespace lmfast

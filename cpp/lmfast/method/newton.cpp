@@ -1,0 +1,203 @@
+#include "lmfast/method/newton.hpp"
+
+#include "lmfast/inference/estimators.hpp"
+#include "lmfast/method/firth.hpp"
+#include "lmfast/method/preconditioners.hpp"
+#include "lmfast/method/separation.hpp"
+#include "lmfast/method/separation_report.hpp"
+#include "lmfast/method/warm_start.hpp"
+#include "lmfast/problem/plan.hpp"
+
+namespace lmfast {
+namespace {
+
+// The weights of the rows that are not yet classified beyond doubt, and 0 for the others.
+Matrix unsettled_weights(const Design& design, const Classifier& loss, const Matrix& params) {
+  const Matrix misses = lmfast::misses(design, loss, params);
+  const Weights& weights = loss.weights();
+  return Matrix::NullaryExpr(misses.rows(), 1, [&](Index i, Index) {
+    return misses.row(i).sum() > 1e-5 * weights[i] ? weights[i] / weights.scale() : 0;
+  });
+}
+
+class NewtonFit {
+ public:
+  NewtonFit(const Problem& problem, Regressors& x, const SolverOptions& options, bool thorough)
+      : problem_(problem),
+        x_(x),
+        loss_(*problem.family),
+        classifier_(loss_.classifier()),
+        options_(options),
+        basis_(x, thorough),
+        objective_(basis_.design(), loss_, basis_.ridge(), !may_separate()) {}
+
+  // Returns nothing if a pass met values that are not finite.
+  std::optional<Solution> run(const NullModel& null) {
+    const bool firth = problem_.penalty.firth;
+    SolverSummary summary = solve(null);
+    if (summary.stop == Stop::not_finite) return std::nullopt;
+    if (classifier_ != nullptr && !firth) settle_existence(summary);
+
+    const bool separated = summary.stop == Stop::unbounded;
+    const bool used_hessian =
+        (summary.hessians > 0 || sampled_hessian_) && !objective_.hessian_is_rough();
+    Solver solver = options_.solver;
+    if (solver == Solver::automatic) solver = used_hessian ? Solver::newton : Solver::lbfgs;
+    Solution found = objective_.solution(std::move(summary), solver);
+    if (firth) found.loss = derivatives(basis_.design(), loss_, found.params).totals.loss;
+    if (found.converged && problem_.covariance.wanted())
+      found.covariance = likelihood_covariance(basis_, loss_, found.params, problem_.covariance);
+    found.params = basis_.to_given(found.params);
+    found.rank = basis_.rank();
+    found.aliased = basis_.aliased();
+    found.separated = separated;
+    found.direction = std::move(direction_);
+    return found;
+  }
+
+ private:
+  [[nodiscard]] bool may_separate() const { return classifier_ != nullptr && !x_.penalized(); }
+
+  SolverSummary solve(const NullModel& null) {
+    Matrix fallback_start = Matrix::Zero(basis_.design().cols(), loss_.width());
+    if (x_.intercept()) fallback_start.row(0) = null.intercepts;
+
+    QuasiNewtonOptions settings;
+    settings.tolerance = options_.tolerance;
+    settings.max_iterations = options_.max_iterations.value_or(kMaxIterations);
+    settings.fallback_start = fallback_start.reshaped();
+    const bool automatic = options_.solver == Solver::automatic;
+    if (!automatic)
+      settings.refresh = options_.solver == Solver::newton ? Refresh::always : Refresh::rarely;
+    Vector start;
+    if (options_.start.size() > 0) start = basis_.from_given(options_.start).reshaped();
+    if (problem_.penalty.firth) return minimize_firth(basis_, loss_, std::move(start), settings);
+
+    settings.fallback_value = null.loss;
+    if (options_.solver == Solver::newton) objective_.insist_on_full_hessians();
+    settings.preconditioner = first_preconditioner();
+    if (may_separate()) {
+      settings.known_unbounded = [&](const Vector& point, Index iterations) {
+        return iterations < 100 ? separated_by_one_column() : finds_direction(point);
+      };
+    }
+
+    if (start.size() > 0) return minimize(objective_, std::move(start), settings);
+    start = settings.fallback_start;
+    if (automatic && !options_.max_iterations) {
+      if (std::optional<WarmStart> guess =
+              fit_sample(basis_, loss_, start, settings.preconditioner, settings.tolerance)) {
+        sampled_hessian_ = !settings.preconditioner && guess->preconditioner;
+        start = std::move(guess->point);
+        settings.preconditioner = std::move(guess->preconditioner);
+      }
+    }
+    return minimize(objective_, std::move(start), settings);
+  }
+
+  // Something cheaper than a Hessian to begin with, where that is worth having.
+  [[nodiscard]] std::optional<Preconditioner> first_preconditioner() const {
+    if (options_.solver == Solver::newton) return std::nullopt;
+    const double cost = options_.solver == Solver::lbfgs ? kInfinity : objective_.hessian_cost();
+    const bool many_classes = loss_.width() > 1;
+    if (cost < (many_classes ? 15 : 4) && !objective_.hessian_is_rough()) return std::nullopt;
+    if (basis_.nearly_uncorrelated()) {
+      return diagonal_preconditioner(basis_.design(), loss_, basis_.ridge(), x_.intercept(),
+                                     basis_.sampled());
+    }
+    if (many_classes)
+      return gram_preconditioner(basis_.design(), loss_, basis_.ridge(), basis_.sampled());
+    return std::nullopt;
+  }
+
+  [[nodiscard]] bool separated_by_one_column() const {
+    return !options_.needs_direction &&
+           !ClassRanges(x_.columns().values, *classifier_, x_.intercept())
+                .single_columns()
+                .columns.empty();
+  }
+
+  bool finds_direction(const Vector& point) {
+    if (!can_search_for_separation(basis_.design(), classifier_->classes())) return false;
+    const Matrix direction =
+        separating_direction(basis_, x_.rounding(), *classifier_, objective_.shaped(point));
+    if (direction.size() > 0) direction_ = x_.to_given(direction);
+    return direction.size() > 0;
+  }
+
+  // Sets summary.stop if there is no estimate. If the estimate cannot be shown to exist and the
+  // data are not separated either, a far-out row may have made the objective look flat too early,
+  // so Newton's method goes on to the limit.
+  void settle_existence(SolverSummary& summary) {
+    for (const bool polished : {false, true}) {
+      if (summary.evaluation.unbounded)
+        direction_ = basis_.to_given(objective_.shaped(summary.point));
+      const bool stopped_early = summary.stop == Stop::iteration_limit && options_.max_iterations;
+      if (summary.stop == Stop::unbounded || stopped_early ||
+          estimate_exists(basis_, *classifier_, summary))
+        return;
+      if (!x_.penalized() &&
+          (separated_by_one_column() || finds_direction(summary.evaluated_point))) {
+        summary.stop = Stop::unbounded;
+        return;
+      }
+      if (!x_.penalized() && !can_search_for_separation(basis_.design(), classifier_->classes()))
+        summary.stop = Stop::stalled;
+      if (polished || objective_.hessian_is_rough()) return;
+      polish(summary);
+    }
+  }
+
+  // A far-out row can hold back every step by its curvature long after its loss is negligible.
+  // Returns the optimum of the other rows if that is better for all of them, or else `point`.
+  Vector past_settled_rows(const Vector& point, double value) {
+    const Design& design = basis_.design();
+    const DerivedWeights unsettled(
+        loss_.weights(), RowValues::of<unsettled_weights>(design.source(), design.rows(), 1, design,
+                                                          *classifier_, objective_.shaped(point)));
+    const std::unique_ptr<Family> rest = loss_.reweighted(*unsettled);
+    PenalizedLoss objective(design, *rest, basis_.ridge(), true);
+    QuasiNewtonOptions settings;
+    settings.max_iterations = 20;
+    const Vector candidate = minimize(objective, point, settings).point;
+    return objective_.evaluate(candidate, false).value < value * (1 - 1e-12) ? candidate : point;
+  }
+
+  void polish(SolverSummary& summary) {
+    QuasiNewtonOptions settings;
+    settings.refresh = Refresh::always;
+    settings.tolerance = 0;
+    settings.max_flat_steps = 800;  // each moves a far row's score by 1, and e^−800 is 0
+    settings.max_iterations = options_.max_iterations.value_or(kMaxIterations) + 1 -
+                              static_cast<int>(summary.history.size());
+    SolverSummary more =
+        minimize(objective_, past_settled_rows(summary.point, summary.history.back()), settings);
+    if (more.stop == Stop::stalled) more.stop = summary.stop;
+    more.history.insert(more.history.begin(), summary.history.begin(), summary.history.end() - 1);
+    summary = std::move(more);
+  }
+
+  const Problem& problem_;
+  const Regressors& x_;
+  const Family& loss_;
+  const Classifier* classifier_;  // null if the family has no classes to separate
+  const SolverOptions& options_;
+  Reparameterization basis_;
+  PenalizedLoss objective_;
+  Matrix direction_;  // of separation, in the given units
+  bool sampled_hessian_ = false;
+};
+
+}  // namespace
+
+Solution solve_by_newton(const Problem& problem, const NullModel& null,
+                         const SolverOptions& options) {
+  Regressors regressors(problem);
+  for (const bool thorough : {false, true}) {
+    if (auto found = NewtonFit(problem, regressors, options, thorough).run(null))
+      return std::move(*found);
+  }
+  throw InvalidInput("the likelihood overflows float64; check start and offset");
+}
+
+}  // namespace lmfast

@@ -1,0 +1,104 @@
+#include "lmfast/method/penalized_loss.hpp"
+
+#include "lmfast/inference/information.hpp"
+#include "lmfast/linalg/cholesky.hpp"
+#include "lmfast/method/preconditioners.hpp"
+#include "lmfast/problem/plan.hpp"
+
+namespace lmfast {
+
+PenalizedLoss::PenalizedLoss(const Design& design, const Loss& loss, const Ridge& ridge,
+                             bool bounded)
+    : design_(design),
+      loss_(loss),
+      ridge_(ridge),
+      coupling_(loss.ridge_coupling()),
+      bounded_(bounded),
+      curvature_(hessian_form(design, loss)),
+      precision_(hessian_precision(design)) {}
+
+Matrix PenalizedLoss::penalty_gradient(const Vector& point) const {
+  return ridge_.times(shaped(point)).lazyProduct(coupling_);
+}
+
+double PenalizedLoss::penalty(const Vector& point) const {
+  return point.dot(penalty_gradient(point).reshaped()) / 2;
+}
+
+Evaluation PenalizedLoss::evaluate(const Vector& point, bool with_hessian) {
+  Derivatives at = derivatives(design_, loss_, shaped(point),
+                               with_hessian ? curvature_ : Curvature::none, precision_);
+  ++evaluations_;
+  const Matrix slope = penalty_gradient(point);
+  // A ridge guarantees a minimiser, but a far-out row can still make the value look flat too soon,
+  // which the same bound reveals. Only a full Hessian could then do better.
+  const bool trusted = bounded_ && hessian_is_rough();
+  Evaluation result{
+      .value = at.totals.loss + (point.dot(slope.reshaped()) / 2),
+      .gradient = (at.gradient + slope).reshaped(),
+      .hessian = std::nullopt,
+      .curvature = at.totals.curvature,
+      .unbounded = !bounded_ && at.totals.least_margin > 0,
+      // See separation.hpp. The factor allows for preconditioners that are only roughly Hessians.
+      .existence_bound = trusted ? kInfinity : 0.04 * at.totals.least_miss};
+  // Large parameters that cancel leave their rounding in each score, which can hold a fit up.
+  if (slow())
+    result.noise =
+        4 * kEpsilon * point.lpNorm<1>() * std::min(result.value, std::sqrt(result.value));
+  if (!with_hessian || !result.finite()) return result;
+
+  if (!hessian_is_rough()) {
+    ridge_.add_to(at.hessian, coupling_);
+    result.hessian = factor(std::move(at.hessian), point, result.gradient);
+  } else if (at.hessian.allFinite() || precision_ == Precision::float64) {
+    result.hessian = block_preconditioner(at.hessian, loss_, ridge_);
+  }
+  if (result.hessian) return result;
+  precision_ = Precision::float64;
+  return evaluate(point, true);
+}
+
+// Returns nothing if single precision was not enough.
+std::optional<Preconditioner> PenalizedLoss::factor(Matrix hessian, const Vector& point,
+                                                    const Vector& gradient) const {
+  Vector diagonal = hessian.diagonal();
+  Factor factor = cholesky(hessian);
+  const bool singular = factor.rank() < point.size();
+  double error = 0;
+  if (precision_ == Precision::float32) {
+    error = 1e-7 * factor.inverse_norm(diagonal.cwiseSqrt());
+    if (singular || !(error < 0.02) || diagonal.minCoeff() < 1e-25) return std::nullopt;
+  }
+
+  // Where probabilities have saturated, curvature vanishes and Newton's step is wild. Damping in
+  // proportion to the gradient bounds each coordinate's step, and fades at the optimum.
+  const auto reach = 10 * (1 + point.array().abs());
+  // If the curvature rests on a narrow band of rows, the Hessian is singular only in these
+  // coordinates. A slow fit pays to find better ones.
+  if (singular && slow()) {
+    if (const auto information = measure_information(design_, loss_, ridge_, shaped(point), {})) {
+      const auto solve = [root = information->unwhitened_root(loss_.width())](const Vector& v) {
+        return Vector(root * Vector(root.transpose() * v));
+      };
+      if ((solve(gradient).array().abs() <= reach).all())
+        return Preconditioner{solve, std::move(diagonal), 0};
+    }
+  }
+  if (singular || !(factor.solve(gradient).array().abs() <= reach).all()) {
+    hessian.diagonal().array() +=
+        (gradient.array().abs() / reach) + (10 * kMinPivot * diagonal.array());
+    factor = cholesky(std::move(hessian));
+    error = 1;
+  }
+  return Preconditioner{[factor = std::move(factor)](const Vector& v) { return factor.solve(v); },
+                        std::move(diagonal), error};
+}
+
+double PenalizedLoss::hessian_cost() const {
+  const auto width = static_cast<double>(loss_.width());
+  const double factoring =
+      std::pow(design_.cols(), 3) * (hessian_is_rough() ? width : std::pow(width, 3)) / 2;
+  return curvature_cost(design_, loss_, curvature_, precision_, factoring);
+}
+
+}  // namespace lmfast

@@ -1,0 +1,103 @@
+#include "lmfast/method/preconditioners.hpp"
+
+#include "lmfast/linalg/cholesky.hpp"
+#include "lmfast/pass/gram.hpp"
+
+namespace lmfast {
+namespace {
+
+// Lifts a gradient by contrasts to one by classes, where it sums to zero; solves for each class;
+// and takes contrasts again. The direction that all classes share never enters. A family without
+// classes has just one diagonal, and nothing to lift.
+template <class SolveClass>
+Preconditioner by_class(const Matrix& diagonals, SolveClass solve_class) {
+  const Index cols = diagonals.rows();
+  const Index width = diagonals.cols() - 1;
+  if (width == 0) return {std::bind_front(std::move(solve_class), 0), diagonals, 1};
+  const auto solve = [cols, width,
+                      solve_class = std::move(solve_class)](const Vector& v) -> Vector {
+    const auto gradient = v.reshaped(cols, width);
+    const Vector first = solve_class(0, -gradient.rowwise().sum());
+    Matrix step(cols, width);
+    for (Index k = 0; k < width; ++k) step.col(k) = solve_class(k + 1, gradient.col(k)) - first;
+    return step.reshaped();
+  };
+  return {solve, diagonals.rightCols(width).reshaped(), 1};
+}
+
+// The multiple of the ridge that each class carries.
+double ridge_share(const Loss& loss, Index classes) {
+  return classes == 1 ? 1 : loss.ridge_coupling()(0, 0) / (1 - (1 / static_cast<double>(classes)));
+}
+
+Factor factor_with_ridge(Matrix block, const Ridge& ridge, double share) {
+  ridge.add_to(block, share);
+  block.diagonal() *= 1 + 1e-6;  // covers the rounding of single precision
+  return cholesky(std::move(block));
+}
+
+// moments(design, weights) over the total weight, on `rows` rows or more.
+template <class Moments>
+Matrix mean_of(const Design& design, const Weights& weights, Index rows, const Moments& moments) {
+  if (rows >= design.rows() || design.parts().sparse())
+    return moments(design, weights) / weights.total();
+  const SampledDesign sample(design, rows);
+  const Matrix sampled_weights = sample.gather(weights.values());
+  const Weights part = weights.part(sample.rows(), ArrayView::of(sampled_weights));
+  return moments(sample, part) / part.total();
+}
+
+}  // namespace
+
+Preconditioner block_preconditioner(const Matrix& blocks, const Loss& loss, const Ridge& ridge) {
+  const Index cols = blocks.rows();
+  std::vector<Factor> factors;
+  Matrix diagonals(cols, loss.width() + 1);
+  for (Index k = 0; k <= loss.width(); ++k) {
+    factors.push_back(factor_with_ridge(blocks.middleCols(k * cols, cols), ridge,
+                                        ridge_share(loss, diagonals.cols())));
+    diagonals.col(k) = blocks.middleCols(k * cols, cols).diagonal() + ridge.diagonal;
+  }
+  return by_class(diagonals, [factors = std::move(factors)](Index k, const Vector& v) {
+    return factors[k].solve(v);
+  });
+}
+
+// One factor serves all classes, which is exact unless there are both a ridge and unequal classes.
+Preconditioner gram_preconditioner(const Design& design, const Family& loss, const Ridge& ridge,
+                                   bool from_sample) {
+  const Index rows = from_sample ? std::max(design.rows() / 8, 200 * design.cols()) : design.rows();
+  const Vector& totals = loss.curvatures();
+  const Matrix moments =
+      mean_of(design, loss.weights(), rows, [](const Design& sample, const Weights& weights) {
+        return gram(sample, weights, Precision::float32);
+      });
+  const Vector sizes = totals / totals.mean();
+  Matrix diagonals = moments.diagonal() * totals.transpose();
+  diagonals.colwise() += ridge.diagonal;
+  return by_class(diagonals,
+                  [sizes, factor = factor_with_ridge(totals.mean() * moments, ridge,
+                                                     ridge_share(loss, diagonals.cols()))](
+                      Index k, const Vector& v) { return Vector(factor.solve(v) / sizes[k]); });
+}
+
+Preconditioner diagonal_preconditioner(const Design& design, const Family& loss, const Ridge& ridge,
+                                       bool intercept, bool from_sample) {
+  const Index rows = from_sample ? std::max(design.rows() / 8, 8 * design.cols()) : design.rows();
+  const Matrix moments = mean_of(design, loss.weights(), rows, column_moments);
+  Vector means = intercept ? Vector(moments.col(0)) : Vector::Zero(design.cols());
+  means[0] = 0;
+  Matrix diagonals =
+      (moments.col(1) - means.cwiseAbs2()).cwiseMax(0) * loss.curvatures().transpose();
+  diagonals.colwise() += ridge_share(loss, diagonals.cols()) * ridge.diagonal;
+  if (ridge.dense.size() > 0)
+    diagonals.colwise() += ridge_share(loss, diagonals.cols()) * ridge.dense.diagonal();
+  const Matrix inverses = (diagonals.array() > 0).select(diagonals.cwiseInverse(), 0);
+  return by_class(diagonals, [means, inverses](Index k, const Vector& v) {
+    Vector x = (v - (v[0] * means)).cwiseProduct(inverses.col(k));
+    x[0] -= means.dot(x);
+    return x;
+  });
+}
+
+}  // namespace lmfast

@@ -1,0 +1,20 @@
+// Preconditioners that treat each class on its own. They need one p × p matrix or vector for each
+// class where the Hessian needs one for each pair, and at the null model they can be exact.
+#pragma once
+
+#include "lmfast/method/penalized_loss.hpp"
+
+namespace lmfast {
+
+// From each class's own block of the Hessian, side by side and without the ridge.
+Preconditioner block_preconditioner(const Matrix& blocks, const Loss& loss, const Ridge& ridge);
+
+// The Hessian at the null model, from the columns' Gram matrix.
+Preconditioner gram_preconditioner(const Design& design, const Family& loss, const Ridge& ridge,
+                                   bool from_sample);
+
+// The same, as if the (centred) columns were uncorrelated.
+Preconditioner diagonal_preconditioner(const Design& design, const Family& loss, const Ridge& ridge,
+                                       bool intercept, bool from_sample);
+
+}  // namespace lmfast

@@ -1,0 +1,98 @@
+#include "lmfast/method/separation_report.hpp"
+
+#include <set>
+
+namespace lmfast {
+
+namespace {
+
+// Columns by classes: the greatest values, and then the greatest negated values.
+Matrix extremes(const ArrayView& x, const Classifier& loss) {
+  if (Source* source = x.source()) return source->run<extremes, keep_larger<Matrix>>(x, loss);
+  const Index classes = loss.classes();
+  const Standardized given = Standardized::as_given(x);
+  const InputDesign design(false, given);
+  const BlockPlan plan(design, {.products = 4, .needs_panel = true});
+  const auto scan = [&](RowRange task) {
+    Matrix most = Matrix::Constant(x.cols, 2 * classes, -kInfinity);
+    Block block(plan);
+    block.for_each(task, [&](RowRange rows) {
+      for (Index i = 0; i < rows.count; ++i) {
+        if (loss.weights()[rows.first + i] == 0) continue;
+        const double label = loss.y()(rows.first + i);
+        const Vector row = block.panel().row(i);
+        for (auto k = static_cast<Index>(label); static_cast<double>(k) <= std::ceil(label); ++k) {
+          most.col(k) = most.col(k).cwiseMax(row);
+          most.col(classes + k) = most.col(classes + k).cwiseMax(-row);
+        }
+      }
+    });
+    return most;
+  };
+  return reduce(plan.partition(), scan, keep_larger<Matrix>);
+}
+
+}  // namespace
+
+ClassRanges::ClassRanges(const ArrayView& x, const Classifier& loss, bool intercept)
+    : intercept_(intercept) {
+  const Matrix most = extremes(x, loss);
+  high_ = most.leftCols(loss.classes());
+  low_ = -most.rightCols(loss.classes());
+}
+
+// If no class straddles the threshold and they are not all on one side: the smallest group among
+// those below it, those on it and those above it.
+Indices ClassRanges::classes_split_at(Index column, double threshold) const {
+  std::vector<Indices> groups(3);
+  for (Index k = 0; k < low_.cols(); ++k) {
+    const bool below = low_(column, k) < threshold;
+    const bool above = high_(column, k) > threshold;
+    if (below && above) return {};
+    groups[1 + Index{above} - Index{below}].push_back(k);
+  }
+  std::erase(groups, Indices{});
+  return groups.size() < 2 ? Indices{} : std::ranges::min(groups, {}, &Indices::size);
+}
+
+SeparationReport ClassRanges::single_columns() const {
+  Indices columns;
+  std::set<Index> classes;
+  for (Index j = 0; j < low_.rows(); ++j) {
+    for (Index k = 0; k < (intercept_ ? low_.cols() : 1); ++k) {
+      const Indices split = classes_split_at(j, intercept_ ? low_(j, k) : 0);
+      if (!split.empty() && (columns.empty() || columns.back() != j)) columns.push_back(j);
+      classes.insert(split.begin(), split.end());
+    }
+  }
+  return {columns, low_.cols() == 2 ? first_indices(2) : Indices(classes.begin(), classes.end())};
+}
+
+SeparationReport ClassRanges::report(const Matrix& direction) const {
+  if (SeparationReport alone = single_columns(); !alone.columns.empty()) return alone;
+
+  // What each column adds to each class's score, over the column's range.
+  const Eigen::ArrayXd low = low_.rowwise().minCoeff();
+  const Eigen::ArrayXd high = high_.rowwise().maxCoeff();
+  const Vector spread = intercept_ ? (high - low).eval() : high.max(-low).eval();
+  Matrix effects = Matrix::Zero(low_.rows(), low_.cols());
+  effects.rightCols(direction.cols()) = spread.asDiagonal() * direction.bottomRows(low_.rows());
+  const double negligible = 1e-6 * effects.cwiseAbs().maxCoeff();
+
+  SeparationReport used{first_indices(low_.rows()), first_indices(low_.cols())};
+  std::erase_if(used.columns,
+                [&](Index j) { return effects.row(j).cwiseAbs().maxCoeff() <= negligible; });
+  // Classes that the direction treats alike still overlap. The largest such group is not named.
+  Indices overlapping;
+  for (Index k = 0; k < effects.cols(); ++k) {
+    Indices alike = first_indices(effects.cols());
+    std::erase_if(alike, [&](Index l) {
+      return (effects.col(k) - effects.col(l)).cwiseAbs().maxCoeff() > negligible;
+    });
+    if (alike.size() > std::max<std::size_t>(overlapping.size(), 1)) overlapping = alike;
+  }
+  std::erase_if(used.classes, [&](Index k) { return std::ranges::binary_search(overlapping, k); });
+  return used;
+}
+
+}  // namespace lmfast

@@ -1,0 +1,27 @@
+// Passes are the cost of a fit, so it pays to begin with a good point and a good preconditioner.
+#pragma once
+
+#include "lmfast/method/penalized_loss.hpp"
+#include "lmfast/problem/reparameterization.hpp"
+
+namespace lmfast {
+
+struct WarmStart {
+  Vector point;
+  std::optional<Preconditioner> preconditioner;
+};
+
+// Fits a sample of the rows, if there are rows to spare. Its Hessian comes along, unless
+// `preconditioner` already serves.
+std::optional<WarmStart> fit_sample(const Reparameterization& basis, const Family& loss,
+                                    const Vector& start,
+                                    const std::optional<Preconditioner>& preconditioner,
+                                    double tolerance);
+
+// The ridge for this part of rows whose columns have these sums of `squares`, and a prior worth one
+// row. That holds a level that is separated or singular there, though never more firmly than the
+// column's own rows could.
+Ridge steadying_ridge(const Ridge& ridge, const Vector& squares, const Weights& weights,
+                      double part = 1);
+
+}  // namespace lmfast

@@ -1,0 +1,48 @@
+// A loss as a function of only some parameters, with the rest at zero.
+//
+// The parameters are a matrix with a column for each score. Softmax has one for every class here,
+// since its L1 penalty is on all of them; the loss sees their contrasts against the first.
+#pragma once
+
+#include "lmfast/data/column_store.hpp"
+#include "lmfast/family/loss.hpp"
+#include "lmfast/solver/proximal_newton.hpp"
+
+namespace lmfast {
+
+class WorkingSet final : public SmoothFunction {
+ public:
+  // `variables` index the parameters in column order, and rise. The loss's own parameters are
+  // these times `contrasts`.
+  WorkingSet(const Standardized& x, bool intercept, const Loss& loss, const Matrix& contrasts,
+             Indices variables);
+
+  [[nodiscard]] const Indices& variables() const { return variables_; }
+
+  [[nodiscard]] Evaluation evaluate(const Vector& point) const override;
+  [[nodiscard]] std::unique_ptr<Quadratic> expand(const Vector& point, bool precise) const override;
+  [[nodiscard]] double hessian_cost() const override;
+
+  // With the gradient by all the parameters.
+  [[nodiscard]] Evaluation evaluate_all(const Vector& point) const;
+
+ private:
+  [[nodiscard]] Matrix loss_params(const Vector& point) const;
+  [[nodiscard]] bool too_wide_for_hessian() const;
+  [[nodiscard]] Matrix gram_share(Index gram) const;
+  [[nodiscard]] std::unique_ptr<Quadratic> expand_as_root(const Vector& point) const;
+  [[nodiscard]] std::unique_ptr<Quadratic> expand_by_columns(const Vector& point) const;
+
+  InputDesign whole_;
+  const Loss& loss_;
+  const Matrix& contrasts_;
+  Indices variables_;
+  Indices columns_;  // of the whole design that the variables use
+  Indices places_;   // of each variable in a matrix of those columns by scores
+  Matrix copy_;      // of those columns, where it is small
+  Standardized copied_;
+  std::unique_ptr<Design> design_;
+  std::unique_ptr<ColumnStore> store_;  // if too_wide_for_hessian()
+};
+
+}  // namespace lmfast

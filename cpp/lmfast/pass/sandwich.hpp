@@ -1,0 +1,36 @@
+// The fused pass behind covariances: the exact Hessian, and the "meat" Σ gᵢ·gᵢᵀ of the rows' or the
+// clusters' contributions gᵢ to the gradient.
+#pragma once
+
+#include "lmfast/data/clusters.hpp"
+#include "lmfast/family/loss.hpp"
+
+namespace lmfast {
+
+struct MeatRecipe {
+  const Clusters* clusters = nullptr;
+  // Each row's contribution is divided by (1 − leverage) to this power, which takes a root of the
+  // inverse Hessian: H⁻¹ = root·rootᵀ.
+  double leverage_power = 0;
+  const Matrix* root = nullptr;
+  bool triangular = false;  // give R from a QR of the contributions, where RᵀR is the meat
+
+  static auto members(auto& self) {
+    return std::tie(self.clusters, self.leverage_power, self.root, self.triangular);
+  }
+};
+
+struct SandwichSums {
+  LossTotals totals;
+  Matrix hessian;
+  Matrix meat;
+};
+
+// The sums are by the coefficients of Z·whitening, or of Z if `whitening` is empty.
+SandwichSums sandwich(const Design& design, const Loss& loss, const Matrix& params,
+                      const Matrix& whitening, bool with_hessian, const MeatRecipe* meat = nullptr);
+
+// `count` copies of a matrix along the diagonal.
+Matrix block_diagonal(const Matrix& block, Index count);
+
+}  // namespace lmfast

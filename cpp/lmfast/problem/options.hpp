@@ -1,0 +1,69 @@
+// What a caller can ask for. problem.cpp and plan.cpp have the rules on combining options.
+#pragma once
+
+#include <optional>
+
+#include "lmfast/array/array_view.hpp"
+
+namespace lmfast {
+
+// `automatic` is robust if there are clusters. Otherwise it is classical, unless the fit is
+// penalised, very large, or has more columns than rows.
+enum class Errors : std::uint8_t { none, automatic, classical, hc0, hc1, hc2, hc3 };
+
+struct CovarianceOptions {
+  Errors errors = Errors::none;
+  ArrayView cluster;  // whole numbers from 0, for hc0 or hc1; or empty
+
+  [[nodiscard]] bool wanted() const { return errors != Errors::none; }
+  [[nodiscard]] bool robust() const { return errors > Errors::classical; }
+};
+
+// These say what is estimated.
+struct RegressionOptions {
+  bool intercept = true;
+  double l2 = 0;
+  CovarianceOptions covariance;
+  double l1 = 0;
+  Vector factors;            // scale both penalties, by column; empty for ones
+  bool standardize = false;  // the penalties are on each coefficient times its column's deviation
+  bool firth = false;        // for two classes and no other penalty
+};
+
+// A caller can name those up to gradient_descent. A fit reports the one that finished it.
+enum class Solver : std::uint8_t {
+  automatic,
+  newton,
+  lbfgs,
+  gradient_descent,
+  coordinate_descent,
+  cholesky,
+  orthogonal,
+  tridiagonal
+};
+
+// The ways to solve a problem. docs/architecture.md says which runs when.
+enum class Method : std::uint8_t {
+  normal_equations,
+  gram_path,
+  newton,
+  proximal_newton,
+  matrix_free,
+  gradient_descent,
+  dual
+};
+
+// These say how the estimate is found.
+struct SolverOptions {
+  Solver solver = Solver::automatic;
+  double tolerance = 1e-8;
+  std::optional<int> max_iterations;
+  std::optional<double> learning_rate;
+  Matrix start;                  // shaped like the parameters, or empty
+  std::optional<Method> method;  // overrides the plan, so that methods can be compared
+  bool needs_direction = false;  // separation must come with a direction
+};
+
+struct LikelihoodOptions : RegressionOptions, SolverOptions {};
+
+}  // namespace lmfast

@@ -1,0 +1,118 @@
+#include "lmfast/problem/penalty.hpp"
+
+#include "lmfast/linalg/rank.hpp"
+#include "lmfast/pass/gram.hpp"
+
+namespace lmfast {
+
+MeasuredColumns::MeasuredColumns(const ArrayView& values, const Weights& weights, bool intercept,
+                                 std::string_view name)
+    : columns{values, Standardizer::guess(values, weights, intercept)} {
+  const auto take = [&] {
+    Matrix moments = column_moments(InputDesign(false, columns), weights) / weights.total();
+    if (!intercept) moments.col(0) *= 0;
+    return moments;
+  };
+  Matrix moments = take();
+  bool sound = true;
+  for (Index j = 0; j < values.cols; ++j)
+    sound =
+        sound && (moments.row(j).isZero(0) || well_standardized(1, moments(j, 0), moments(j, 1)));
+  if (!sound) {
+    if (!moments.allFinite()) require_finite(values, name);
+    columns.coordinates = Standardizer::measure(values, weights, intercept);
+    moments = take();
+    if (!moments.allFinite()) refuse_overflow();
+  }
+  set_deviations(moments.col(0), moments.col(1));
+}
+
+MeasuredColumns::MeasuredColumns(Standardized standardized, const Matrix& gram, double total_weight,
+                                 bool intercept)
+    : columns(std::move(standardized)) {
+  const Index cols = columns.values.cols;
+  const Vector sums = intercept ? Vector(gram.col(0).segment(1, cols)) : Vector::Zero(cols);
+  set_deviations(sums / total_weight,
+                 gram.diagonal().segment(Index{intercept}, cols) / total_weight);
+}
+
+void MeasuredColumns::set_deviations(const Vector& means, const Vector& mean_squares) {
+  const Vector norms = mean_squares.cwiseSqrt();
+  const Vector origin = columns.coordinates.shift.cwiseProduct(columns.coordinates.scale);
+  const Vector budgets =
+      rounding_budget(columns.values.epsilons(), norms + origin.cwiseAbs(), norms);
+  deviations = (mean_squares - means.cwiseAbs2()).cwiseMax(0).cwiseSqrt();
+  for (Index j = 0; j < deviations.size(); ++j) {
+    if (deviations[j] <= std::max(budgets[j], std::sqrt(kMinPivot) * norms[j])) deviations[j] = 0;
+  }
+}
+
+Penalty measured_ridge(Penalty penalty, const MeasuredColumns& x) {
+  if (!penalty.standardize) return penalty;
+  const Vector& scale = x.columns.coordinates.scale;
+  const Vector of_constants = x.columns.coordinates.shift.cwiseAbs().cwiseMax(scale.cwiseInverse());
+  penalty.deviations =
+      (x.deviations.array() > 0).select(x.deviations.cwiseQuotient(scale), of_constants);
+  return penalty;
+}
+
+WorkingPenalty::WorkingPenalty(const Problem& problem, const MeasuredColumns& x,
+                               double response_scale)
+    : l1_(problem.penalty.l1), l2_(problem.penalty.l2) {
+  const Penalty& penalty = problem.penalty;
+  const double weight_scale = problem.weights().scale();
+  const Index cols = x.deviations.size();
+  const auto by_parameter = [&](const Vector& values, double for_intercept) {
+    Vector all = Vector::Constant(problem.size(), for_intercept);
+    all.tail(cols) = values;
+    return all;
+  };
+  const Vector factors = penalty.factors.size() > 0 ? penalty.factors : Vector::Ones(cols);
+  const Vector& units = penalty.standardize ? x.deviations : x.columns.coordinates.scale;
+  l1_units_ = by_parameter(factors.cwiseProduct(units) * weight_scale * response_scale, 0);
+  ridge_roots_ = by_parameter(factors.cwiseSqrt().cwiseProduct(units) * std::sqrt(weight_scale), 0);
+  deviations_ = by_parameter(x.deviations, 1);
+  spreads_ = by_parameter(x.deviations.cwiseQuotient(units), 1);
+  norm_units_ = by_parameter(x.columns.coordinates.scale, 0);
+}
+
+ElasticNet WorkingPenalty::operator()(double strength) const {
+  const double l2 = std::isfinite(strength) ? strength * l2_ : 0;
+  ElasticNet net{strength * l1_ * l1_units_, (std::sqrt(l2) * ridge_roots_).cwiseAbs2()};
+  for (Index j = 0; j < net.l1.size(); ++j) {
+    if (l1_units_[j] == 0 || l1_ == 0) net.l1[j] = 0;
+    if (deviations_[j] > 0 && std::isfinite(net.ridge[j])) continue;
+    net.l1[j] = kInfinity;
+    net.ridge[j] = 0;
+  }
+  return net;
+}
+
+ZeroingPenalty WorkingPenalty::zeroing_l1(const Matrix& gradient) const {
+  double l1 = 0;
+  double standardized = 0;
+  double least_spread = std::numeric_limits<double>::max();
+  for (Index j = 0; j < gradient.rows(); ++j) {
+    if (l1_units_[j] == 0 || deviations_[j] == 0) continue;
+    const double entry = gradient.row(j).cwiseAbs().maxCoeff() / l1_units_[j];
+    l1 = std::max(l1, entry);
+    standardized = std::max(standardized, entry / spreads_[j]);
+    least_spread = std::min(least_spread, spreads_[j]);
+  }
+  return {l1 * (1 + 1e-10) / l1_, standardized * least_spread / l1_};
+}
+
+// A ridge equal to a column's own curvature halves its coefficient, were the column alone.
+std::pair<double, double> WorkingPenalty::ridge_range(double curvature) const {
+  double least = kInfinity;
+  double total = 0;
+  for (Index j = 0; j < deviations_.size(); ++j) {
+    if (ridge_roots_[j] == 0 || deviations_[j] == 0) continue;
+    const double halving = curvature * square(deviations_[j] / ridge_roots_[j]);
+    least = std::min(least, halving);
+    total += halving;
+  }
+  return {1e-5 * least, 100 * total};
+}
+
+}  // namespace lmfast

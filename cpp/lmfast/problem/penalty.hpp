@@ -1,0 +1,64 @@
+// From a penalty on the columns as given, or as standardised, to one in working coordinates.
+#pragma once
+
+#include "lmfast/problem/regressors.hpp"
+#include "lmfast/solver/quadratic.hpp"
+
+namespace lmfast {
+
+// Columns in sound coordinates, and their weighted deviations there: about the mean if there is an
+// intercept, and else about zero. A column that is constant to rounding has the deviation 0.
+struct MeasuredColumns {
+  // In one pass, as a rule. Throws InvalidInput for values that are not finite.
+  MeasuredColumns(const ArrayView& values, const Weights& weights, bool intercept,
+                  std::string_view name = "X");
+
+  // From their Gram matrix, which starts with the ones if there is an intercept.
+  MeasuredColumns(Standardized standardized, const Matrix& gram, double total_weight,
+                  bool intercept);
+
+  Standardized columns;
+  Vector deviations;
+
+ private:
+  void set_deviations(const Vector& means, const Vector& mean_squares);
+};
+
+// The same ridge, with the deviations that `standardize` calls for.
+Penalty measured_ridge(Penalty penalty, const MeasuredColumns& x);
+
+struct ZeroingPenalty {
+  double strength = 0;  // the least that holds every penalised parameter at zero
+  // The same, were each column in the units of the one that varies least.
+  double in_least_units = 0;
+};
+
+// The penalty on each working parameter of one score. Constant columns are held at zero.
+class WorkingPenalty {
+ public:
+  // The working loss is the given one times the scale of the weights and response_scale².
+  WorkingPenalty(const Problem& problem, const MeasuredColumns& x, double response_scale = 1);
+
+  // The problem's penalty times `strength`. An infinite one holds every penalised parameter at 0.
+  [[nodiscard]] ElasticNet operator()(double strength) const;
+
+  // From the gradient where the penalised parameters are zero.
+  [[nodiscard]] ZeroingPenalty zeroing_l1(const Matrix& gradient) const;
+
+  // The least and the greatest l2 worth trying, for a loss of this total curvature by score.
+  [[nodiscard]] std::pair<double, double> ridge_range(double curvature) const;
+
+  // A working parameter times this is a coefficient; the intercept has 0.
+  [[nodiscard]] const Vector& norm_units() const { return norm_units_; }
+
+ private:
+  double l1_;
+  double l2_;
+  Vector l1_units_;
+  Vector ridge_roots_;
+  Vector deviations_;
+  Vector spreads_;  // the deviations in the units that the penalty sees
+  Vector norm_units_;
+};
+
+}  // namespace lmfast

@@ -1,0 +1,203 @@
+#include "lmfast/problem/plan.hpp"
+
+#include "lmfast/solver/objective.hpp"
+
+namespace lmfast {
+namespace {
+
+// Up to this many columns a p × p matrix costs nothing, and gives more digits than the dual.
+constexpr Index kMaxNarrowColumns = 128;
+// Beyond this many sparse columns, a penalised fit is quicker without a p × p matrix.
+constexpr Index kMaxSparseGram = 2000;
+// A Gram matrix costs about as much as one pass for each so many columns.
+constexpr Index kGramColumnsPerPass = 20;
+// Beyond this many columns, a lasso uses too small a part of the Gram matrix to repay it.
+constexpr Index kMaxLassoGram = 4000;
+// The Gram matrices of the parts of a cross-validation may hold this many values, or 512 MB.
+constexpr Index kMaxHeldInParts = Index{1} << 26;
+// A factorisation of this many multiply-adds takes tens of seconds, and a larger one is not begun.
+constexpr double kMaxFactoring = 1e12;
+// An iteration of L-BFGS is bound by memory, so each value costs it about this many multiply-adds.
+constexpr double kCostOfSparseValue = 100;
+// Well-conditioned data converge within this many iterations of L-BFGS.
+constexpr double kMinTrialIterations = 500;
+// With more scores and parameters than these, one Gram matrix for each pair of classes costs more
+// than the iterations that it saves.
+constexpr Index kMaxScoresOfFullHessian = 3;
+constexpr Index kMaxFullHessian = 1000;
+// From this size on, single precision saves more in a Hessian than converting to it costs.
+constexpr Index kMinColumnsForFloat32 = 8;
+constexpr Index kMinRowsForFloat32 = 1000;
+// Beyond this many parameters, the Gram matrix of a sample is a noticeable part of the fit.
+constexpr Index kMaxFloat64Sample = 256;
+// The search for separation factors a row for each row and class. Past both limits it takes
+// minutes.
+constexpr double kMaxSearchedParameters = 500;
+constexpr double kMaxSearchWork = 2e12;
+// A Hessian of up to this many variables is cheap, however few the rows are.
+constexpr Index kCheapHessian = 1000;
+// A lasso copies up to this many values, or 32 MB.
+constexpr Index kMaxCopied = 1 << 22;
+// A Hessian of this many parameters takes 3 GB.
+constexpr Index kMaxLassoHessian = 20000;
+// A fit that touches fewer values than this leaves a second thread idle.
+constexpr Index kMinValuesForThreads = 1 << 18;
+// Beyond this many parameters, a fit's arithmetic outweighs the fixed costs that lanes share.
+constexpr Index kMaxLaneParameters = 64;
+// A window of up to this many rows is quicker to fit afresh than to merge.
+constexpr Index kMaxRefittedWindow = 512;
+
+bool is_huge(const ArrayView& x) { return is_sparse(x) && x.cols > kMaxSparseGram; }
+
+// Unpenalised columns stay outside the span of the rows, so they do not count.
+bool suits_dual(const Problem& problem) {
+  ArrayView penalized = problem.x;
+  penalized.cols -= (problem.penalty.factors.array() == 0).count();
+  return is_wide(penalized);
+}
+
+// A lasso that works from the rows makes a few passes for each penalty, and ten to begin.
+bool suits_gram_path(const Problem& problem, Index strengths, Index splits) {
+  const ArrayView& x = problem.x;
+  const bool lasso = problem.penalty.l1 > 0;
+  if (is_huge(x) || (!lasso && strengths == 1 && splits == 0)) return false;
+  if (x.remote != nullptr || !lasso) return !suits_dual(problem);
+  const Index passes = (splits + 1) * (10 + strengths);
+  return !is_wide(x) && x.cols <= std::min(kGramColumnsPerPass * passes, kMaxLassoGram);
+}
+
+// The iterations of L-BFGS that take as long as a factorisation would, if one is within reach.
+std::optional<int> iterations_worth_trying(const ArrayView& x, Index width) {
+  const auto rows = static_cast<double>(x.rows);
+  const auto cols = static_cast<double>(x.cols);
+  const auto scores = static_cast<double>(width);
+  const double factoring =
+      std::pow(scores * std::min(rows, cols), 3) + (cols > rows ? rows * rows * cols : 0);
+  if (factoring > kMaxFactoring) return std::nullopt;
+  const double row = x.table->entries_per_row() + static_cast<double>(x.table->dense_cols());
+  const double iteration = kCostOfSparseValue * scores * ((rows * row) + (10 * (rows + cols)));
+  return static_cast<int>(
+      std::clamp<double>(factoring / iteration, kMinTrialIterations, kMaxIterations));
+}
+
+bool applies(Method method, const Problem& problem) {
+  const Penalty& penalty = problem.penalty;
+  const bool least_squares = problem.family->is_least_squares();
+  if (method == Method::gram_path) return least_squares && penalty.any();
+  if (method == Method::proximal_newton || penalty.l1 > 0)
+    return method == Method::proximal_newton && penalty.any();
+  if (method == Method::dual) return problem.x.remote == nullptr;
+  if (method == Method::matrix_free)
+    return is_sparse(problem.x) && penalty.l2 > 0 && !problem.covariance.wanted();
+  return (method == Method::normal_equations) == least_squares;
+}
+
+void check_solver(const Problem& problem, const SolverOptions& options) {
+  const bool descending = options.solver == Solver::gradient_descent;
+  if (problem.penalty.l1 > 0 && (descending || options.solver == Solver::lbfgs)) {
+    throw InvalidInput(std::string(descending ? "solver='gd'" : "solver='lbfgs'") +
+                       " needs a smooth objective, so it cannot take l1");
+  }
+  if (problem.penalty.firth && descending)
+    throw InvalidInput("firth=True cannot be combined with solver='gd'");
+  if (options.learning_rate && !descending)
+    throw InvalidInput("learning_rate applies only to solver='gd'");
+  if (options.method && !applies(*options.method, problem))
+    throw InvalidInput("that method does not apply to this problem");
+  const Index size = std::min(problem.x.rows, problem.x.cols);
+  if (!problem.penalty.any() || descending) require_room_for_gram(problem.x, size);
+  if (options.solver == Solver::newton && problem.penalty.l1 == 0 && is_sparse(problem.x) &&
+      size > kMaxGramSize) {
+    throw InvalidInput(
+        "solver='newton' needs a Hessian, and X has over 10,000 rows and columns; use 'auto'");
+  }
+}
+
+}  // namespace
+
+Plan plan(const Problem& problem, const SolverOptions& options, Index strengths,
+          const Splits& splits) {
+  check_solver(problem, options);
+  if (options.method) return {{*options.method}};
+  if (options.solver == Solver::gradient_descent) return {{Method::gradient_descent}};
+
+  const ArrayView& x = problem.x;
+  const bool least_squares = problem.family->is_least_squares();
+  Plan chosen;
+  const bool by_part = splits.part_count() * (x.cols + 2) * (x.cols + 2) <= kMaxHeldInParts;
+  if (least_squares && suits_gram_path(problem, strengths, by_part ? splits.count() : 0)) {
+    chosen.methods.push_back(Method::gram_path);
+    chosen.splits_from_gram = by_part;
+  }
+  if (problem.penalty.l1 > 0) {
+    chosen.methods.push_back(Method::proximal_newton);
+    return chosen;
+  }
+  if (is_huge(x) && options.solver != Solver::newton && applies(Method::matrix_free, problem)) {
+    chosen.methods.push_back(Method::matrix_free);
+    if (!options.max_iterations && options.tolerance <= kLooseTolerance)
+      chosen.trial_iterations = iterations_worth_trying(x, problem.family->width());
+  }
+  if (suits_dual(problem)) chosen.methods.push_back(Method::dual);
+  chosen.methods.push_back(least_squares ? Method::normal_equations : Method::newton);
+  return chosen;
+}
+
+bool is_wide(const ArrayView& x) {
+  return x.cols > x.rows && x.cols > kMaxNarrowColumns && x.remote == nullptr;
+}
+
+Curvature hessian_form(const Design& design, const Loss& loss) {
+  const bool too_large =
+      loss.width() > kMaxScoresOfFullHessian && loss.width() * design.cols() > kMaxFullHessian;
+  return too_large ? Curvature::by_class : Curvature::full;
+}
+
+Precision hessian_precision(const Design& design) {
+  const bool large = design.cols() >= kMinColumnsForFloat32 && design.rows() >= kMinRowsForFloat32;
+  return large ? Precision::float32 : Precision::float64;
+}
+
+Precision sample_precision(Index parameters) {
+  return parameters > kMaxFloat64Sample ? Precision::float32 : Precision::float64;
+}
+
+bool can_search_for_separation(const Design& design, Index classes) {
+  const auto parameters = static_cast<double>(design.cols() * (classes - 1));
+  const auto rows = static_cast<double>(design.rows() * classes);
+  return classes == 2 || parameters < kMaxSearchedParameters ||
+         rows * square(parameters) < kMaxSearchWork;
+}
+
+// Of dense fits, only an elastic net has so many more variables than the data have dimensions.
+bool lasso_keeps_columns(const Design& whole, Index variables, Index scores) {
+  if (is_huge(whole.parts().x->values)) return true;
+  return whole.cols() > whole.rows() && whole.source() == nullptr &&
+         variables > std::max(3 * whole.rows() * scores, kCheapHessian);
+}
+
+bool lasso_copies_columns(const Design& whole, const Design& in_use) {
+  return whole.source() == nullptr &&
+         (whole.cols() > whole.rows() || in_use.rows() * in_use.cols() <= kMaxCopied);
+}
+
+void require_room_for_lasso(Index parameters) {
+  if (parameters <= kMaxLassoHessian) return;
+  throw InvalidInput("an L1 fit is limited to " + std::to_string(kMaxLassoHessian) +
+                     " parameters of columns in use at once; raise l1");
+}
+
+bool splits_run_in_parallel(const Problem& problem, const Plan& chosen) {
+  const ArrayView& x = problem.x;
+  const Index values = x.cols * (chosen.splits_from_gram ? x.cols / 16 : x.rows);
+  return values < kMinValuesForThreads && x.remote == nullptr;
+}
+
+bool solves_in_lanes(const Problem& problem) {
+  return problem.family->is_least_squares() && !problem.penalty.any() &&
+         !problem.covariance.robust() && problem.size() <= kMaxLaneParameters;
+}
+
+bool refits_window(Index rows) { return rows <= kMaxRefittedWindow; }
+
+}  // namespace lmfast

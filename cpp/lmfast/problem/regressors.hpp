@@ -1,0 +1,80 @@
+// The right-hand side that all regressions share: X, the intercept, the weights and the ridge,
+// with the working coordinates that a fit runs in. Parameters list the intercept first.
+#pragma once
+
+#include "lmfast/problem/problem.hpp"
+#include "lmfast/problem/rounding.hpp"
+
+namespace lmfast {
+
+class Regressors {
+ public:
+  // Of a penalty, only the ridge matters here.
+  explicit Regressors(const Problem& problem)
+      : Regressors(problem.x, problem.weights(), problem.intercept, problem.penalty) {}
+  Regressors(const ArrayView& x, const Weights& weights, bool intercept,
+             const Penalty& penalty = {})
+      : Regressors({x, Standardizer::guess(x, weights, intercept)}, weights, intercept, penalty) {}
+  Regressors(Standardized x, const Weights& weights, bool intercept, const Penalty& penalty);
+
+  [[nodiscard]] const Standardized& columns() const { return x_; }
+  [[nodiscard]] const Weights& weights() const { return weights_; }
+  [[nodiscard]] bool intercept() const { return intercept_; }
+  [[nodiscard]] bool penalized() const { return l2_ > 0; }
+  [[nodiscard]] Index first_slope() const { return Index{intercept_}; }
+  [[nodiscard]] Index size() const { return first_slope() + x_.values.cols; }
+
+  // By parameter, in working coordinates.
+  [[nodiscard]] const Vector& ridge() const { return ridge_; }
+  [[nodiscard]] const Rounding& rounding() const { return rounding_; }
+  [[nodiscard]] Vector scales() const;
+
+  // The ridge is ½·‖penalty_roots() ∘ coef‖² in the given units, for the working weights.
+  [[nodiscard]] Vector penalty_roots() const;
+  // Those of NullSpace, in which the least norm is also the least penalty.
+  [[nodiscard]] Vector norm_units() const;
+
+  [[nodiscard]] Matrix to_given(Matrix params) const {
+    return x_.coordinates.to_given(std::move(params));
+  }
+  [[nodiscard]] Matrix to_working(Matrix params) const {
+    return x_.coordinates.to_working(std::move(params));
+  }
+  [[nodiscard]] Matrix gradient_as_given(const Matrix& gradient) const;
+
+  // Their Gram matrix with the ridge added, and with the targets as last columns if there are any.
+  // If it shows that the coordinates were guessed badly, they are measured and it is taken again.
+  // Throws InvalidInput for values that are not finite.
+  Matrix settle_gram(Standardized* targets = nullptr);
+
+  // Nine rows say nothing of the size of a column that is mostly constant. This brings any column
+  // that is far from a size of 1 near it, in `gram` too, whose rows have this total weight.
+  void rescale_by(Matrix& gram, double total_weight);
+
+  // If a Gram matrix from settle_gram() hints at far-out rows and there are some, this discounts
+  // them in weights() and returns true. The result serves for finding rank and coordinates.
+  bool downweight_far_rows(const Matrix& gram);
+
+  // Judges the rounding from the values, once, if it could matter to a Gram matrix of this
+  // condition whose rows have this total weight. Returns whether it changed.
+  bool reconsider_rounding(const Matrix& gram, double total_weight, double condition);
+
+ private:
+  void adopt(Standardizer coordinates);
+
+  Standardized x_;
+  std::optional<DerivedWeights> downweighted_;  // what weights_ views, after downweight_far_rows()
+  Weights weights_;
+  bool measured_ = false;
+  bool judged_ = false;
+  bool intercept_;
+  double l2_;
+  Vector ridge_units_;
+  Vector ridge_;
+  Rounding rounding_;
+};
+
+// The epsilons that a fit to all the rows would use, for fits to a few of them at a time.
+Vector judged_epsilons(const ArrayView& x, const Weights& weights, bool intercept);
+
+}  // namespace lmfast
