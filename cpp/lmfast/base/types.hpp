@@ -39,6 +39,13 @@ struct RowRange {
   [[nodiscard]] Index end() const { return first + count; }
 };
 
+// A base for classes that others point into, or that point into themselves.
+struct Uncopyable {
+  Uncopyable() = default;
+  Uncopyable(const Uncopyable&) = delete;
+  Uncopyable& operator=(const Uncopyable&) = delete;
+};
+
 // A fault in the caller's data. The message names the argument; Python sees a ValueError.
 struct InvalidInput : std::invalid_argument {
   using std::invalid_argument::invalid_argument;

@@ -128,4 +128,13 @@ void Block::add_gram(const double* roots, MatrixRef out) {
   add_through(plan_.workload_.grams > 1 ? scaled_ : panel_);
 }
 
+void visit_blocks(const Design& design, const Workload& workload,
+                  const std::function<void(Block&)>& visit) {
+  const BlockPlan plan(design, workload);
+  for_each_task(plan.partition(), [&](RowRange task) {
+    Block block(plan);
+    block.for_each(task, [&] { visit(block); });
+  });
+}
+
 }  // namespace lmfast

@@ -48,13 +48,28 @@ class Block {
  public:
   explicit Block(const BlockPlan& plan);
 
-  // Loads each block of the task in turn and calls visit(RowRange).
+  // Loads each block of the task in turn and calls visit().
   template <class Visit>
   void for_each(RowRange task, const Visit& visit) {
     for_each_block(task, plan_.block_rows_, [&](RowRange rows) {
       load(rows, {rows.end(), std::min(rows.count, task.end() - rows.end())});
-      visit(rows);
+      visit();
     });
+  }
+
+  [[nodiscard]] RowRange rows() const { return rows_; }
+
+  // Padded room for a pass's own values. Each slot has the same `cols` in every block.
+  PanelView<double> scratch(int slot, Index cols) {
+    std::optional<Panel<>>& held = scratch_.at(slot);
+    return (held ? *held : held.emplace(plan_.block_rows_, cols)).top(padded(rows_.count));
+  }
+
+  // Z·coef, in the first slot.
+  PanelView<double> scores(const ConstMatrixRef& coef) {
+    const PanelView<double> out = scratch(0, coef.cols());
+    multiply(coef, out);
+    return out;
   }
 
   [[nodiscard]] PanelView<double> panel() {
@@ -92,6 +107,30 @@ class Block {
   Panel<> scaled_;
   Panel<float> narrow_;
   std::optional<SparseBlock> sparse_;
+  std::array<std::optional<Panel<>>, 5> scratch_;
 };
+
+// Calls add(block, sum) for each block, where zero() begins the sum of each task. The tasks' sums
+// are merged in order, by += or by any `merge`.
+auto sum_over_blocks(const Design& design, const Workload& workload, const auto& zero,
+                     const auto& add, const auto&... merge) {
+  const BlockPlan plan(design, workload);
+  const auto summarize = [&](RowRange task) {
+    auto sum = zero();
+    Block block(plan);
+    block.for_each(task, [&] { add(block, sum); });
+    return sum;
+  };
+  return reduce(plan.partition(), summarize, merge...);
+}
+
+// Calls visit(block) for each block, from several threads.
+void visit_blocks(const Design& design, const Workload& workload,
+                  const std::function<void(Block&)>& visit);
+
+// A `zero` for sums that are one matrix.
+inline auto zeros(Index rows, Index cols) {
+  return [=] { return Matrix::Zero(rows, cols).eval(); };
+}
 
 }  // namespace lmfast

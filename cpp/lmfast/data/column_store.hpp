@@ -6,7 +6,7 @@
 
 namespace lmfast {
 
-class ColumnStore {
+class ColumnStore : Uncopyable {
  public:
   // It keeps a reference to `dense`.
   explicit ColumnStore(const Matrix& dense) : dense_(&dense), slots_(first_indices(dense.cols())) {}
@@ -22,8 +22,6 @@ class ColumnStore {
     copy_ = materialize(ColumnSubset(intercept, x, dense));
     for (Index slot = 0; slot < count_of(dense); ++slot) slots_[dense[slot]] = slot;
   }
-  ColumnStore(const ColumnStore&) = delete;
-  ColumnStore& operator=(const ColumnStore&) = delete;
 
   [[nodiscard]] Index rows() const { return dense_->rows(); }
   [[nodiscard]] Index cols() const { return count_of(slots_); }

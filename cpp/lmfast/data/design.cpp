@@ -14,6 +14,13 @@ InputDesign::InputDesign(bool intercept, const Standardized& x, const Standardiz
       x_(x),
       targets_(targets) {}
 
+InputDesign::InputDesign(bool intercept, const ArrayView& x)
+    : Design(x.rows, Index{intercept} + x.cols, x.source()),
+      first_x_(Index{intercept}),
+      given_(Standardized::as_given(x)),
+      x_(given_),
+      targets_(nullptr) {}
+
 void InputDesign::serialize(Writer& out) const {
   out.construct<InputDesign>(first_x_ > 0, x_, targets_);
 }

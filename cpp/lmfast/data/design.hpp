@@ -34,12 +34,10 @@ struct DesignParts {
   [[nodiscard]] bool sparse() const { return x != nullptr && is_sparse(x->values); }
 };
 
-class Design : public Portable {
+class Design : public Portable, Uncopyable {
  public:
   Design(Index rows, Index cols, Source* source = nullptr)
       : rows_(rows), cols_(cols), source_(source) {}
-  Design(const Design&) = delete;
-  Design& operator=(const Design&) = delete;
 
   [[nodiscard]] Index rows() const { return rows_; }
   [[nodiscard]] Index cols() const { return cols_; }
@@ -68,6 +66,8 @@ class Design : public Portable {
 class InputDesign final : public Design {
  public:
   InputDesign(bool intercept, const Standardized& x, const Standardized* targets = nullptr);
+  // For X as given.
+  InputDesign(bool intercept, const ArrayView& x);
   InputDesign(bool intercept, Standardized&& x, const Standardized* targets = nullptr) = delete;
 
   void pack(RowRange range, MatrixRef out) const override;
@@ -81,6 +81,7 @@ class InputDesign final : public Design {
   void pack_rows(Rows rows, Index count, MatrixRef out) const;
 
   Index first_x_;
+  Standardized given_;  // what x_ refers to, if it was not passed
   const Standardized& x_;
   const Standardized* targets_;
 };

@@ -77,32 +77,14 @@ Vector spread_about(const ArrayView& x, const Weights& weights, const Vector& sh
   return spread;
 }
 
-// Taken about the heaviest row, a mean is exact for a constant column.
-struct Mean {
-  Vector values;
-  double weight = 0;
-
-  static Mean of(const ArrayView& x, const Weights& weights) {
-    if (Source* source = x.source()) return source->run<of>(x, weights);
-    Mean mean{Vector::Zero(x.cols), weights.total()};
-    if (mean.weight == 0) return mean;
-    Index heaviest = 0;
-    for (Index i = 0; i < x.rows; ++i) heaviest = weights[i] > weights[heaviest] ? i : heaviest;
-    const Standardizer origin{x.gather({heaviest}).transpose(), Vector::Ones(x.cols)};
-    for_each_weighted_row(x, weights, origin, [&](Index i, const Vector& row) {
-      mean.values += (weights[i] / mean.weight) * row;
-    });
-    mean.values += origin.shift;
-    return mean;
-  }
-
-  void operator+=(Mean other) {
-    if (other.weight > weight) std::swap(*this, other);
-    weight += other.weight;
-    if (other.weight > 0) values += other.weight / weight * (other.values - values);
-  }
-  static auto members(auto& self) { return std::tie(self.values, self.weight); }
-};
+// How far the mean lies from `origin`, where the weights of all the rows add up to `total`.
+Vector mean_from(const ArrayView& x, const Weights& weights, const Vector& origin, double total) {
+  if (Source* source = x.source()) return source->run<mean_from>(x, weights, origin, total);
+  Vector mean = Vector::Zero(x.cols);
+  for_each_weighted_row(x, weights, {origin, Vector::Ones(x.cols)},
+                        [&](Index i, const Vector& row) { mean += (weights[i] / total) * row; });
+  return mean;
+}
 
 Matrix downweighted_weights(const ArrayView& x, const Weights& weights,
                             const Standardizer& typical) {
@@ -178,7 +160,9 @@ Standardizer Standardizer::guess(const ArrayView& x, const Weights& weights, boo
 Standardizer Standardizer::measure(const ArrayView& x, const Weights& weights, bool center) {
   Standardizer result{guess(x, weights, center).shift, Vector::Ones(x.cols)};
   if (center) {
-    const Vector mean = Mean::of(x, weights).values;
+    // A second step corrects the first, and makes the mean of a constant column exact.
+    Vector mean = result.shift;
+    for (int step = 0; step < 2; ++step) mean += mean_from(x, weights, mean, weights.total());
     const Eigen::ArrayX<bool> far =
         (mean - result.shift).array().abs() > 2 * spread_about(x, weights, mean).array();
     result.shift = far.select(mean, result.shift).eval();

@@ -29,12 +29,8 @@ struct LossTotals {
 enum class Curvature : std::uint8_t { none, full, by_class };
 
 // The defaults are for one score.
-class Loss : public Portable {
+class Loss : public Portable, Uncopyable {
  public:
-  Loss() = default;
-  Loss(const Loss&) = delete;
-  Loss& operator=(const Loss&) = delete;
-
   // The parameters are a matrix with a column for each of a row's scores.
   [[nodiscard]] virtual Index width() const { return 1; }
 

@@ -1,7 +1,5 @@
 #include "lmfast/fit/fit.hpp"
 
-#include <climits>
-
 #include "lmfast/fit/solve.hpp"
 
 namespace lmfast {
@@ -38,7 +36,7 @@ Solution solve_each_target(const Problem& problem, const NullModel& null,
 }  // namespace
 
 Fit fit_model(const Problem& problem, const SolverOptions& options) {
-  constexpr int kIterationsIfSeparated = 30;
+  constexpr int kBrief = 30;  // iterations, for a fit that is known to have no optimum
   const Plan chosen = plan(problem, options);
   const Method first = chosen.methods[0];
   const NullModel null = fit_null_model(problem);
@@ -50,11 +48,11 @@ Fit fit_model(const Problem& problem, const SolverOptions& options) {
       first == Method::gradient_descent ? std::nullopt : unpenalized_separation(problem);
   SolverOptions limited = options;
   if (separation)
-    limited.max_iterations =
-        std::min(options.max_iterations.value_or(INT_MAX), kIterationsIfSeparated);
+    limited.max_iterations = std::min(options.max_iterations.value_or(kBrief), kBrief);
   PenaltyGrid once;
-  Fit fit = report(std::move(
-      solve(problem, null, limited, once, separation ? plan(problem, limited) : chosen)[0]));
+  Solutions solved = separation ? solve(problem, null, limited, once)
+                                : solve(problem, null, options, once, chosen);
+  Fit fit = report(std::move(solved[0]));
   if (separation) {
     fit.separated = true;
     fit.converged = false;

@@ -2,7 +2,6 @@
 
 #include "lmfast/fit/fit.hpp"
 #include "lmfast/fit/lane_solver.hpp"
-#include "lmfast/kernel/products.hpp"
 #include "lmfast/problem/plan.hpp"
 #include "lmfast/problem/regressors.hpp"
 
@@ -57,90 +56,43 @@ void fit_group(const Problem& whole, const Grouping& groups, Index group, const 
   });
 }
 
-// Takes each group's Gram matrix about its first row, and solves a packet of them at a time.
-class GroupsInLanes {
- public:
-  GroupsInLanes(const Problem& whole, const Grouping& groups, const Vector& epsilons)
-      : whole_(whole),
-        weights_(whole.weights()),
-        groups_(groups),
-        solver_(whole.intercept, epsilons),
-        x_(Standardized::as_given(whole.x)),
-        y_(Standardized::as_given(whole.family->y())),
-        design_(whole.intercept, x_, &y_),
-        panel_(kBlockRows, solver_.cols()),
-        roots_(Vector::Zero(kBlockRows)),
-        gram_(solver_.cols(), solver_.cols()) {}
-
-  // A group that the lanes cannot solve gets a full fit.
-  void fit(RowRange some, const ManyFits& out) {
-    for_each_block(some, simd::kLanes, [&](RowRange batch) {
-      for (int lane = 0; lane < batch.count; ++lane)
-        out.n_obs[batch.first + lane] = load(batch.first + lane, lane);
-      solver_.solve();
-      for (int lane = 0; lane < batch.count; ++lane) {
-        const Index group = batch.first + lane;
-        if (!solver_.record(lane, group, out)) fit_group(whole_, groups_, group, out);
-        if (!whole_.covariance.wanted())
-          std::fill_n(out.errors + (group * out.size), out.size, kNaN);
-      }
-    });
-  }
-
- private:
-  static constexpr Index kBlockRows = 256;
-
-  [[nodiscard]] Index row_at(Index place) const {
-    return groups_.rows.empty() ? place : groups_.rows[place];
-  }
-
-  // Returns the number of rows of positive weight.
-  Index load(Index group, int lane) {
-    const RowRange all{groups_.starts[group], groups_.size(group)};
-    if (whole_.intercept && all.count > 0) {
-      for (Index j = 0; j < x_.values.cols; ++j)
-        solver_.shifts[1 + j][lane] = x_.coordinates.shift[j] = x_.values(row_at(all.first), j);
-      solver_.shifts.back()[lane] = y_.coordinates.shift[0] = y_.values(row_at(all.first));
-    }
-    gram_.setZero();
-    Index live = weights_.uniform() ? all.count : 0;
+// Takes each group's Gram matrix about its first row, and solves a packet of groups at a time. One
+// that the lanes cannot solve gets a full fit.
+void fit_in_lanes(const Problem& whole, const Grouping& groups, const Vector& epsilons,
+                  RowRange some, const ManyFits& out) {
+  constexpr Index kBlockRows = 256;
+  LaneSolver solver(whole.intercept, epsilons);
+  AnchoredRows reader(whole, kBlockRows);
+  Matrix gram(solver.cols(), solver.cols());
+  const auto load = [&](Index group, int lane) {
+    const RowRange all{groups.starts[group], groups.size(group)};
+    if (all.count > 0) reader.anchor_at(groups.rows.empty() ? all.first : groups.rows[all.first]);
+    gram.setZero();
+    out.n_obs[group] = 0;
     for_each_block(all, kBlockRows, [&](RowRange part) {
+      const PanelView<double> block = reader.read(part, padded(part.count), groups.rows);
+      out.n_obs[group] += reader.live_rows(part.count);
       Lookahead ahead;
-      if (groups_.rows.empty()) {
-        design_.pack(part, panel_.top(part.count));
-        ahead = design_.lookahead({part.end(), std::min(part.count, design_.rows() - part.end())});
-        ahead.spread_over(part.count * solver_.entries());
-      } else {
-        design_.pack_picked(groups_.rows.subspan(part.first, part.count), panel_.top(part.count));
+      if (groups.rows.empty()) {
+        ahead = reader.design().lookahead(
+            {part.end(), std::min(part.count, whole.x.rows - part.end())});
+        ahead.spread_over(part.count * solver.entries());
       }
-      const PanelView<double> block = panel_.zero_padded(part.count);
-      if (!weights_.uniform()) {
-        for (Index i = 0; i < part.count; ++i)
-          roots_[i] = std::sqrt(weights_[row_at(part.first + i)]);
-        live += (roots_.head(part.count).array() > 0).count();
-        kernel::scale_rows(block, roots_.data(), block);
-      }
-      kernel::add_gram(block, gram_, ahead);
+      kernel::add_gram(block, gram, ahead);
     });
-    for (Index j = 0; j < gram_.cols(); ++j) {
-      for (Index i = 0; i <= j; ++i) solver_.gram[LaneSolver::place(i, j)][lane] = gram_(i, j);
+    solver.load(lane, reader, gram, solver.gram);
+    solver.rows[lane] = static_cast<double>(out.n_obs[group]);
+  };
+  for_each_block(some, simd::kLanes, [&](RowRange batch) {
+    for (int lane = 0; lane < batch.count; ++lane) load(batch.first + lane, lane);
+    solver.solve();
+    for (int lane = 0; lane < batch.count; ++lane) {
+      const Index group = batch.first + lane;
+      if (!solver.record(lane, group, out)) fit_group(whole, groups, group, out);
+      if (!whole.covariance.wanted()) std::fill_n(out.errors + (group * out.size), out.size, kNaN);
     }
-    solver_.rows[lane] = static_cast<double>(live);
-    return live;
-  }
-
-  const Problem& whole_;
-  const Weights& weights_;
-  const Grouping& groups_;
-
-  LaneSolver solver_;
-  Standardized x_;
-  Standardized y_;
-  InputDesign design_;
-  Panel<> panel_;
-  Vector roots_;
-  Matrix gram_;
-};
+  });
+}
 
 }  // namespace
 
@@ -155,7 +107,7 @@ void fit_groups(const Problem& whole, const Grouping& groups, const ManyFits& ou
   for_each_group(groups, (direct ? 0.5 : 4) * size * size,
                  (in_lanes ? 2e3 : setting_up) + ((direct ? 1 : 4) * size * size * size),
                  [&](RowRange some) {
-                   if (in_lanes) return GroupsInLanes(whole, groups, epsilons).fit(some, out);
+                   if (in_lanes) return fit_in_lanes(whole, groups, epsilons, some, out);
                    for (Index group = some.first; group < some.end(); ++group)
                      fit_group(whole, groups, group, out);
                  });

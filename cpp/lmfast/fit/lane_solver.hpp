@@ -2,10 +2,66 @@
 // Cholesky factor solves as well as promised, and leaves the others to the full solver.
 #pragma once
 
-#include "lmfast/base/simd.hpp"
 #include "lmfast/fit/many_fits.hpp"
+#include "lmfast/kernel/products.hpp"
 
 namespace lmfast {
+
+// Reads [1, X, y] about one of its rows, times the roots of the weights.
+class AnchoredRows {
+ public:
+  AnchoredRows(const Problem& whole, Index max_rows)
+      : weights_(whole.weights()),
+        centred_(whole.intercept),
+        x_(Standardized::as_given(whole.x)),
+        y_(Standardized::as_given(whole.family->y())),
+        design_(centred_, x_, &y_),
+        panel_(max_rows, design_.cols()),
+        roots_(Vector::Zero(padded(max_rows))) {}
+
+  [[nodiscard]] const Design& design() const { return design_; }
+
+  void anchor_at(Index row) {
+    if (!centred_) return;
+    for (Index j = 0; j < x_.values.cols; ++j) x_.coordinates.shift[j] = x_.values(row, j);
+    y_.coordinates.shift[0] = y_.values(row);
+  }
+
+  [[nodiscard]] double shift(Index column) const {
+    if (column + 1 == design_.cols()) return y_.coordinates.shift[0];
+    return centred_ && column > 0 ? x_.coordinates.shift[column - 1] : 0;
+  }
+
+  // Reads the rows of the range or, if `order` is not empty, the rows at those places in it. They
+  // are followed by zeros up to `height`, and a range before the first row gives only zeros.
+  PanelView<double> read(RowRange range, Index height, std::span<const Index> order = {}) {
+    PanelView<double> block = panel_.top(height);
+    if (range.end() <= 0) return block.setZero();
+    order.empty() ? design_.pack(range, block)
+                  : design_.pack_picked(order.subspan(range.first, range.count), block);
+    block.bottomRows(height - range.count).setZero();
+    if (weights_.uniform()) return block;
+    if (order.empty()) weights_.read_roots(range, roots_.data());
+    for (Index i = 0; i < range.count && !order.empty(); ++i)
+      roots_[i] = std::sqrt(weights_[order[range.first + i]]);
+    kernel::scale_rows(block, roots_.data(), block);
+    return block;
+  }
+
+  // How many of the last `count` rows that were read have a positive weight.
+  [[nodiscard]] Index live_rows(Index count) const {
+    return weights_.uniform() ? count : (roots_.head(count).array() > 0).count();
+  }
+
+ private:
+  const Weights& weights_;
+  bool centred_;
+  Standardized x_;
+  Standardized y_;
+  InputDesign design_;
+  Panel<> panel_;
+  Vector roots_;
+};
 
 class LaneSolver {
  public:
@@ -23,6 +79,14 @@ class LaneSolver {
   Packets gram;
   Packets shifts;
   simd::Packet rows{};
+
+  // Sets one lane's shifts, and writes the upper triangle of `sums` to that lane of `packed`.
+  void load(int lane, const AnchoredRows& anchored, const Matrix& sums, Packets& packed) {
+    for (Index j = 0; j < cols(); ++j) {
+      shifts[j][lane] = anchored.shift(j);
+      for (Index i = 0; i <= j; ++i) packed[place(i, j)][lane] = sums(i, j);
+    }
+  }
 
   void solve();
 

@@ -19,7 +19,7 @@ enum class Status : std::uint8_t {
 };
 
 // A copy of some rows of a problem. Rows is a RowRange or a span of picked rows.
-class CopiedRows {
+class CopiedRows : Uncopyable {
  public:
   template <class Rows>
   CopiedRows(const Problem& whole, Rows rows, Index count)
@@ -43,8 +43,6 @@ class CopiedRows {
     require_finite(family.y(), "y");
     require_finite(family.offset(), "offset");
   }
-  CopiedRows(const CopiedRows&) = delete;
-  CopiedRows& operator=(const CopiedRows&) = delete;
 
   // It must not outlive the copy.
   [[nodiscard]] Problem problem(Errors errors) const {

@@ -32,8 +32,7 @@ bool validate_from_rows(const Problem& problem, PenaltyGrid grid, const Splits& 
   if (unpenalized_separation(seen))
     throw InvalidInput("the columns with a penalty_factor of 0 separate the classes");
   const Solutions solutions = solve(seen, null, {}, grid);
-  const Standardized columns = Standardized::as_given(problem.x);
-  losses = losses_at(InputDesign(problem.intercept, columns), *family.reweighted(*held_out),
+  losses = losses_at(InputDesign(problem.intercept, problem.x), *family.reweighted(*held_out),
                      side_by_side(solutions)) /
            (held_out->total() / (family.is_least_squares() ? 2 : 1));
   return std::ranges::all_of(solutions, &Solution::converged);
@@ -75,7 +74,7 @@ Path fit_path(const Problem& problem, PenaltyGrid& grid, const Splits& splits) {
                          " of cv: " + error.what());
     }
   };
-  if (splits_run_in_parallel(problem, chosen)) {
+  if (chosen.splits_in_parallel) {
     parallel_for(splits.count(), validate);
   } else {
     for (Index split = 0; split < splits.count(); ++split) validate(split);

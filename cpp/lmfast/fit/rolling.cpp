@@ -5,7 +5,6 @@
 #include "lmfast/fit/fit.hpp"
 #include "lmfast/fit/lane_solver.hpp"
 #include "lmfast/fit/streaming_qr.hpp"
-#include "lmfast/kernel/products.hpp"
 #include "lmfast/problem/plan.hpp"
 #include "lmfast/problem/regressors.hpp"
 
@@ -30,7 +29,7 @@ class Rolling {
     // A summary for each tile of a window, and in each thread for each row of a tile.
     const Index summaries =
         ceil_div(window_, tile_rows_) + (execution().thread_count() * tile_rows_);
-    if (!refits_window(window_))
+    if (window_ > kMaxRefittedWindow)
       require_workspace(static_cast<double>(summaries) *
                         square(static_cast<double>(out_.size + 1)));
     for (Index i = 0, live = 0; i < rows; ++i) {
@@ -52,50 +51,6 @@ class Rolling {
     RowRange rows;
     Index anchor;   // a row that all its windows have
     Matrix middle;  // the Gram matrix about that row
-  };
-
-  // Reads [1, X, y] about one of its rows, times the roots of the weights.
-  class AnchoredRows {
-   public:
-    explicit AnchoredRows(const Rolling& rolling)
-        : weights_(rolling.weights_),
-          centred_(rolling.whole_.intercept),
-          x_(Standardized::as_given(rolling.whole_.x)),
-          y_(Standardized::as_given(rolling.whole_.family->y())),
-          design_(centred_, x_, &y_),
-          panel_(kMaxTileRows, design_.cols()) {}
-
-    void anchor_at(Index row) {
-      if (!centred_) return;
-      for (Index j = 0; j < x_.values.cols; ++j) x_.coordinates.shift[j] = x_.values(row, j);
-      y_.coordinates.shift[0] = y_.values(row);
-    }
-
-    [[nodiscard]] double shift(Index column) const {
-      if (column + 1 == design_.cols()) return y_.coordinates.shift[0];
-      return centred_ && column > 0 ? x_.coordinates.shift[column - 1] : 0;
-    }
-
-    // With zeros for rows before the first, and after the range up to kMaxTileRows.
-    PanelView<double> read(RowRange rows) {
-      PanelView<double> block = panel_.top(kMaxTileRows);
-      if (rows.end() <= 0) return block.setZero();
-      design_.pack(rows, block);
-      block.bottomRows(kMaxTileRows - rows.count).setZero();
-      if (weights_.uniform()) return block;
-      weights_.read_roots(rows, roots_.data());
-      kernel::scale_rows(block, roots_.data(), block);
-      return block;
-    }
-
-   private:
-    const Weights& weights_;
-    bool centred_;
-    Standardized x_;
-    Standardized y_;
-    InputDesign design_;
-    Panel<> panel_;
-    std::array<double, kMaxTileRows> roots_{};
   };
 
   // By the weight as given, which can underflow beside the largest.
@@ -137,7 +92,7 @@ class Rolling {
   // Returns whether that was all. The windows that are left have the status not_converged.
   [[nodiscard]] bool solve_in_lanes(RowRange blocks) const {
     std::vector<Tile> tiles;
-    AnchoredRows reader(*this);
+    AnchoredRows reader(whole_, kMaxTileRows);
     for_each_block(blocks, window_, [&](RowRange block) {
       Index anchor = block.first;
       while (anchor + 1 < block.end() && !counts(anchor)) ++anchor;
@@ -145,7 +100,7 @@ class Rolling {
       const Matrix nothing = Matrix::Zero(out_.size + 1, out_.size + 1);
       std::vector<Matrix> grams = middles(block, nothing, [&](Matrix& sum, RowRange rows) {
         Lookahead none;
-        kernel::add_gram(reader.read(rows), sum, none);
+        kernel::add_gram(reader.read(rows, kMaxTileRows), sum, none);
       });
       for (Index tile = 0; tile < count_of(grams); ++tile)
         tiles.push_back({tile_of(block, tile), anchor, std::move(grams[tile])});
@@ -164,7 +119,7 @@ class Rolling {
     LaneSolver solver(whole_.intercept, epsilons_);
     const Index cols = solver.cols();
     const Index entries = solver.entries();
-    AnchoredRows reader(*this);
+    AnchoredRows reader(whole_, kMaxTileRows);
     LaneSolver::Packets heads(tile_rows_ * cols);
     LaneSolver::Packets tails(tile_rows_ * cols);
     LaneSolver::Packets before(tile_rows_ * entries);  // the sums of each window's head
@@ -186,15 +141,12 @@ class Rolling {
         reader.anchor_at(anchor);
         for (auto [target, first] :
              {std::pair(heads.data(), rows.first - window_), std::pair(tails.data(), rows.first)}) {
-          const PanelView<double> block = reader.read({first, rows.count});
+          const PanelView<double> block = reader.read({first, rows.count}, kMaxTileRows);
           for (Index j = 0; j < cols; ++j) {
             for (Index i = 0; i < tile_rows_; ++i) target[(i * cols) + j][lane] = block(i, j);
           }
         }
-        for (Index j = 0; j < cols; ++j) {
-          solver.shifts[j][lane] = reader.shift(j);
-          for (Index i = 0; i <= j; ++i) running[LaneSolver::place(i, j)][lane] = middle(i, j);
-        }
+        solver.load(lane, reader, middle, running);
       }
       for (Index i = tile_rows_ - 1; i > 0; --i) {
         simd::Packet* earlier = &before[(i - 1) * entries];
@@ -253,7 +205,7 @@ class Rolling {
     for (Index row = block.first; row < block.end(); ++row) {
       if (!open(row)) continue;
       const Index count = std::min(row + 1, window_);
-      if (!refits_window(count)) {
+      if (count > kMaxRefittedWindow) {
         merged.push_back(row);
         continue;
       }

@@ -1,11 +1,7 @@
 #include "lmfast/fit/solve.hpp"
 
 #include "lmfast/family/gaussian.hpp"
-#include "lmfast/method/gradient_descent.hpp"
-#include "lmfast/method/lasso.hpp"
-#include "lmfast/method/matrix_free.hpp"
-#include "lmfast/method/newton.hpp"
-#include "lmfast/method/normal_equations.hpp"
+#include "lmfast/method/methods.hpp"
 #include "lmfast/pass/derivatives.hpp"
 #include "lmfast/pass/scores.hpp"
 #include "lmfast/problem/dual_reduction.hpp"
@@ -25,8 +21,7 @@ Solutions solve_dual(const Problem& problem, const NullModel& null, SolverOption
   const DualReduction dual(problem);
   const Problem reduced = dual.reduced(problem);
   if (options.start.size() > 0) {
-    const Standardized given = Standardized::as_given(problem.x);
-    const Matrix at_start = scores(InputDesign(problem.intercept, given), options.start);
+    const Matrix at_start = scores(InputDesign(problem.intercept, problem.x), options.start);
     options.start =
         solve_normal_equations(as_least_squares(reduced, ArrayView::of(at_start), {})).params;
   }
@@ -110,8 +105,8 @@ NullModel fit_null_model(const Problem& problem) {
     }
   }
   if (offset.given() || std::isnan(null.loss)) {
-    const Standardized nothing = Standardized::as_given(problem.x.no_columns());
-    null.loss = derivatives(InputDesign(true, nothing), family, null.intercepts).totals.loss;
+    null.loss =
+        derivatives(InputDesign(true, problem.x.no_columns()), family, null.intercepts).totals.loss;
   }
   return null;
 }

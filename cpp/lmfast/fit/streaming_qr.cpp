@@ -33,8 +33,7 @@ Matrix factor_rows(const Design& design, Regressors& x, const Matrix& moments) {
   if (singular || condition > kCholeskyLimit) return triangular_factor(design, weights);
   const auto kept = at(factor.kept);
   if (condition > kHarmless) {
-    Matrix whitening = Matrix::Zero(design.cols(), factor.rank());
-    whitening(kept, kAll) = factor.inverse();
+    const Matrix whitening = factor.whitening(design.cols());
     factor.r = product(square_root(gram(TransformedDesign(design, whitening), weights)), factor.r);
   }
   Matrix triangle = Matrix::Zero(design.cols(), design.cols());

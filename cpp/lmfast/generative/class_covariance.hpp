@@ -66,7 +66,10 @@ class PooledInverse {
   Matrix operator()(const Matrix& differences) const {
     const Vector to_units = scale_.cwiseQuotient(units_);
     Matrix slopes = to_units.asDiagonal() * differences;
-    slopes = size_ * to_units.asDiagonal() * least_norm_solve(factor_, null_, units_, slopes);
+    null_.shorten(slopes, 0);
+    slopes = units_.asDiagonal() * factor_.solve_many(units_.asDiagonal() * slopes);
+    null_.shorten(slopes, 0);
+    slopes = size_ * to_units.asDiagonal() * slopes;
     if (null_.vectors.size() == 0) return slopes;
     slopes += scale_.asDiagonal() *
               Matrix(column_gains_.asDiagonal() * (scale_.asDiagonal() * differences));

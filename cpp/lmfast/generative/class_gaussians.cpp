@@ -96,8 +96,7 @@ void ClassGaussians::with_residuals(
       ((k < 0 ? pooled_variances : Vector(variances.col(k))).array() > 0).cast<double>();
   const Matrix root =
       roots.middleCols(std::max<Index>(k, 0) * cols(), cols()) * varies.asDiagonal();
-  const Standardized rows = Standardized::as_given(ArrayView::of(root));
-  use(InputDesign(false, rows),
+  use(InputDesign(false, ArrayView::of(root)),
       Weights({1, k < 0 ? totals.sum() : totals[k], weights.positive}, 0));
 }
 

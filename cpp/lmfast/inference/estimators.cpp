@@ -13,7 +13,7 @@ namespace {
 // Up to this condition number, a Gram matrix is as good as one of whitened columns: 12 digits.
 constexpr double kWellConditioned = 1e4;
 
-class RobustErrors {
+class RobustErrors : Uncopyable {
  public:
   RobustErrors(const CovarianceOptions& options, const Weights& weights, Index rank) {
     const auto rows = static_cast<double>(weights.positive_rows());
@@ -37,8 +37,6 @@ class RobustErrors {
     if (options.errors == Errors::hc2) recipe_.leverage_power = 0.5;
     if (options.errors == Errors::hc3) recipe_.leverage_power = 1;
   }
-  RobustErrors(const RobustErrors&) = delete;
-  RobustErrors& operator=(const RobustErrors&) = delete;
 
   [[nodiscard]] Index clusters() const { return clusters_ ? clusters_->count() : 0; }
 
@@ -121,12 +119,8 @@ Matrix working_params(const LinearSolution& solution, Index target) {
 std::optional<Information> linear_information(const LinearSolution& solution, const Design& design,
                                               bool robust) {
   const auto& [x, y, moments, space, coef, sse] = solution;
-  Matrix root = space.factor.inverse();
-  if (!space.full_rank() || space.from_qr) {
-    Matrix spread_out = Matrix::Zero(x.size(), root.cols());
-    spread_out(at(space.factor.kept), kAll) = root;
-    root = std::move(spread_out);
-  }
+  const bool in_order = space.full_rank() && !space.from_qr;
+  Matrix root = in_order ? space.factor.inverse() : space.factor.whitening(x.size());
   if (space.condition <= kWellConditioned) return Information{{}, std::move(root)};
   const bool cheap = design.rows() * design.cols() <= kFewValues;
   if (!space.from_qr && (cheap || space.condition > kCovarianceLimit)) {

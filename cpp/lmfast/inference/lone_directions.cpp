@@ -36,8 +36,7 @@ struct Search {
 // Without clusters it is simpler: the lone directions are those of the rows of leverage 1.
 Search search(const Design& design, const Weights& weights, const ArrayView& cluster) {
   const Factor factor = cholesky(gram(design, weights));
-  Matrix root = Matrix::Zero(design.cols(), factor.rank());
-  root(at(factor.kept), kAll) = factor.inverse();
+  const Matrix root = factor.whitening(design.cols());
   const auto whitened_gram = [&](RowValues values) {
     const Matrix moments = gram(design, *DerivedWeights(weights, std::move(values)));
     return product(root.transpose(), product(moments, root));

@@ -27,7 +27,7 @@ PanelView<T> columns(PanelView<T> view, Index first, Index count) {
 template <class T = double>
 class Panel {
  public:
-  // An odd number of cache lines between columns sigmas them over all the cache's sets.
+  // An odd number of cache lines between columns spreads them over all the cache's sets.
   Panel(Index max_rows, Index cols)
       : stride_((ceil_div(padded(max_rows), kLine) | 1) * kLine),
         cols_(cols),

@@ -24,6 +24,13 @@ struct Factor {
   // R⁻¹
   [[nodiscard]] Matrix inverse() const;
 
+  // R⁻¹ with a row for each of `size` columns, which is zero for those that are not kept.
+  [[nodiscard]] Matrix whitening(Index size) const {
+    Matrix all = Matrix::Zero(size, rank());
+    all(at(kept), kAll) = inverse();
+    return all;
+  }
+
   // Estimates ‖D·A⁻¹·D‖₂ for D = diag(sizes), from below. With the norms of the columns as sizes,
   // this is the condition number that matters: that of the equilibrated matrix.
   [[nodiscard]] double inverse_norm(const Vector& sizes) const;

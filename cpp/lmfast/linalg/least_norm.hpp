@@ -18,13 +18,4 @@ struct NullSpace {
   void shorten(Matrix& solutions, Index fixed) const;
 };
 
-// A⁺·b, from the factor of diag(scales)·A·diag(scales) and the null space of A.
-inline Matrix least_norm_solve(const Factor& factor, const NullSpace& null, const Vector& scales,
-                               Matrix b) {
-  null.shorten(b, 0);
-  Matrix x = scales.asDiagonal() * factor.solve_many(scales.asDiagonal() * b);
-  null.shorten(x, 0);
-  return x;
-}
-
 }  // namespace lmfast

@@ -1,8 +1,9 @@
 #include "lmfast/linalg/qr.hpp"
 
+#include <Eigen/Householder>
+
 #include "lmfast/base/reduce.hpp"
 #include "lmfast/kernel/products.hpp"
-#include "lmfast/linalg/cholesky.hpp"
 
 namespace lmfast {
 namespace {
@@ -110,28 +111,11 @@ Matrix PivotedQr::r() const {
   return storage_.topRows(storage_.cols()).triangularView<Eigen::Upper>();
 }
 
-void PivotedQr::apply_reflector(Index k, MatrixRef x) const {
-  const Index below = x.rows() - k - 1;
-  for (auto column : x.colwise())
-    reflect(taus_[k], storage_.col(k).tail(below), column[k], column.tail(below));
-  poll_for_cancellation();
-}
-
 Matrix PivotedQr::apply_q(const Matrix& x) const {
   Matrix product = Matrix::Zero(storage_.rows(), x.cols());
   product.topRows(x.rows()) = x;
-  for (Index k = x.rows() - 1; k >= 0; --k) apply_reflector(k, product);
+  product.applyOnTheLeft(Eigen::householderSequence(storage_, taus_));
   return product;
-}
-
-Vector PivotedQr::solve(Vector b) const {
-  const Index cols = storage_.cols();
-  for (Index k = 0; k < cols; ++k) apply_reflector(k, b);
-  b.conservativeResize(cols);
-  substitute_backward(storage_, b);
-  Vector x(cols);
-  x(at(pivots_)) = b;
-  return x;
 }
 
 Matrix rotation_to_singular_vectors(Matrix triangle) {

@@ -19,12 +19,7 @@ class PivotedQr {
   // Q·x, for x with a row for each column of A.
   [[nodiscard]] Matrix apply_q(const Matrix& x) const;
 
-  // The least-squares solution, for A of full rank.
-  [[nodiscard]] Vector solve(Vector b) const;
-
  private:
-  void apply_reflector(Index k, MatrixRef x) const;
-
   Matrix storage_;  // R, and the reflectors below it
   Vector taus_;
   Indices pivots_;

@@ -1,5 +1,7 @@
 #include "lmfast/linalg/rank.hpp"
 
+#include <Eigen/QR>
+
 #include "lmfast/linalg/qr.hpp"
 
 namespace lmfast {
@@ -86,7 +88,8 @@ Matrix clean_null_vectors(Dependence& dependence, const Vector& norms, const Vec
     // Among ill-conditioned columns a stray entry cancels an error in a real one: refit those.
     const auto moved = [&] { return Vector(factor.r * (entries - cleaned)); };
     if (!support.empty() && moved().norm() > 0.01 * noise) {
-      cleaned(at(support)) += PivotedQr(factor.r(kAll, at(support))).solve(moved());
+      cleaned(at(support)) +=
+          Vector(Matrix(factor.r(kAll, at(support))).householderQr().solve(moved()));
     }
     if (moved().norm() <= noise) null(at(factor.kept)) = cleaned;
     for (const Index i : support) errors(factor.kept[i], k) = noise * sensitivity[i];

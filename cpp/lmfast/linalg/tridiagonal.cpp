@@ -1,41 +1,33 @@
 #include "lmfast/linalg/tridiagonal.hpp"
 
+#include <Eigen/Householder>
+
 #include "lmfast/base/thread_pool.hpp"
 
 namespace lmfast {
 
-// Reflecting both sides by I − v·vᵀ subtracts v·wᵀ + w·vᵀ, for w = A·v − ½·(vᵀAv)·v.
-Tridiagonal::Tridiagonal(Matrix a) : reflectors_(std::move(a)), off_diagonal_(reflectors_.cols()) {
+// Reflecting both sides by I − τ·v·vᵀ subtracts v·wᵀ + w·vᵀ, for w = τ·A·v − ½·τ²·(vᵀAv)·v. Eigen's
+// Tridiagonalization takes the same steps, but could not be interrupted between them.
+Tridiagonal::Tridiagonal(Matrix a)
+    : reflectors_(std::move(a)), taus_(Vector::Zero(reflectors_.cols())), off_diagonal_(taus_) {
   for (Index k = 0; k + 1 < reflectors_.cols(); ++k) {
     const Index size = reflectors_.cols() - k - 1;
     auto v = reflectors_.col(k).tail(size);
     auto rest = reflectors_.bottomRightCorner(size, size);
-    const double norm = std::copysign(v.norm(), v[0]);
-    off_diagonal_[k] = -norm;
-    if (norm == 0) continue;
-    v[0] += norm;
-    v /= std::sqrt(norm * v[0]);
-    Vector w = Vector::Zero(size);
-    for (Index j = 0; j < size; ++j) {
-      w[j] += rest.col(j).tail(size - j).dot(v.tail(size - j));
-      w.tail(size - j - 1) += v[j] * rest.col(j).tail(size - j - 1);
-    }
-    w -= (v.dot(w) / 2) * v;
-    for (Index j = 0; j < size; ++j)
-      rest.col(j).tail(size - j) -= (w[j] * v.tail(size - j)) + (v[j] * w.tail(size - j));
+    v.makeHouseholderInPlace(taus_[k], off_diagonal_[k]);
+    v[0] = 1;
+    Vector w = taus_[k] * (rest.selfadjointView<Eigen::Lower>() * v);
+    w -= (taus_[k] * v.dot(w) / 2) * v;
+    rest.selfadjointView<Eigen::Lower>().rankUpdate(v, w, -1);
     poll_for_cancellation();
   }
 }
 
-void Tridiagonal::reflect(Index k, Vector& x) const {
-  const Index size = x.size() - k - 1;
-  const auto v = reflectors_.col(k).tail(size);
-  x.tail(size) -= v.dot(x.tail(size)) * v;
-}
-
 Vector Tridiagonal::solve(Vector b, double shift) const {
   const Index size = b.size();
-  for (Index k = 0; k + 1 < size; ++k) reflect(k, b);
+  if (size == 0) return b;
+  const auto q = Eigen::householderSequence(reflectors_, taus_).setLength(size - 1).setShift(1);
+  b.applyOnTheLeft(q.transpose());
   Vector pivots = reflectors_.diagonal().array() + shift;
   for (Index k = 1; k < size; ++k) {
     const double multiple = off_diagonal_[k - 1] / pivots[k - 1];
@@ -44,7 +36,7 @@ Vector Tridiagonal::solve(Vector b, double shift) const {
   }
   for (Index k = size - 1; k >= 0; --k)
     b[k] = (b[k] - (k + 1 < size ? off_diagonal_[k] * b[k + 1] : 0)) / pivots[k];
-  for (Index k = size - 2; k >= 0; --k) reflect(k, b);
+  b.applyOnTheLeft(q);
   return b;
 }
 

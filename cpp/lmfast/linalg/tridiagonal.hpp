@@ -15,9 +15,8 @@ class Tridiagonal {
   [[nodiscard]] Vector solve(Vector b, double shift) const;
 
  private:
-  void reflect(Index k, Vector& x) const;
-
-  Matrix reflectors_;  // below the diagonal, each of norm √2; T's diagonal is on it
+  Matrix reflectors_;  // They lie below the diagonal, and T's diagonal is on it.
+  Vector taus_;
   Vector off_diagonal_;
 };
 

@@ -65,7 +65,38 @@ class FirthObjective final : public Objective {
   FirthObjective(const Reparameterization& basis, const Family& loss)
       : basis_(basis), loss_(loss) {}
 
-  Evaluation evaluate(const Vector& point, bool with_hessian) override;
+  Evaluation evaluate(const Vector& point, bool with_hessian) override {
+    const Design& design = basis_.design();
+    const Ridge& pins = basis_.ridge();
+    const std::optional<Information> information =
+        measure_information(design, loss_, pins, point, whitening_);
+    if (!information) return {.value = kInfinity};
+    whitening_ = information->whitening;
+    const Matrix& root = root_ = information->unwhitened_root();
+    point_ = point;
+    unit_leverages_ =
+        RowValues::of<unit_leverages_of>(design.source(), design.rows(), 1, design, root);
+    const AugmentedLoss augmented(loss_, unit_leverages_.view());
+
+    // The root is triangular, and its diagonal multiplies to 1 / √(det H).
+    double penalty = 0;
+    for (Index j = 0; j < root.cols(); ++j) penalty += std::log(root(j, j));
+    Evaluation result{.value = information->totals.loss + (loss_.weights().scale() * penalty),
+                      .gradient = derivatives(design, augmented, point).gradient,
+                      .curvature = information->totals.curvature,
+                      .noise = 10 * kEpsilon * kCovarianceLimit * loss_.weights().scale()};
+    if (!with_hessian) return result;
+
+    // The exact Hessian would cost n·p³. That of the augmented data is exact for a saturated model,
+    // and nears it as leverages fall.
+    const auto preconditioner = measure_information(design, augmented, pins, point, whitening_);
+    if (!preconditioner) return {.value = kInfinity};
+    Matrix inverse_root = preconditioner->unwhitened_root();
+    const Vector diagonal = inverse_root.cwiseAbs2().rowwise().sum().cwiseInverse();
+    result.hessian = Preconditioner::from_root(std::move(inverse_root), diagonal, 0.5);
+    return result;
+  }
+
   [[nodiscard]] double hessian_cost() const override { return 0.5; }
   [[nodiscard]] bool hessian_is_rough() const override { return true; }
 
@@ -88,41 +119,6 @@ class FirthObjective final : public Objective {
   RowValues unit_leverages_;
 };
 
-Evaluation FirthObjective::evaluate(const Vector& point, bool with_hessian) {
-  const Design& design = basis_.design();
-  const Ridge& pins = basis_.ridge();
-  const std::optional<Information> information =
-      measure_information(design, loss_, pins, point, whitening_);
-  if (!information) return {.value = kInfinity};
-  whitening_ = information->whitening;
-  const Matrix& root = root_ = information->unwhitened_root();
-  point_ = point;
-  unit_leverages_ =
-      RowValues::of<unit_leverages_of>(design.source(), design.rows(), 1, design, root);
-  const AugmentedLoss augmented(loss_, unit_leverages_.view());
-
-  // The root is triangular, and its diagonal multiplies to 1 / √(det H).
-  double penalty = 0;
-  for (Index j = 0; j < root.cols(); ++j) penalty += std::log(root(j, j));
-  Evaluation result{.value = information->totals.loss + (loss_.weights().scale() * penalty),
-                    .gradient = derivatives(design, augmented, point).gradient,
-                    .curvature = information->totals.curvature,
-                    .noise = 10 * kEpsilon * kCovarianceLimit * loss_.weights().scale()};
-  if (!with_hessian) return result;
-
-  // The exact Hessian would cost n·p³. That of the augmented data is exact for a saturated model,
-  // and nears it as leverages fall.
-  const auto preconditioner = measure_information(design, augmented, pins, point, whitening_);
-  if (!preconditioner) return {.value = kInfinity};
-  Matrix inverse_root = preconditioner->unwhitened_root();
-  Vector diagonal = inverse_root.cwiseAbs2().rowwise().sum().cwiseInverse();
-  const auto solve = [root = std::move(inverse_root)](const Vector& v) {
-    return Vector(root * Vector(root.transpose() * v));
-  };
-  result.hessian = Preconditioner{solve, std::move(diagonal), 0.5};
-  return result;
-}
-
 double highest_of(const RowValues& leverages) {
   return tally_weights(leverages.view(), "the leverage", 1).most;
 }
@@ -133,9 +129,7 @@ Vector ridge_start(const Reparameterization& basis, const Family& loss, Vector s
   Ridge ridge = steadying_ridge(basis.ridge(), basis.squares(), loss.weights());
   ridge.diagonal *= strength;
   PenalizedLoss objective(basis.design(), loss, ridge, true);
-  QuasiNewtonOptions options;
-  options.tolerance = 1e-4;
-  options.max_iterations = 50;
+  QuasiNewtonOptions options{.tolerance = 1e-4, .max_iterations = 50};
   if (std::optional<WarmStart> guess = fit_sample(basis, loss, start, {}, options.tolerance)) {
     start = std::move(guess->point);
     options.preconditioner = std::move(guess->preconditioner);

@@ -1,9 +1,8 @@
-#include "lmfast/method/gradient_descent.hpp"
-
+// Plain gradient descent, for teaching and for comparison: a fixed rule, and no line search.
 #include "lmfast/inference/estimators.hpp"
+#include "lmfast/method/methods.hpp"
 #include "lmfast/method/preconditioners.hpp"
 #include "lmfast/pass/gram.hpp"
-#include "lmfast/solver/gradient_descent.hpp"
 
 namespace lmfast {
 
@@ -14,33 +13,41 @@ Solution solve_by_descent(const Problem& problem, const SolverOptions& options) 
   Regressors regressors(problem);
   const InputDesign design(problem.intercept, regressors.columns());
   const Ridge ridge{regressors.ridge(), {}};
-  PenalizedLoss objective(design, loss, ridge, regressors.penalized());
+  PenalizedLoss objective(design, loss, ridge,
+                          regressors.penalized() || loss.classifier() == nullptr);
   const Matrix lift =
       cholesky(loss.ridge_coupling()).solve_many(Matrix::Identity(loss.width(), loss.width()));
   const double rate = options.learning_rate ? *options.learning_rate / weights.scale() : [&] {
     // The Hessian's trace bounds its norm, so this rate always descends.
-    const Standardized given = Standardized::as_given(problem.x);
     const double trace =
-        column_moments(InputDesign(problem.intercept, given), weights).col(1).sum();
+        column_moments(InputDesign(problem.intercept, problem.x), weights).col(1).sum();
     return 1 / ((trace * lift(0, 0) / 4) +
                 square(regressors.penalty_roots().lpNorm<Eigen::Infinity>()));
   }();
-  const auto step_for = [&](const Vector& gradient) -> Vector {
+  // The preconditioner only judges whether the gradient is small.
+  const Preconditioner judge =
+      diagonal_preconditioner(design, loss, ridge, problem.intercept, false);
+  SolverSummary summary{.point = Vector::Zero(design.cols() * loss.width())};
+  if (options.start.size() > 0) summary.point = regressors.to_working(options.start).reshaped();
+  while (true) {
+    const Evaluation here = objective.evaluate(summary.point, false);
+    if (!here.finite()) throw InvalidInput("gradient descent diverged; lower learning_rate");
+    summary.history.push_back(here.value);
+    const Vector newton = judge.solve(here.gradient);
+    if (!here.unbounded &&
+        step_size(newton, here.gradient.dot(newton), judge, here.curvature) <= options.tolerance)
+      summary.stop = Stop::converged;
+    if (summary.stop == Stop::converged ||
+        count_of(summary.history) > options.max_iterations.value_or(kMaxIterations))
+      break;
     // Softmax moves every class's coefficients, the first's too; this is the effect on contrasts.
-    const Matrix by_contrast = regressors.gradient_as_given(objective.shaped(gradient)) * lift;
-    return regressors.to_working(-rate * by_contrast).reshaped();
-  };
-  const Matrix start =
-      options.start.size() > 0 ? options.start : Matrix::Zero(design.cols(), loss.width());
-  SolverSummary summary =
-      descend(objective, regressors.to_working(start).reshaped(), step_for,
-              diagonal_preconditioner(design, loss, ridge, problem.intercept, false),
-              options.tolerance, options.max_iterations.value_or(kMaxIterations));
-  if (summary.stop == Stop::not_finite)
-    throw InvalidInput("gradient descent diverged; lower learning_rate");
+    const Matrix by_contrast = regressors.gradient_as_given(objective.shaped(here.gradient)) * lift;
+    summary.point += regressors.to_working(-rate * by_contrast).reshaped();
+    poll_for_cancellation();
+  }
 
   Solution found = objective.solution(std::move(summary), Solver::gradient_descent);
-  found.params = regressors.to_given(std::move(found.params));
+  found.params = regressors.to_given(found.params);
   if (found.converged && problem.covariance.wanted()) {
     const Reparameterization basis(regressors, false);
     found.covariance =

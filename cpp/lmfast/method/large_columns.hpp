@@ -9,11 +9,9 @@ namespace lmfast {
 
 // Where such columns cancel, their rounding would blur every score. A ridge does not change when
 // the coefficients are rotated, so those columns are rotated, once, to ones that do not cancel.
-class LargeColumns {
+class LargeColumns : Uncopyable {
  public:
   explicit LargeColumns(const Regressors& x);
-  LargeColumns(const LargeColumns&) = delete;
-  LargeColumns& operator=(const LargeColumns&) = delete;
 
   // Their parameters, in rising order, with the intercept among them.
   [[nodiscard]] const Indices& indices() const { return indices_; }

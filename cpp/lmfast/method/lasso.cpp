@@ -1,10 +1,13 @@
-#include "lmfast/method/lasso.hpp"
-
+// Any family with an elastic net, by proximal Newton on a working set (Lee, Sun and Saunders,
+// 2014).
+//
+// Most parameters stay zero, so the solver works on those in use and the likeliest of the rest. One
+// pass then checks the optimality condition of all the others, and brings in any that fail it.
 #include <set>
+#include "lmfast/method/methods.hpp"
 
 #include "lmfast/method/working_loss.hpp"
 #include "lmfast/method/working_set.hpp"
-#include "lmfast/pass/derivatives.hpp"
 
 namespace lmfast {
 namespace {
@@ -27,19 +30,122 @@ class Lasso {
  public:
   // `start` has a column for each score, or for each class of a softmax.
   Lasso(const Standardized& x, bool intercept, const Loss& loss, const WorkingPenalty& penalty,
-        Matrix start, const ProximalOptions& options);
+        Matrix start, const ProximalOptions& options)
+      : x_(x),
+        intercept_(intercept),
+        loss_(loss),
+        penalty_(penalty),
+        options_(options),
+        contrasts_(Matrix::Constant(start.cols(), loss.width(), -1)),
+        params_(std::move(start)) {
+    contrasts_.bottomRows(loss.width()).setIdentity();
+    all_ = by_scores(derivatives(InputDesign(intercept, x), loss, Matrix(params_ * contrasts_)),
+                     contrasts_);
+    if (!all_.finite()) throw InvalidInput("the loss overflows float64; check start and offset");
+  }
 
   // The solution is in working coordinates, with the columns of `start`.
   Solution solve(double strength) { return solve(strength, options_); }
 
   // The least strength at which every penalised parameter is zero.
-  ZeroingPenalty zeroing_l1();
+  ZeroingPenalty zeroing_l1() {
+    solve(kInfinity, {1e-13, options_.unit});
+    if (holds_all()) all_ = set_->evaluate(flat(params_), false);
+    return penalty_.zeroing_l1(
+        Eigen::Map<const Matrix>(all_.gradient.data(), params_.rows(), params_.cols()));
+  }
 
  private:
-  Solution solve(double strength, ProximalOptions options);
-  [[nodiscard]] Vector kkt_violations(const ElasticNet& net) const;
-  [[nodiscard]] bool misses_any(const Vector& kkt_violations) const;
-  void choose_variables(const Vector& kkt_violations);
+  Solution solve(double strength, ProximalOptions options) {
+    const ElasticNet by_row = penalty_(strength);
+    ElasticNet net{by_row.l1.replicate(params_.cols(), 1),
+                   by_row.ridge.replicate(params_.cols(), 1)};
+    // An unpenalised row could shift in all classes alike, so its first class is held at zero.
+    const bool all_classes = params_.cols() > loss_.width();
+    for (Index j = 0; all_classes && j < params_.rows(); ++j) {
+      if (net.l1[j] == 0) net.l1[j] = kInfinity;
+    }
+    Solution solution{.solver = Solver::coordinate_descent};
+    ProximalSummary summary;
+    for (bool first = true; first || (summary.converged && !holds_all()); first = false) {
+      if (!set_ || !holds_all()) {
+        const Vector violations = kkt_violations(net);
+        if (!set_ || misses_any(violations)) {
+          choose_variables(violations);
+        } else if (!first) {
+          break;
+        }
+      }
+      const auto among = at(set_->variables());
+      summary = newton_->minimize({net.l1(among), net.ridge(among)}, options);
+      flat(params_)(among) = summary.point;
+      if (!holds_all()) all_ = set_->evaluate_all(summary.point);
+      solution.history.insert(solution.history.end(), summary.history.begin() + Index{!first},
+                              summary.history.end());
+      options.max_iterations -= static_cast<int>(summary.history.size()) - 1;
+    }
+    solution.params = params_;
+    solution.loss = std::max(summary.smooth_value, 0.0);
+    solution.converged = summary.converged;
+    const auto settle = [&](const Ties& ties) {
+      settle_ties(ties, summary.point, set_->variables(), penalty_, intercept_, solution);
+    };
+    settle(summary.converged ? newton_->ties() : Ties{});
+    // A direction can also lack curvature because scores have saturated, and then it is no tie.
+    const Vector shortest = flat(solution.params)(at(set_->variables()));
+    if (shortest != summary.point &&
+        set_->evaluate(shortest, false).value > solution.loss + (1e-9 * solution.history.back()))
+      settle({});
+    for (Index j = 0; all_classes && j < params_.rows(); ++j) {
+      if (solution.params.row(j).isZero(0)) continue;
+      solution.params.row(j).array() -=
+          best_shift(solution.params.row(j), by_row.l1[j], by_row.ridge[j]);
+    }
+    return solution;
+  }
+
+  // A zero is optimal while its slope is at most its l1. This is their ratio, and infinite for
+  // parameters in use or unpenalised.
+  [[nodiscard]] Vector kkt_violations(const ElasticNet& net) const {
+    Vector ratios = all_.gradient.cwiseAbs().cwiseQuotient(net.l1);
+    for (Index j = 0; j < ratios.size(); ++j) {
+      if (flat(params_)[j] != 0 || net.l1[j] == 0) ratios[j] = kInfinity;
+    }
+    return ratios;
+  }
+
+  [[nodiscard]] bool misses_any(const Vector& kkt_violations) const {
+    Vector outside = kkt_violations;
+    for (const Index j : set_->variables()) outside[j] = 0;
+    return outside.maxCoeff() > 1;
+  }
+
+  void choose_variables(const Vector& kkt_violations) {
+    constexpr Index kSpare = 64;
+    Indices variables = first_indices(params_.size());
+    const Index in_use = (kkt_violations.array() == kInfinity).count();
+    const Index wanted = (2 * in_use) + kSpare;
+    if (wanted < params_.size() / 2) {
+      // Those that tie with the last one stay too: duplicate columns must be seen together.
+      std::ranges::nth_element(variables, variables.begin() + wanted, [&](Index i, Index j) {
+        return kkt_violations[i] > kkt_violations[j];
+      });
+      const double least = kkt_violations[variables[wanted]];
+      variables = first_indices(params_.size());
+      std::erase_if(variables, [&](Index j) {
+        return kkt_violations[j] < least || (kkt_violations[j] == 0 && j > 0);
+      });
+    }
+    newton_.reset();
+    set_.reset();
+    set_ = std::make_unique<WorkingSet>(x_, intercept_, loss_, contrasts_, std::move(variables));
+    const auto among = at(set_->variables());
+    newton_ = std::make_unique<ProximalNewton>(
+        *set_, flat(params_)(among),
+        Evaluation{
+            .value = all_.value, .gradient = all_.gradient(among), .curvature = all_.curvature});
+  }
+
   [[nodiscard]] bool holds_all() const { return count_of(set_->variables()) == params_.size(); }
 
   const Standardized& x_;
@@ -53,120 +159,6 @@ class Lasso {
   std::unique_ptr<WorkingSet> set_;
   std::unique_ptr<ProximalNewton> newton_;
 };
-
-Lasso::Lasso(const Standardized& x, bool intercept, const Loss& loss, const WorkingPenalty& penalty,
-             Matrix start, const ProximalOptions& options)
-    : x_(x),
-      intercept_(intercept),
-      loss_(loss),
-      penalty_(penalty),
-      options_(options),
-      contrasts_(Matrix::Constant(start.cols(), loss.width(), -1)),
-      params_(std::move(start)) {
-  contrasts_.bottomRows(loss.width()).setIdentity();
-  const Derivatives found =
-      derivatives(InputDesign(intercept, x), loss, Matrix(params_ * contrasts_));
-  const Matrix gradient = found.gradient * contrasts_.transpose();
-  all_ = {
-      .value = found.totals.loss, .gradient = flat(gradient), .curvature = found.totals.curvature};
-  if (!all_.finite()) throw InvalidInput("the loss overflows float64; check start and offset");
-}
-
-ZeroingPenalty Lasso::zeroing_l1() {
-  solve(kInfinity, {1e-13, options_.unit});
-  if (holds_all()) all_ = set_->evaluate(flat(params_));
-  return penalty_.zeroing_l1(
-      Eigen::Map<const Matrix>(all_.gradient.data(), params_.rows(), params_.cols()));
-}
-
-Solution Lasso::solve(double strength, ProximalOptions options) {
-  const ElasticNet by_row = penalty_(strength);
-  ElasticNet net{by_row.l1.replicate(params_.cols(), 1), by_row.ridge.replicate(params_.cols(), 1)};
-  // An unpenalised row could shift in all classes alike, so its first class is held at zero.
-  const bool all_classes = params_.cols() > loss_.width();
-  for (Index j = 0; all_classes && j < params_.rows(); ++j) {
-    if (net.l1[j] == 0) net.l1[j] = kInfinity;
-  }
-  Solution solution{.solver = Solver::coordinate_descent};
-  ProximalSummary summary;
-  for (bool first = true; first || (summary.converged && !holds_all()); first = false) {
-    if (!set_ || !holds_all()) {
-      const Vector violations = kkt_violations(net);
-      if (!set_ || misses_any(violations)) {
-        choose_variables(violations);
-      } else if (!first) {
-        break;
-      }
-    }
-    const auto among = at(set_->variables());
-    summary = newton_->minimize({net.l1(among), net.ridge(among)}, options);
-    flat(params_)(among) = summary.point;
-    if (!holds_all()) all_ = set_->evaluate_all(summary.point);
-    solution.history.insert(solution.history.end(), summary.history.begin() + Index{!first},
-                            summary.history.end());
-    options.max_iterations -= static_cast<int>(summary.history.size()) - 1;
-  }
-  solution.params = params_;
-  solution.loss = std::max(summary.smooth_value, 0.0);
-  solution.converged = summary.converged;
-  const auto settle = [&](const Ties& ties) {
-    settle_ties(ties, summary.point, set_->variables(), penalty_, intercept_, solution);
-  };
-  settle(summary.converged ? newton_->ties() : Ties{});
-  // A direction can also lack curvature because scores have saturated, and then it is no tie.
-  const Vector shortest = flat(solution.params)(at(set_->variables()));
-  if (shortest != summary.point &&
-      set_->evaluate(shortest).value > solution.loss + (1e-9 * solution.history.back()))
-    settle({});
-  for (Index j = 0; all_classes && j < params_.rows(); ++j) {
-    if (solution.params.row(j).isZero(0)) continue;
-    solution.params.row(j).array() -=
-        best_shift(solution.params.row(j), by_row.l1[j], by_row.ridge[j]);
-  }
-  return solution;
-}
-
-// A zero is optimal while its slope is at most its l1. This is their ratio, and infinite for
-// parameters in use or unpenalised.
-Vector Lasso::kkt_violations(const ElasticNet& net) const {
-  Vector ratios = all_.gradient.cwiseAbs().cwiseQuotient(net.l1);
-  for (Index j = 0; j < ratios.size(); ++j) {
-    if (flat(params_)[j] != 0 || net.l1[j] == 0) ratios[j] = kInfinity;
-  }
-  return ratios;
-}
-
-bool Lasso::misses_any(const Vector& kkt_violations) const {
-  Vector outside = kkt_violations;
-  for (const Index j : set_->variables()) outside[j] = 0;
-  return outside.maxCoeff() > 1;
-}
-
-void Lasso::choose_variables(const Vector& kkt_violations) {
-  constexpr Index kSpare = 64;
-  Indices variables = first_indices(params_.size());
-  const Index in_use = (kkt_violations.array() == kInfinity).count();
-  const Index wanted = (2 * in_use) + kSpare;
-  if (wanted < params_.size() / 2) {
-    // Those that tie with the last one stay too: duplicate columns must be seen together.
-    std::ranges::nth_element(variables, variables.begin() + wanted, [&](Index i, Index j) {
-      return kkt_violations[i] > kkt_violations[j];
-    });
-    const double least = kkt_violations[variables[wanted]];
-    variables = first_indices(params_.size());
-    std::erase_if(variables, [&](Index j) {
-      return kkt_violations[j] < least || (kkt_violations[j] == 0 && j > 0);
-    });
-  }
-  newton_.reset();
-  set_.reset();
-  set_ = std::make_unique<WorkingSet>(x_, intercept_, loss_, contrasts_, std::move(variables));
-  const auto among = at(set_->variables());
-  newton_ = std::make_unique<ProximalNewton>(
-      *set_, flat(params_)(among),
-      Evaluation{
-          .value = all_.value, .gradient = all_.gradient(among), .curvature = all_.curvature});
-}
 
 // The given start, unless the null model is better: far from the data, curvature has vanished.
 Matrix lasso_start(const Problem& problem, const WorkingLoss& working, const Standardized& x,

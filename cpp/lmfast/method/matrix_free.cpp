@@ -1,8 +1,8 @@
-#include "lmfast/method/matrix_free.hpp"
-
+// L-BFGS with a preconditioner that is exact for a few large columns and diagonal for the rest.
 #include "lmfast/linalg/cholesky.hpp"
 #include "lmfast/linalg/qr.hpp"
 #include "lmfast/method/large_columns.hpp"
+#include "lmfast/method/methods.hpp"
 #include "lmfast/method/penalized_loss.hpp"
 #include "lmfast/method/working_loss.hpp"
 #include "lmfast/pass/gram.hpp"
@@ -135,10 +135,11 @@ std::optional<Solution> solve_matrix_free(const Problem& problem, const NullMode
   const Regressors x(problem);
   const LargeColumns large(x);
   DiagonallyScaled objective(large, x.intercept(), working.loss());
-  const int limit = options.max_iterations.value_or(trial_iterations.value_or(kMaxIterations));
+
   QuasiNewtonOptions settings;
   settings.tolerance = working.tolerance(options) * working.unit();
-  settings.max_iterations = limit;
+  settings.max_iterations =
+      options.max_iterations.value_or(trial_iterations.value_or(kMaxIterations));
   settings.max_flat_steps = 200;  // Slow steps go on long after the value looks flat.
   const Matrix start = large.rotate(working.start(null, options.start, x.columns().coordinates));
   SolverSummary summary = minimize(objective, flat(start), settings);
@@ -153,11 +154,7 @@ std::optional<Solution> solve_matrix_free(const Problem& problem, const NullMode
     if (proof == Proof::of_coefficients || restarts >= (proof == Proof::none ? kMaxRestarts : 2))
       break;
     settings.tolerance *= 1e-2;
-    settings.max_iterations = limit + 1 - static_cast<int>(summary.history.size());
-    SolverSummary more = minimize(objective, summary.point, settings);
-    more.history.insert(more.history.begin(), summary.history.begin(), summary.history.end() - 1);
-    if (more.stop == Stop::stalled) more.stop = Stop::converged;  // The proof will tell.
-    summary = std::move(more);
+    summary = resume(objective, summary, summary.point, settings);
   }
   if (summary.stop == Stop::not_finite || !summary.point.allFinite()) {
     require_finite(x.columns().values, "X");

@@ -1,7 +1,7 @@
-#include "lmfast/method/newton.hpp"
-
+// Newton's method and L-BFGS on the columns, with a matrix of parameters by parameters.
 #include "lmfast/inference/estimators.hpp"
 #include "lmfast/method/firth.hpp"
+#include "lmfast/method/methods.hpp"
 #include "lmfast/method/preconditioners.hpp"
 #include "lmfast/method/separation.hpp"
 #include "lmfast/method/separation_report.hpp"
@@ -56,15 +56,17 @@ class NewtonFit {
   }
 
  private:
+  [[nodiscard]] int max_iterations() const {
+    return options_.max_iterations.value_or(kMaxIterations);
+  }
   [[nodiscard]] bool may_separate() const { return classifier_ != nullptr && !x_.penalized(); }
 
   SolverSummary solve(const NullModel& null) {
     Matrix fallback_start = Matrix::Zero(basis_.design().cols(), loss_.width());
     if (x_.intercept()) fallback_start.row(0) = null.intercepts;
 
-    QuasiNewtonOptions settings;
-    settings.tolerance = options_.tolerance;
-    settings.max_iterations = options_.max_iterations.value_or(kMaxIterations);
+    QuasiNewtonOptions settings{.tolerance = options_.tolerance,
+                                .max_iterations = max_iterations()};
     settings.fallback_start = fallback_start.reshaped();
     const bool automatic = options_.solver == Solver::automatic;
     if (!automatic)
@@ -157,24 +159,15 @@ class NewtonFit {
                                                           *classifier_, objective_.shaped(point)));
     const std::unique_ptr<Family> rest = loss_.reweighted(*unsettled);
     PenalizedLoss objective(design, *rest, basis_.ridge(), true);
-    QuasiNewtonOptions settings;
-    settings.max_iterations = 20;
-    const Vector candidate = minimize(objective, point, settings).point;
+    const Vector candidate = minimize(objective, point, {.max_iterations = 20}).point;
     return objective_.evaluate(candidate, false).value < value * (1 - 1e-12) ? candidate : point;
   }
 
   void polish(SolverSummary& summary) {
-    QuasiNewtonOptions settings;
-    settings.refresh = Refresh::always;
-    settings.tolerance = 0;
-    settings.max_flat_steps = 800;  // each moves a far row's score by 1, and e^−800 is 0
-    settings.max_iterations = options_.max_iterations.value_or(kMaxIterations) + 1 -
-                              static_cast<int>(summary.history.size());
-    SolverSummary more =
-        minimize(objective_, past_settled_rows(summary.point, summary.history.back()), settings);
-    if (more.stop == Stop::stalled) more.stop = summary.stop;
-    more.history.insert(more.history.begin(), summary.history.begin(), summary.history.end() - 1);
-    summary = std::move(more);
+    // Each flat step moves a far row's score by 1, and e^−800 is 0.
+    const QuasiNewtonOptions settings{Refresh::always, 0, max_iterations(), 800};
+    summary = resume(objective_, summary, past_settled_rows(summary.point, summary.history.back()),
+                     settings);
   }
 
   const Problem& problem_;

@@ -21,7 +21,7 @@ RankRevealingFactor analyze(Regressors& x, const Matrix& gram) {
   if (rank <= space.factor.rank()) return space;
   Rounding exact = x.rounding();
   exact.epsilons.setConstant(kEpsilon);
-  space = analyze_columns(x, gram, exact);
+  space = analyze_columns(x.design(), x.weights(), gram, x.ridge(), exact);
   if (space.factor.rank() >= rank) return space;
   throw InvalidInput(
       "X has a row so far from the others that they are lost in its rounding; is it a code for "

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "lmfast/inference/estimators.hpp"
-#include "lmfast/method/solution.hpp"
+#include "lmfast/method/methods.hpp"
 
 namespace lmfast {
 
@@ -23,8 +23,6 @@ template <class T>
 auto keeps_coefficients(T size, T condition, T variance) {
   return square(kGramError / kPromisedError) * size * size * condition <= variance;
 }
-
-Solution solve_normal_equations(const Problem& problem);
 
 // Adds the least norm and the covariance. The intercepts of solved.coef must be those of the
 // unshifted data.

@@ -77,11 +77,9 @@ std::optional<Preconditioner> PenalizedLoss::factor(Matrix hessian, const Vector
   // coordinates. A slow fit pays to find better ones.
   if (singular && slow()) {
     if (const auto information = measure_information(design_, loss_, ridge_, shaped(point), {})) {
-      const auto solve = [root = information->unwhitened_root(loss_.width())](const Vector& v) {
-        return Vector(root * Vector(root.transpose() * v));
-      };
-      if ((solve(gradient).array().abs() <= reach).all())
-        return Preconditioner{solve, std::move(diagonal), 0};
+      auto exact =
+          Preconditioner::from_root(information->unwhitened_root(loss_.width()), diagonal, 0);
+      if ((exact.solve(gradient).array().abs() <= reach).all()) return exact;
     }
   }
   if (singular || !(factor.solve(gradient).array().abs() <= reach).all()) {

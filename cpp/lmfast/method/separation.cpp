@@ -1,7 +1,7 @@
 #include "lmfast/method/separation.hpp"
 
 #include "lmfast/family/binomial.hpp"
-#include "lmfast/method/newton.hpp"
+#include "lmfast/method/methods.hpp"
 #include "lmfast/pass/derivatives.hpp"
 #include "lmfast/pass/gram.hpp"
 
@@ -128,34 +128,29 @@ bool rules_out_separation(const Design& design, const Classifier& loss, const Ri
 // the null vectors, scaled to a largest entry of 1.
 Matrix free_rows(const Design& design, const ArrayView& settled, const Matrix& null,
                  const Matrix& null_errors, const Rounding& rounding) {
-  const BlockPlan plan(design, {.products = 2, .width = null.cols(), .needs_panel = true});
+  using Entries = std::vector<double>;
   const Matrix sizes = null.cwiseAbs();
   const Matrix doubt = (1e-9 * sizes).cwiseMin((16 * null_errors) + (1e-13 * sizes));
-  const auto collect = [&](RowRange task) {
-    std::vector<double> found;
-    Block block(plan);
-    block.for_each(task, [&](RowRange rows) {
-      const auto z = block.panel().topRows(rows.count);
-      const Matrix images = z * null;
-      const Matrix stored =
-          (z.array() != 0)
-              .select(z.cwiseAbs().rowwise() + rounding.origin.cwiseAbs().transpose(), 0);
-      const Matrix noise = (Matrix(4 * stored * rounding.epsilons.asDiagonal()) * sizes) +
-                           (Matrix(z.cwiseAbs()) * doubt);
-      for (Index i = 0; i < rows.count; ++i) {
-        if (settled(rows.first + i) == 0) continue;
-        const Vector image = (images.row(i).array().abs() > noise.row(i).array())
-                                 .select(images.row(i), 0)
-                                 .transpose();
-        const double largest = image.lpNorm<Eigen::Infinity>();
-        if (largest == 0) continue;
-        for (const double entry : image) found.push_back(entry / largest);
-      }
-    });
-    return found;
+  const auto collect = [&](Block& block, Entries& found) {
+    const RowRange rows = block.rows();
+    const auto z = block.panel().topRows(rows.count);
+    const Matrix images = z * null;
+    const Matrix stored =
+        (z.array() != 0).select(z.cwiseAbs().rowwise() + rounding.origin.cwiseAbs().transpose(), 0);
+    const Matrix noise = (Matrix(4 * stored * rounding.epsilons.asDiagonal()) * sizes) +
+                         (Matrix(z.cwiseAbs()) * doubt);
+    for (Index i = 0; i < rows.count; ++i) {
+      if (settled(rows.first + i) == 0) continue;
+      const Vector image =
+          (images.row(i).array().abs() > noise.row(i).array()).select(images.row(i), 0).transpose();
+      const double largest = image.lpNorm<Eigen::Infinity>();
+      if (largest == 0) continue;
+      for (const double entry : image) found.push_back(entry / largest);
+    }
   };
-  const std::vector<double> all = reduce(
-      plan.partition(), collect,
+  const Entries all = sum_over_blocks(
+      design, {.products = 2, .width = null.cols(), .needs_panel = true}, [] { return Entries(); },
+      collect,
       [](auto& total, const auto& next) { total.insert(total.end(), next.begin(), next.end()); });
   return Eigen::Map<const Matrix>(all.data(), null.cols(), count_of(all) / null.cols()).transpose();
 }

@@ -10,26 +10,21 @@ namespace {
 Matrix extremes(const ArrayView& x, const Classifier& loss) {
   if (Source* source = x.source()) return source->run<extremes, keep_larger<Matrix>>(x, loss);
   const Index classes = loss.classes();
-  const Standardized given = Standardized::as_given(x);
-  const InputDesign design(false, given);
-  const BlockPlan plan(design, {.products = 4, .needs_panel = true});
-  const auto scan = [&](RowRange task) {
-    Matrix most = Matrix::Constant(x.cols, 2 * classes, -kInfinity);
-    Block block(plan);
-    block.for_each(task, [&](RowRange rows) {
-      for (Index i = 0; i < rows.count; ++i) {
-        if (loss.weights()[rows.first + i] == 0) continue;
-        const double label = loss.y()(rows.first + i);
-        const Vector row = block.panel().row(i);
-        for (auto k = static_cast<Index>(label); static_cast<double>(k) <= std::ceil(label); ++k) {
-          most.col(k) = most.col(k).cwiseMax(row);
-          most.col(classes + k) = most.col(classes + k).cwiseMax(-row);
-        }
+  const auto none = [&] { return Matrix::Constant(x.cols, 2 * classes, -kInfinity).eval(); };
+  const auto add = [&](Block& block, Matrix& most) {
+    const auto [first, count] = block.rows();
+    for (Index i = 0; i < count; ++i) {
+      if (loss.weights()[first + i] == 0) continue;
+      const double label = loss.y()(first + i);
+      const Vector row = block.panel().row(i);
+      for (auto k = static_cast<Index>(label); static_cast<double>(k) <= std::ceil(label); ++k) {
+        most.col(k) = most.col(k).cwiseMax(row);
+        most.col(classes + k) = most.col(classes + k).cwiseMax(-row);
       }
-    });
-    return most;
+    }
   };
-  return reduce(plan.partition(), scan, keep_larger<Matrix>);
+  return sum_over_blocks(InputDesign(false, x), {.products = 4, .needs_panel = true}, none, add,
+                         keep_larger<Matrix>);
 }
 
 }  // namespace

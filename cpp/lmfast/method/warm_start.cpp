@@ -43,14 +43,13 @@ Index rows_to_sample(const Design& design, const Family& loss, double hessian_co
 struct SampleFit {
   std::function<Ridge(double)> ridge_for;  // a sample of this total weight
   const Vector& start;
-  const std::optional<Preconditioner>& given_preconditioner;
+  const std::optional<Preconditioner>& given;
   double total_weight;
 
   // Each sample starts from the fit to a sample of itself.
   [[nodiscard]] std::optional<WarmStart> start_for(const Design& design, const Family& loss,
                                                    double tolerance) const {
-    const double hessian_cost =
-        given_preconditioner ? 0 : PenalizedLoss(design, loss, {}, true).hessian_cost();
+    const double hessian_cost = given ? 0 : PenalizedLoss(design, loss, {}, true).hessian_cost();
     const SampledDesign sample(design, rows_to_sample(design, loss, hessian_cost, tolerance));
     if (sample.rows() == 0) return std::nullopt;
     const std::unique_ptr<Family> sample_loss = loss.sampled(sample);
@@ -63,17 +62,12 @@ struct SampleFit {
     const Ridge ridge = ridge_for(weight);
     PenalizedLoss objective(sample, *sample_loss, ridge, true);
     const double noise = sampling_noise(design, loss, static_cast<double>(sample.rows()));
-    QuasiNewtonOptions options;
-    options.tolerance = noise;
-    options.max_iterations = 25;
+    QuasiNewtonOptions options{.tolerance = noise, .max_iterations = 25};
     std::optional<WarmStart> inner = start_for(sample, *sample_loss, noise);
-    if (given_preconditioner)
-      options.preconditioner = scaled(*given_preconditioner, weight / total_weight);
+    if (given) options.preconditioner = scaled(*given, weight / total_weight);
     if (inner) options.preconditioner = std::move(inner->preconditioner);
     Vector point = minimize(objective, inner ? inner->point : start, options).point;
-    if (given_preconditioner)
-      return WarmStart{std::move(point),
-                       scaled(*given_preconditioner, weight / total_weight / part)};
+    if (given) return WarmStart{std::move(point), scaled(*given, weight / total_weight / part)};
 
     Evaluation last = objective.evaluate(point, true);
     if (!last.hessian) return std::nullopt;
@@ -95,10 +89,7 @@ Vector fit_one_chunk(const Design& design, const Family& loss, const Ridge& ridg
   const Ridge own = steadying_ridge(ridge, column_moments(design, loss.weights()).col(1) / part,
                                     loss.weights(), part);
   PenalizedLoss objective(design, loss, own, true);
-  QuasiNewtonOptions options;
-  options.tolerance = 1e-3;
-  options.max_iterations = 25;
-  return minimize(objective, start, options).point;
+  return minimize(objective, start, {.tolerance = 1e-3, .max_iterations = 25}).point;
 }
 
 }  // namespace

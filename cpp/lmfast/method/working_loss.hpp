@@ -5,6 +5,7 @@
 #include "lmfast/family/gaussian.hpp"
 #include "lmfast/method/solution.hpp"
 #include "lmfast/problem/penalty.hpp"
+#include "lmfast/solver/ties.hpp"
 
 namespace lmfast {
 
@@ -66,5 +67,10 @@ class WorkingLoss {
   double scale_ = 1;
   double deviation_ = 1;
 };
+
+// Defined in lasso.cpp. Fills in the params, rank and aliased columns from a minimiser over some
+// `variables`.
+void settle_ties(const Ties& ties, const Vector& point, const Indices& variables,
+                 const WorkingPenalty& penalty, bool intercept, Solution& solution);
 
 }  // namespace lmfast

@@ -1,7 +1,6 @@
 #include "lmfast/method/working_set.hpp"
 
 #include "lmfast/linalg/qr.hpp"
-#include "lmfast/pass/derivatives.hpp"
 #include "lmfast/pass/gram.hpp"
 #include "lmfast/problem/plan.hpp"
 
@@ -136,7 +135,8 @@ WorkingSet::WorkingSet(const Standardized& x, bool intercept, const Loss& loss,
     return;
   }
   design_ = std::make_unique<ColumnSubset>(intercept, x, columns_);
-  if (lasso_copies_columns(whole_, *design_)) {
+  if (whole_.source() != nullptr) return;
+  if (size > whole_.rows() || design_->rows() * design_->cols() <= kMaxCopied) {
     copy_ = materialize(*design_);
     copied_ = Standardized::as_given(ArrayView::of(copy_));
     design_ = std::make_unique<InputDesign>(false, copied_);
@@ -154,19 +154,14 @@ Matrix WorkingSet::loss_params(const Vector& point) const {
   return params * contrasts_;
 }
 
-Evaluation WorkingSet::evaluate(const Vector& point) const {
-  const Derivatives found = derivatives(*design_, loss_, loss_params(point));
-  const Matrix gradient = found.gradient * contrasts_.transpose();
-  return {.value = found.totals.loss,
-          .gradient = flat(gradient)(at(places_)),
-          .curvature = found.totals.curvature};
+Evaluation WorkingSet::evaluate(const Vector& point, bool /*with_hessian*/) {
+  Evaluation here = by_scores(derivatives(*design_, loss_, loss_params(point)), contrasts_);
+  here.gradient = Vector(here.gradient(at(places_)));
+  return here;
 }
 
 Evaluation WorkingSet::evaluate_all(const Vector& point) const {
-  const Derivatives found = derivatives_by_all(whole_, *design_, loss_, loss_params(point));
-  const Matrix gradient = found.gradient * contrasts_.transpose();
-  return {
-      .value = found.totals.loss, .gradient = flat(gradient), .curvature = found.totals.curvature};
+  return by_scores(derivatives_by_all(whole_, *design_, loss_, loss_params(point)), contrasts_);
 }
 
 std::unique_ptr<Quadratic> WorkingSet::expand(const Vector& point, bool precise) const {
@@ -180,7 +175,10 @@ std::unique_ptr<Quadratic> WorkingSet::expand(const Vector& point, bool precise)
     });
     return std::make_unique<DenseQuadratic>(std::move(hessian));
   }
-  require_room_for_lasso(design_->cols() * loss_.width());
+  if (design_->cols() * loss_.width() > kMaxLassoHessian) {
+    throw InvalidInput("an L1 fit is limited to " + std::to_string(kMaxLassoHessian) +
+                       " parameters of columns in use at once; raise l1");
+  }
   if (precise) return expand_as_root(point);
   const Derivatives found = derivatives(*design_, loss_, loss_params(point), Curvature::full);
   return std::make_unique<DenseQuadratic>(lift_hessian(found.hessian, contrasts_, places_));

@@ -5,12 +5,20 @@
 #pragma once
 
 #include "lmfast/data/column_store.hpp"
-#include "lmfast/family/loss.hpp"
+#include "lmfast/pass/derivatives.hpp"
 #include "lmfast/solver/proximal_newton.hpp"
 
 namespace lmfast {
 
-class WorkingSet final : public SmoothFunction {
+// The derivatives by a loss's own parameters, as those by parameters that `contrasts` takes to
+// them.
+inline Evaluation by_scores(const Derivatives& found, const Matrix& contrasts) {
+  const Matrix gradient = found.gradient * contrasts.transpose();
+  return {
+      .value = found.totals.loss, .gradient = flat(gradient), .curvature = found.totals.curvature};
+}
+
+class WorkingSet final : public ModelledObjective {
  public:
   // `variables` index the parameters in column order, and rise. The loss's own parameters are
   // these times `contrasts`.
@@ -19,7 +27,7 @@ class WorkingSet final : public SmoothFunction {
 
   [[nodiscard]] const Indices& variables() const { return variables_; }
 
-  [[nodiscard]] Evaluation evaluate(const Vector& point) const override;
+  Evaluation evaluate(const Vector& point, bool with_hessian) override;
   [[nodiscard]] std::unique_ptr<Quadratic> expand(const Vector& point, bool precise) const override;
   [[nodiscard]] double hessian_cost() const override;
 

@@ -1,8 +1,11 @@
 #include "lmfast/model/building_blocks.hpp"
 
+#include <Eigen/Cholesky>
+#include <Eigen/QR>
+
 #include "lmfast/family/binomial.hpp"
 #include "lmfast/family/softmax.hpp"
-#include "lmfast/linalg/semidefinite.hpp"
+#include "lmfast/linalg/least_norm.hpp"
 #include "lmfast/pass/gram.hpp"
 
 namespace lmfast {
@@ -17,9 +20,8 @@ void require_in_range(const Matrix& result, const ArrayView& z) {
 }  // namespace
 
 Matrix gram_of(const ArrayView& z, const ArrayView& weights) {
-  const Standardized given = Standardized::as_given(z);
   const Weights checked(z.rows, weights, "weights");
-  Matrix result = gram(InputDesign(false, given), checked) / checked.scale();
+  Matrix result = gram(InputDesign(false, z), checked) / checked.scale();
   require_in_range(result, z);
   return result;
 }
@@ -32,16 +34,41 @@ NormalSolution solve_normal(const Matrix& a, const Matrix& b, double epsilon) {
   const Matrix unit = scales.asDiagonal() * a * scales.asDiagonal();
   if ((unit - unit.transpose()).cwiseAbs().maxCoeff() > std::sqrt(epsilon))
     throw InvalidInput("A is not symmetric");
-  const Semidefinite system(unit, scales, (epsilon == kEpsilon ? 100 : 8) * epsilon);
-  return {system.solve(b), system.rank(), system.orthogonal()};
+
+  // Rounding in A itself hides any direction that it shrinks by more than this.
+  const double noise = (epsilon == kEpsilon ? 100 : 8) * epsilon;
+  const Index size = a.cols();
+  if (const auto factor = unit.llt();
+      factor.info() == Eigen::Success && factor.rcond() > 100 * noise)
+    return {scales.asDiagonal() * factor.solve(scales.asDiagonal() * b), size, false};
+  if (Matrix(unit + (std::sqrt(noise) * Matrix::Identity(size, size))).llt().info() !=
+      Eigen::Success)
+    throw InvalidInput("A is not positive semi-definite");
+  Eigen::CompleteOrthogonalDecomposition<Matrix> cod;
+  cod.setThreshold(noise).compute(unit);
+
+  // Its solution is shortest in scaled units, so the null vectors take it on to the given ones.
+  // Entries that are only rounding must be zeros, or they would outweigh real ones in other units.
+  const Index rank = cod.rank();
+  const double error =
+      rank > 0 ? noise * cod.maxPivot() / std::abs(cod.matrixT()(rank - 1, rank - 1)) : 0;
+  Eigen::ArrayXXd vectors =
+      cod.colsPermutation() * cod.matrixZ().bottomRows(size - rank).transpose();
+  vectors = (vectors.abs() > std::min(error, std::sqrt(noise))).select(vectors, 0);
+  const NullSpace null{vectors.colwise() * scales.array(),
+                       (error * vectors.sign().abs()).colwise() * scales.array()};
+  Matrix x = b;
+  null.shorten(x, 0);
+  x = scales.asDiagonal() * cod.solve(scales.asDiagonal() * x).eval();
+  null.shorten(x, 0);
+  return {std::move(x), rank, true};
 }
 
 Derivatives derivatives_of(const ArrayView& z, const ArrayView& y, const Matrix& params,
                            bool with_hessian) {
   require_rows(y, "y", z.rows);
-  const Standardized given = Standardized::as_given(z);
   const auto of = [&](const Family& loss) {
-    return derivatives(InputDesign(false, given), loss, params,
+    return derivatives(InputDesign(false, z), loss, params,
                        with_hessian ? Curvature::full : Curvature::none);
   };
   const Weights ones(z.rows);

@@ -1,7 +1,7 @@
 // Classifiers that model each class's rows, and find the posterior by Bayes' rule.
 #pragma once
 
-#include "lmfast/generative/generative_fit.hpp"
+#include "lmfast/generative/class_gaussians.hpp"
 
 namespace lmfast {
 

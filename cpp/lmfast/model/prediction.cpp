@@ -1,7 +1,7 @@
 #include "lmfast/model/prediction.hpp"
 
 #include "lmfast/data/derived_designs.hpp"
-#include "lmfast/family/families.hpp"
+#include "lmfast/family/family.hpp"
 #include "lmfast/family/sigmoid.hpp"
 #include "lmfast/family/softmax_block.hpp"
 #include "lmfast/kernel/products.hpp"
@@ -97,18 +97,12 @@ void log_density(const PanelView<double>& x, const QuadraticModel& model, Index 
 template <class Score>
 void predict_from_panels(const ArrayView& x, Index classes, Index work, Output output,
                          RowMajorMap& out, const Score& score) {
-  const Standardized given = Standardized::as_given(x);
-  const InputDesign design(false, given);
-  const BlockPlan plan(design, {.products = 1, .width = work, .needs_panel = true});
-  for_each_task(plan.partition(), [&](RowRange task) {
-    Panel<> buffer(plan.block_rows(), classes);
-    Block block(plan);
-    block.for_each(task, [&](RowRange rows) {
-      auto scores = buffer.top(padded(rows.count));
-      score(block, scores);
-      require_finite_scores(scores.topRows(rows.count), x, {});
-      write_output(scores, false, output, rows, out);
-    });
+  const Workload workload{.products = 1, .width = work, .needs_panel = true};
+  visit_blocks(InputDesign(false, x), workload, [&](Block& block) {
+    PanelView<double> scores = block.scratch(0, classes);
+    score(block, scores);
+    require_finite_scores(scores.topRows(block.rows().count), x, {});
+    write_output(scores, false, output, block.rows(), out);
   });
 }
 
@@ -183,13 +177,8 @@ void predict_locally(const ArrayView& x, const ConstMatrixRef& means, const Cons
 }
 
 void softmax(const ArrayView& z, Output output, RowMajorMap out) {
-  const Standardized given = Standardized::as_given(z);
-  const InputDesign design(false, given);
-  const BlockPlan plan(design, {.products = 16, .needs_panel = true});
-  for_each_task(plan.partition(), [&](RowRange task) {
-    Block block(plan);
-    block.for_each(task,
-                   [&](RowRange rows) { write_output(block.panel(), false, output, rows, out); });
+  visit_blocks(InputDesign(false, z), {.products = 16, .needs_panel = true}, [&](Block& block) {
+    write_output(block.panel(), false, output, block.rows(), out);
   });
 }
 

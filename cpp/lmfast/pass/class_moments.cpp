@@ -115,8 +115,7 @@ ClassSums class_sums(const ArrayView& x, const ArrayView& y, const Weights& weig
   const Index row_work = x.cols * (2 + (grams > 0 ? x.cols / 2 : 0));
   // A chunk is sorted by class while it is in cache, and fills most of a panel for each.
   const Index chunk_rows = std::clamp<Index>(classes * (grams > 0 ? 256 : 128), 512, 16384);
-  const Standardized given = Standardized::as_given(x);
-  const InputDesign design(false, given);
+  const InputDesign design(false, x);
   const Partition partition(x.rows, chunk_rows, static_cast<double>(row_work + (8 * x.cols) + 30),
                             merge_cost(x.cols * (classes + (grams * x.cols))));
   partition.require_room(x.cols * (classes + (grams * x.cols)));

@@ -11,24 +11,17 @@ Derivatives derivatives(const Design& design, const Loss& loss, const ConstMatri
     return source->run<derivatives>(design, loss, params, curvature, precision);
   const Index cols = design.cols();
   const Index grams = loss.grams(curvature);
-  const BlockPlan plan(design, {.products = 2,
-                                .width = loss.width(),
-                                .grams = grams,
-                                .precision = grams > 0 ? precision : Precision::float64});
-  Derivatives total = reduce(plan.partition(), [&](RowRange task) {
-    Derivatives sum{{}, Matrix::Zero(cols, loss.width()), Matrix::Zero(cols, grams * cols)};
-    Panel<> scores(plan.block_rows(), loss.width());
-    Panel<> roots(plan.block_rows(), grams);
-    Block block(plan);
-    block.for_each(task, [&](RowRange rows) {
-      auto z = scores.top(padded(rows.count));
-      block.multiply(params, z);
-      sum.totals += loss.differentiate(rows, z, curvature, roots.top(z.rows()));
-      block.add_cross(z, sum.gradient);
-      for (Index k = 0; k < grams; ++k)
-        block.add_gram(roots.col(k), sum.hessian.middleCols(k * cols, cols));
-    });
-    return sum;
+  const Workload workload{2, loss.width(), grams, grams > 0 ? precision : Precision::float64};
+  const auto zero = [&] {
+    return Derivatives{{}, Matrix::Zero(cols, loss.width()), Matrix::Zero(cols, grams * cols)};
+  };
+  Derivatives total = sum_over_blocks(design, workload, zero, [&](Block& block, Derivatives& sum) {
+    const PanelView<double> z = block.scores(params);
+    const PanelView<double> roots = block.scratch(1, grams);
+    sum.totals += loss.differentiate(block.rows(), z, curvature, roots);
+    block.add_cross(z, sum.gradient);
+    for (Index k = 0; k < grams; ++k)
+      block.add_gram(roots.col(k).data(), sum.hessian.middleCols(k * cols, cols));
   });
   for (Index k = 0; k < grams; ++k) symmetrize(total.hessian.middleCols(k * cols, cols));
   if (curvature == Curvature::full) total.hessian = loss.hessian(std::move(total.hessian));
@@ -52,43 +45,29 @@ RowDerivatives row_derivatives(const Design& design, const Loss& loss, const Mat
                                Curvature curvature) {
   RowDerivatives all{
       {}, Matrix(design.rows(), loss.width()), Matrix(design.rows(), loss.grams(curvature))};
-  const BlockPlan plan(design, {.products = 1, .width = loss.width()});
-  all.totals = reduce(plan.partition(), [&](RowRange task) {
-    LossTotals totals;
-    Panel<> scores(plan.block_rows(), loss.width());
-    Panel<> roots(plan.block_rows(), all.roots.cols());
-    Block block(plan);
-    block.for_each(task, [&](RowRange rows) {
-      const Index count = padded(rows.count);
-      block.multiply(params, scores.top(count));
-      totals += loss.differentiate(rows, scores.top(count), curvature, roots.top(count));
-      all.by_score.middleRows(rows.first, rows.count) = scores.top(rows.count);
-      all.roots.middleRows(rows.first, rows.count) = roots.top(rows.count);
-    });
-    return totals;
-  });
+  const auto add = [&](Block& block, LossTotals& totals) {
+    const RowRange rows = block.rows();
+    const PanelView<double> scores = block.scores(params);
+    const PanelView<double> roots = block.scratch(1, all.roots.cols());
+    totals += loss.differentiate(rows, scores, curvature, roots);
+    all.by_score.middleRows(rows.first, rows.count) = scores.topRows(rows.count);
+    all.roots.middleRows(rows.first, rows.count) = roots.topRows(rows.count);
+  };
+  all.totals = sum_over_blocks(design, {1, loss.width()}, [] { return LossTotals{}; }, add);
   return all;
 }
 
 Vector losses_at(const Design& design, const Loss& loss, const Matrix& params) {
   if (Source* source = design.source()) return source->run<losses_at>(design, loss, params);
   const Index width = loss.width();
-  const BlockPlan plan(design, {.products = 1, .width = params.cols()});
-  return reduce(plan.partition(), [&](RowRange task) {
-    Vector sums = Vector::Zero(params.cols() / width);
-    Panel<> scores(plan.block_rows(), params.cols());
-    Matrix no_roots;
-    Block block(plan);
-    block.for_each(task, [&](RowRange rows) {
-      const PanelView<double> all = scores.top(padded(rows.count));
-      block.multiply(params, all);
-      for (Index k = 0; k < sums.size(); ++k)
-        sums[k] +=
-            loss.differentiate(rows, columns(all, k * width, width), Curvature::none, no_roots)
-                .loss;
-    });
-    return sums;
-  });
+  const auto add = [&](Block& block, Matrix& sums) {
+    const PanelView<double> all = block.scores(params);
+    for (Index k = 0; k < sums.size(); ++k) {
+      const PanelView<double> own = columns(all, k * width, width);
+      sums(k) += loss.differentiate(block.rows(), own, Curvature::none, block.scratch(1, 0)).loss;
+    }
+  };
+  return sum_over_blocks(design, {1, params.cols()}, zeros(params.cols() / width, 1), add);
 }
 
 Matrix misses(const Design& design, const Classifier& family, const Matrix& params) {

@@ -7,18 +7,14 @@ namespace lmfast {
 
 Matrix gram(const Design& design, const Weights& weights, Precision precision) {
   if (Source* source = design.source()) return source->run<gram>(design, weights, precision);
-  const BlockPlan plan(design, {.grams = 1, .precision = precision});
   const bool scaled = !weights.uniform() || precision == Precision::float32;
-  Matrix total = reduce(plan.partition(), [&](RowRange task) {
-    Matrix sum = Matrix::Zero(design.cols(), design.cols());
-    Panel<> roots(plan.block_rows(), scaled ? 1 : 0);
-    Block block(plan);
-    block.for_each(task, [&](RowRange rows) {
-      if (scaled) weights.read_roots(rows, roots.col(0));
-      block.add_gram(scaled ? roots.col(0) : nullptr, sum);
-    });
-    return sum;
-  });
+  const auto add = [&](Block& block, Matrix& sum) {
+    double* roots = scaled ? block.scratch(0, 1).data() : nullptr;
+    if (scaled) weights.read_roots(block.rows(), roots);
+    block.add_gram(roots, sum);
+  };
+  Matrix total = sum_over_blocks(design, {.grams = 1, .precision = precision},
+                                 zeros(design.cols(), design.cols()), add);
   symmetrize(total);
   return total;
 }
@@ -63,79 +59,59 @@ Matrix grams_by_group(const Design& design, const Weights& weights, const ArrayV
 
 Matrix column_moments(const Design& design, const Weights& weights) {
   if (Source* source = design.source()) return source->run<column_moments>(design, weights);
-  const BlockPlan plan(design, {.products = 2, .squares = true});
-  return reduce(plan.partition(), [&](RowRange task) {
-    Matrix sum = Matrix::Zero(design.cols(), 2);
-    Vector weight(plan.block_rows());
-    Block block(plan);
-    block.for_each(task, [&](RowRange rows) {
-      weights.read(rows, weight.data());
-      const auto w = weight.head(padded(rows.count));
-      block.add_cross(w, sum.col(0));
-      block.square_values();
-      block.add_cross(w, sum.col(1));
-    });
-    return sum;
-  });
+  const auto add = [&](Block& block, Matrix& sum) {
+    PanelView<double> w = block.scratch(0, 1);
+    weights.read(block.rows(), w.data());
+    block.add_cross(w, sum.col(0));
+    block.square_values();
+    block.add_cross(w, sum.col(1));
+  };
+  return sum_over_blocks(design, {.products = 2, .squares = true}, zeros(design.cols(), 2), add);
 }
 
-// Blocks merge into tasks and tasks into the total, so rounding grows as the fourth root of n.
+// This is TSQR. Blocks merge into tasks and tasks into the total, so rounding grows as the fourth
+// root of n.
 Matrix triangular_factor(const Design& design, const Weights& weights) {
   if (Source* source = design.source())
     return source->run<triangular_factor, append_rows>(design, weights);
-  const BlockPlan plan(design, {.grams = 1, .needs_panel = true});
-  const auto summarize = [&](RowRange task) {
-    Matrix triangle = Matrix::Zero(design.cols(), design.cols());
-    Vector roots(plan.block_rows());
-    Block block(plan);
-    block.for_each(task, [&](RowRange rows) {
-      weights.read_roots(rows, roots.data());
-      auto panel = block.panel().topRows(rows.count);
-      panel.array().colwise() *= roots.head(rows.count).array();
-      append_rows(triangle, panel);
-      poll_for_cancellation();
-    });
-    return triangle;
+  const auto add = [&](Block& block, Matrix& triangle) {
+    PanelView<double> roots = block.scratch(0, 1);
+    weights.read_roots(block.rows(), roots.data());
+    kernel::scale_rows(block.panel(), roots.data(), block.panel());
+    append_rows(triangle, block.panel().topRows(block.rows().count));
+    poll_for_cancellation();
   };
-  return reduce(plan.partition(), summarize, append_rows);
+  return sum_over_blocks(design, {.grams = 1, .needs_panel = true},
+                         zeros(design.cols(), design.cols()), add, append_rows);
 }
 
 Images images(const Design& design, const Weights& weights, const Matrix& directions) {
   if (Source* source = design.source()) return source->run<images>(design, weights, directions);
   const Index width = directions.cols();
-  const BlockPlan plan(design, {.products = 2, .width = width});
-  return reduce(plan.partition(), [&](RowRange task) {
-    Images sum{Matrix::Zero(design.cols(), width), Vector::Zero(width)};
-    Panel<> image(plan.block_rows(), width);
-    Eigen::ArrayXd weight(plan.block_rows());
-    Block block(plan);
-    block.for_each(task, [&](RowRange rows) {
-      auto e = image.top(padded(rows.count));
-      block.multiply(directions, e);
-      weights.read(rows, weight.data());
-      const auto w = weight.head(e.rows());
-      for (Index k = 0; k < width; ++k) {
-        sum.squares[k] += (w * e.col(k).array() * e.col(k).array()).sum();
-        e.col(k).array() *= w;
-      }
-      block.add_cross(e, sum.cross);
-    });
-    return sum;
-  });
+  const auto zero = [&] { return Images{Matrix::Zero(design.cols(), width), Vector::Zero(width)}; };
+  return sum_over_blocks(
+      design, {.products = 2, .width = width}, zero, [&](Block& block, Images& sum) {
+        PanelView<double> e = block.scores(directions);
+        PanelView<double> w = block.scratch(1, 1);
+        weights.read(block.rows(), w.data());
+        for (Index k = 0; k < width; ++k) {
+          sum.squares[k] += (w.col(0).array() * e.col(k).array() * e.col(k).array()).sum();
+          e.col(k).array() *= w.col(0).array();
+        }
+        block.add_cross(e, sum.cross);
+      });
 }
 
 Matrix cross(const Design& design, const Matrix& values) {
-  const BlockPlan plan(design, {.products = 1, .width = values.cols()});
-  return reduce(plan.partition(), [&](RowRange task) {
-    Matrix sum = Matrix::Zero(design.cols(), values.cols());
-    Panel<> part(plan.block_rows(), values.cols());
-    Block block(plan);
-    block.for_each(task, [&](RowRange rows) {
-      part.top(rows.count) = values.middleRows(rows.first, rows.count);
-      block.add_cross(part.zero_padded(rows.count), sum);
-    });
-    return sum;
-  });
+  const Index width = values.cols();
+  const auto add = [&](Block& block, Matrix& sum) {
+    const auto [first, count] = block.rows();
+    PanelView<double> part = block.scratch(0, width);
+    part.topRows(count) = values.middleRows(first, count);
+    part.bottomRows(part.rows() - count).setZero();
+    block.add_cross(part, sum);
+  };
+  return sum_over_blocks(design, {.products = 1, .width = width}, zeros(design.cols(), width), add);
 }
 
 }  // namespace lmfast

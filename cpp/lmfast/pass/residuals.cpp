@@ -65,30 +65,29 @@ ExactSums exact_sums(const Design& design, const Weights& weights, const Matrix&
     return source->run<exact_sums>(design, weights, coef, coef_low);
   const Index size = coef.rows();
   const Index targets = coef.cols();
-  // An exact product and sum costs about as much as eight plain ones.
-  const BlockPlan plan(design, {.products = 16, .width = targets, .needs_panel = true});
-  return reduce(plan.partition(), [&](RowRange task) {
-    ExactSums sum{std::vector<DoubleDouble<double>>(size * targets), Vector::Zero(targets)};
-    Panel<> scratch(plan.block_rows(), 3);
-    double* weight = scratch.col(0);
-    double* high = scratch.col(1);
-    double* low = scratch.col(2);
-    Block block(plan);
-    block.for_each(task, [&](RowRange rows) {
-      weights.read(rows, weight);
-      const PanelView<double> panel = block.panel();
-      for (Index t = 0; t < targets; ++t) {
-        sum.squares[t] += weighted_residuals(panel, panel.col(size + t).data(), coef.col(t),
-                                             coef_low.col(t).data(), weight, high, low);
-        for (Index j = 0; j < size; ++j) {
-          sum.cross[j + (t * size)] +=
-              exact_dot(panel.col(j).data(), high, low, panel.rows(),
-                        block.lookahead().share(16 * panel.rows(), panel.rows() / kLanes));
-        }
+  const auto zero = [&] {
+    return ExactSums{std::vector<DoubleDouble<double>>(size * targets), Vector::Zero(targets)};
+  };
+  const auto add = [&](Block& block, ExactSums& sum) {
+    PanelView<double> scratch = block.scratch(0, 3);
+    double* weight = scratch.col(0).data();
+    double* high = scratch.col(1).data();
+    double* low = scratch.col(2).data();
+    weights.read(block.rows(), weight);
+    const PanelView<double> panel = block.panel();
+    for (Index t = 0; t < targets; ++t) {
+      sum.squares[t] += weighted_residuals(panel, panel.col(size + t).data(), coef.col(t),
+                                           coef_low.col(t).data(), weight, high, low);
+      for (Index j = 0; j < size; ++j) {
+        sum.cross[j + (t * size)] +=
+            exact_dot(panel.col(j).data(), high, low, panel.rows(),
+                      block.lookahead().share(16 * panel.rows(), panel.rows() / kLanes));
       }
-    });
-    return sum;
-  });
+    }
+  };
+  // An exact product and sum costs about as much as eight plain ones.
+  return sum_over_blocks(design, {.products = 16, .width = targets, .needs_panel = true}, zero,
+                         add);
 }
 
 }  // namespace

@@ -79,13 +79,20 @@ class SandwichPass {
   // Of the rows at hand.
   Sums collect() {
     const Index triangles = Index{whitening_.size() > 0} + Index{leverage_ != nullptr};
-    const BlockPlan plan(design_,
-                         {.products = 1 + Index{held_clusters_ > 0} + (triangles * cols_ / 2),
-                          .width = width_,
-                          .grams = grams_ + (meat_cols_ > 0 ? width_ * width_ : 0),
-                          .needs_panel = !by_block(),
-                          .other_sums = held_clusters_ * params_.size()});
-    return reduce(plan.partition(), [&](RowRange task) { return summarize(plan, task); });
+    const Workload workload{.products = 1 + Index{held_clusters_ > 0} + (triangles * cols_ / 2),
+                            .width = width_,
+                            .grams = grams_ + (meat_cols_ > 0 ? width_ * width_ : 0),
+                            .needs_panel = !by_block(),
+                            .other_sums = held_clusters_ * params_.size()};
+    const auto zero = [&] {
+      ClusterSums clusters{{}, Matrix::Zero(params_.size(), held_clusters_)};
+      return Sums{{},
+                  Matrix::Zero(cols_, grams_ * cols_),
+                  Matrix::Zero(meat_cols_, meat_cols_),
+                  triangular_,
+                  std::move(clusters)};
+    };
+    return sum_over_blocks(design_, workload, zero, std::bind_front(&SandwichPass::add, this));
   }
 
   // Clusters can span chunks, so a chunk has to give the sums of each.
@@ -107,9 +114,7 @@ class SandwichPass {
     for (Index k = 0; k < grams_; ++k) symmetrize(sums.grams.middleCols(k * cols_, cols_));
     if (!triangular_) symmetrize(sums.meat);
     if (held_clusters_ > 0) {
-      const Standardized rows =
-          Standardized::as_given(ArrayView::of(sums.clusters.sums).transposed());
-      sums.meat = meat_of(InputDesign(false, rows));
+      sums.meat = meat_of(InputDesign(false, ArrayView::of(sums.clusters.sums).transposed()));
     } else if (clusters_ != nullptr) {
       sums.meat = meat_of(ClusterDesign(design_, derivatives_, *clusters_));
     }
@@ -124,59 +129,44 @@ class SandwichPass {
            meat_cols_ <= cols_;
   }
 
-  Sums summarize(const BlockPlan& plan, RowRange task) {
-    Sums sums{{},
-              Matrix::Zero(cols_, grams_ * cols_),
-              Matrix::Zero(meat_cols_, meat_cols_),
-              triangular_,
-              {{}, Matrix::Zero(params_.size(), held_clusters_)}};
+  void add(Block& block, Sums& sums) {
     const Curvature curvature =
         grams_ > 0 || leverage_ != nullptr ? Curvature::full : Curvature::none;
-    const Index block_rows = plan.block_rows();
-    Panel<> scores(block_rows, width_);
-    Panel<> roots(block_rows, loss_.grams(curvature));
-    Panel<> white(block_rows, whitening_.cols());
-    Panel<> lifted(block_rows, leverage_ != nullptr ? width_ * leverage_->root->cols() : 0);
-    Panel<> scaled(block_rows, by_block() ? 0 : std::max(cols_, meat_cols_));
-    Block block(plan);
-    block.for_each(task, [&](RowRange rows) {
-      const Index count = padded(rows.count);
-      auto derivative = scores.top(count);
-      block.multiply(params_, derivative);
-      sums.totals += loss_.differentiate(rows, derivative, curvature, roots.top(count));
-      if (held_clusters_ > 0) {
-        add_by_cluster(block.panel(), derivative,
-                       std::span(clusters_->of_rows()).subspan(rows.first, rows.count),
-                       sums.clusters.sums);
-      } else if (clusters_ != nullptr) {
-        derivatives_.middleRows(rows.first, rows.count) = derivative.topRows(rows.count);
-      }
+    const RowRange rows = block.rows();
+    PanelView<double> derivative = block.scores(params_);
+    const PanelView<double> roots = block.scratch(1, loss_.grams(curvature));
+    sums.totals += loss_.differentiate(rows, derivative, curvature, roots);
+    if (held_clusters_ > 0) {
+      add_by_cluster(block.panel(), derivative,
+                     std::span(clusters_->of_rows()).subspan(rows.first, rows.count),
+                     sums.clusters.sums);
+    } else if (clusters_ != nullptr) {
+      derivatives_.middleRows(rows.first, rows.count) = derivative.topRows(rows.count);
+    }
 
-      if (by_block()) {
-        for (Index k = 0; k < grams_; ++k)
-          block.add_gram(roots.col(k), sums.grams.middleCols(k * cols_, cols_));
-        if (meat_cols_ > 0) block.add_gram(scores.col(0), sums.meat);
-        return;
-      }
+    if (by_block()) {
+      for (Index k = 0; k < grams_; ++k)
+        block.add_gram(roots.col(k).data(), sums.grams.middleCols(k * cols_, cols_));
+      if (meat_cols_ > 0) block.add_gram(derivative.col(0).data(), sums.meat);
+      return;
+    }
 
-      Lookahead& ahead = block.lookahead();
-      if (whitening_.size() > 0)
-        kernel::multiply_triangular(block.panel(), whitening_, white.top(count), ahead);
-      const PanelView<double> z = whitening_.size() > 0 ? white.top(count) : block.panel();
-      if (leverage_ != nullptr)
-        inflate(rows, z, roots.top(count), lifted.top(count), derivative, ahead);
-      const PanelView<double> work = scaled.top(count);
-      for (Index k = 0; k < grams_; ++k) {
-        kernel::scale_rows(z, roots.col(k), columns(work, 0, cols_));
-        kernel::add_gram(columns(work, 0, cols_), sums.grams.middleCols(k * cols_, cols_), ahead);
-      }
-      if (meat_cols_ == 0) return;
-      for (Index k = 0; k < width_; ++k)
-        kernel::scale_rows(z, scores.col(k), columns(work, k * cols_, cols_));
-      if (triangular_) return append_rows(sums.meat, work);
-      kernel::add_gram(work, sums.meat, ahead);
-    });
-    return sums;
+    Lookahead& ahead = block.lookahead();
+    const PanelView<double> z = whitening_.size() > 0 ? block.scratch(2, cols_) : block.panel();
+    if (whitening_.size() > 0) kernel::multiply_triangular(block.panel(), whitening_, z, ahead);
+    if (leverage_ != nullptr)
+      inflate(rows, z, roots, block.scratch(3, width_ * leverage_->root->cols()), derivative,
+              ahead);
+    const PanelView<double> work = block.scratch(4, std::max(cols_, meat_cols_));
+    for (Index k = 0; k < grams_; ++k) {
+      kernel::scale_rows(z, roots.col(k).data(), columns(work, 0, cols_));
+      kernel::add_gram(columns(work, 0, cols_), sums.grams.middleCols(k * cols_, cols_), ahead);
+    }
+    if (meat_cols_ == 0) return;
+    for (Index k = 0; k < width_; ++k)
+      kernel::scale_rows(z, derivative.col(k).data(), columns(work, k * cols_, cols_));
+    if (triangular_) return append_rows(sums.meat, work);
+    kernel::add_gram(work, sums.meat, ahead);
   }
 
   // With several scores a row's leverage is the matrix W·(I ⊗ z)ᵀ·H⁻¹·(I ⊗ z), for its own

@@ -9,15 +9,8 @@ namespace lmfast {
 // may overwrite them.
 template <class Use>
 void for_each_score_block(const Design& design, const ConstMatrixRef& coef, const Use& use) {
-  const BlockPlan plan(design, {.products = 1, .width = coef.cols()});
-  for_each_task(plan.partition(), [&](RowRange task) {
-    Panel<> scores(plan.block_rows(), coef.cols());
-    Block block(plan);
-    block.for_each(task, [&](RowRange rows) {
-      block.multiply(coef, scores.top(padded(rows.count)));
-      use(rows, scores.top(padded(rows.count)));
-    });
-  });
+  visit_blocks(design, {.products = 1, .width = coef.cols()},
+               [&](Block& block) { use(block.rows(), block.scores(coef)); });
 }
 
 // Z·coef

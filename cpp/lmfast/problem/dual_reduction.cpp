@@ -39,9 +39,9 @@ Matrix exact_cross(const Matrix& a, const Matrix& b) {
 
 // Xᵀ: a row for each feature and a column for each live observation, or with an intercept for each
 // of their contrasts.
-class DualReduction::Observations final : public Design {
+class DualReduction::Transposed final : public Design {
  public:
-  Observations(const DualReduction& space, bool unit_free)
+  Transposed(const DualReduction& space, bool unit_free)
       : Design(space.transposed_.values.rows, count_of(space.live_)),
         space_(space),
         unit_free_(unit_free) {}
@@ -79,7 +79,7 @@ class DualReduction::Observations final : public Design {
   bool unit_free_;
 };
 
-DualReduction::Observations DualReduction::observations(bool unit_free) const {
+DualReduction::Transposed DualReduction::transposed(bool unit_free) const {
   return {*this, unit_free};
 }
 
@@ -122,7 +122,7 @@ Problem DualReduction::reduced(const Problem& problem) const {
 void DualReduction::find_basis(const ArrayView& x, const Weights& weights) {
   const Index count = count_of(live_);
   const Weights features(x.cols);
-  const Matrix kernel = gram(observations(false), features);
+  const Matrix kernel = gram(transposed(false), features);
   if (count < x.rows || !kernel.allFinite()) require_finite(x, "X");
   if (!kernel.allFinite()) throw InvalidInput("the values of X span more than float64 can hold");
   coordinates_ = Matrix::Zero(x.rows, 0);
@@ -132,8 +132,8 @@ void DualReduction::find_basis(const ArrayView& x, const Weights& weights) {
   // rounding has norm 1 here, which leaves about √(p / n) on each observation.
   epsilons_ = epsilons_by_value(x, weights).cwiseMax(kEpsilon);
   const double noise = 1 + std::sqrt(static_cast<double>(x.cols) / static_cast<double>(count));
-  const Dependence dependence = reveal_rank(triangular_factor(observations(true), features),
-                                            Vector::Constant(count, noise), 0);
+  const Dependence dependence =
+      reveal_rank(triangular_factor(transposed(true), features), Vector::Constant(count, noise), 0);
   unit_free_ = dependence.factor;
   if (!try_cholesky(kernel, dependence.factor.kept)) factor_graded(dependence);
 }
@@ -177,7 +177,7 @@ void DualReduction::rotate_large_features(Matrix& observations) {
 // With features sorted by size and columns pivoted, Householder QR is accurate in each feature's
 // own units (Cox and Higham, 1998). It needs Q, so this route holds a copy of X.
 void DualReduction::factor_graded(const Dependence& dependence) {
-  const Observations design = observations(false);
+  const Transposed design = transposed(false);
   const Indices& basis = dependence.factor.kept;
   Matrix a(design.rows(), design.cols());
   design.pack({0, design.rows()}, a);
@@ -209,7 +209,7 @@ Matrix DualReduction::expand(const Matrix& params) const {
   } else {
     Matrix dual = Matrix::Zero(count_of(live_), params.cols());
     dual(at(factor_.kept), kAll) = Matrix(factor_.inverse() * gamma);
-    slopes = scores(observations(false), dual);
+    slopes = scores(transposed(false), dual);
   }
   if (stretch_.size() > 0) slopes.array().colwise() *= stretch_.array();
   slopes(at(free_), kAll) = reduced.bottomRows(count_of(free_));
@@ -233,7 +233,7 @@ void DualReduction::expand_rank(bool penalized, Index& rank, Indices& aliased) c
     return;
   }
   aliased.clear();
-  const Observations design = observations(unit_free_.has_value());
+  const Transposed design = transposed(unit_free_.has_value());
   const Factor& factor = unit_free_ ? *unit_free_ : factor_;
   Matrix generic =
       Matrix::NullaryExpr(cols, 2, [](Index j, Index k) { return scatter((2 * j) + k) - 0.5; });

@@ -26,9 +26,9 @@ class DualReduction {
   void expand_rank(bool penalized, Index& rank, Indices& aliased) const;
 
  private:
-  class Observations;
+  class Transposed;
 
-  [[nodiscard]] Observations observations(bool unit_free) const;
+  [[nodiscard]] Transposed transposed(bool unit_free) const;
   void find_basis(const ArrayView& x, const Weights& weights);
   bool try_cholesky(const Matrix& kernel, const Indices& basis);
   void rotate_large_features(Matrix& observations);

@@ -5,10 +5,6 @@
 namespace lmfast {
 namespace {
 
-// Up to this many columns a p × p matrix costs nothing, and gives more digits than the dual.
-constexpr Index kMaxNarrowColumns = 128;
-// Beyond this many sparse columns, a penalised fit is quicker without a p × p matrix.
-constexpr Index kMaxSparseGram = 2000;
 // A Gram matrix costs about as much as one pass for each so many columns.
 constexpr Index kGramColumnsPerPass = 20;
 // Beyond this many columns, a lasso uses too small a part of the Gram matrix to repay it.
@@ -21,33 +17,8 @@ constexpr double kMaxFactoring = 1e12;
 constexpr double kCostOfSparseValue = 100;
 // Well-conditioned data converge within this many iterations of L-BFGS.
 constexpr double kMinTrialIterations = 500;
-// With more scores and parameters than these, one Gram matrix for each pair of classes costs more
-// than the iterations that it saves.
-constexpr Index kMaxScoresOfFullHessian = 3;
-constexpr Index kMaxFullHessian = 1000;
-// From this size on, single precision saves more in a Hessian than converting to it costs.
-constexpr Index kMinColumnsForFloat32 = 8;
-constexpr Index kMinRowsForFloat32 = 1000;
-// Beyond this many parameters, the Gram matrix of a sample is a noticeable part of the fit.
-constexpr Index kMaxFloat64Sample = 256;
-// The search for separation factors a row for each row and class. Past both limits it takes
-// minutes.
-constexpr double kMaxSearchedParameters = 500;
-constexpr double kMaxSearchWork = 2e12;
-// A Hessian of up to this many variables is cheap, however few the rows are.
-constexpr Index kCheapHessian = 1000;
-// A lasso copies up to this many values, or 32 MB.
-constexpr Index kMaxCopied = 1 << 22;
-// A Hessian of this many parameters takes 3 GB.
-constexpr Index kMaxLassoHessian = 20000;
-// A fit that touches fewer values than this leaves a second thread idle.
+// A fit that touches fewer values than this leaves threads idle, so splits run side by side.
 constexpr Index kMinValuesForThreads = 1 << 18;
-// Beyond this many parameters, a fit's arithmetic outweighs the fixed costs that lanes share.
-constexpr Index kMaxLaneParameters = 64;
-// A window of up to this many rows is quicker to fit afresh than to merge.
-constexpr Index kMaxRefittedWindow = 512;
-
-bool is_huge(const ArrayView& x) { return is_sparse(x) && x.cols > kMaxSparseGram; }
 
 // Unpenalised columns stay outside the span of the rows, so they do not count.
 bool suits_dual(const Problem& problem) {
@@ -129,6 +100,8 @@ Plan plan(const Problem& problem, const SolverOptions& options, Index strengths,
     chosen.methods.push_back(Method::gram_path);
     chosen.splits_from_gram = by_part;
   }
+  const Index values = x.cols * (chosen.splits_from_gram ? x.cols / 16 : x.rows);
+  chosen.splits_in_parallel = values < kMinValuesForThreads && x.remote == nullptr;
   if (problem.penalty.l1 > 0) {
     chosen.methods.push_back(Method::proximal_newton);
     return chosen;
@@ -142,62 +115,5 @@ Plan plan(const Problem& problem, const SolverOptions& options, Index strengths,
   chosen.methods.push_back(least_squares ? Method::normal_equations : Method::newton);
   return chosen;
 }
-
-bool is_wide(const ArrayView& x) {
-  return x.cols > x.rows && x.cols > kMaxNarrowColumns && x.remote == nullptr;
-}
-
-Curvature hessian_form(const Design& design, const Loss& loss) {
-  const bool too_large =
-      loss.width() > kMaxScoresOfFullHessian && loss.width() * design.cols() > kMaxFullHessian;
-  return too_large ? Curvature::by_class : Curvature::full;
-}
-
-Precision hessian_precision(const Design& design) {
-  const bool large = design.cols() >= kMinColumnsForFloat32 && design.rows() >= kMinRowsForFloat32;
-  return large ? Precision::float32 : Precision::float64;
-}
-
-Precision sample_precision(Index parameters) {
-  return parameters > kMaxFloat64Sample ? Precision::float32 : Precision::float64;
-}
-
-bool can_search_for_separation(const Design& design, Index classes) {
-  const auto parameters = static_cast<double>(design.cols() * (classes - 1));
-  const auto rows = static_cast<double>(design.rows() * classes);
-  return classes == 2 || parameters < kMaxSearchedParameters ||
-         rows * square(parameters) < kMaxSearchWork;
-}
-
-// Of dense fits, only an elastic net has so many more variables than the data have dimensions.
-bool lasso_keeps_columns(const Design& whole, Index variables, Index scores) {
-  if (is_huge(whole.parts().x->values)) return true;
-  return whole.cols() > whole.rows() && whole.source() == nullptr &&
-         variables > std::max(3 * whole.rows() * scores, kCheapHessian);
-}
-
-bool lasso_copies_columns(const Design& whole, const Design& in_use) {
-  return whole.source() == nullptr &&
-         (whole.cols() > whole.rows() || in_use.rows() * in_use.cols() <= kMaxCopied);
-}
-
-void require_room_for_lasso(Index parameters) {
-  if (parameters <= kMaxLassoHessian) return;
-  throw InvalidInput("an L1 fit is limited to " + std::to_string(kMaxLassoHessian) +
-                     " parameters of columns in use at once; raise l1");
-}
-
-bool splits_run_in_parallel(const Problem& problem, const Plan& chosen) {
-  const ArrayView& x = problem.x;
-  const Index values = x.cols * (chosen.splits_from_gram ? x.cols / 16 : x.rows);
-  return values < kMinValuesForThreads && x.remote == nullptr;
-}
-
-bool solves_in_lanes(const Problem& problem) {
-  return problem.family->is_least_squares() && !problem.penalty.any() &&
-         !problem.covariance.robust() && problem.size() <= kMaxLaneParameters;
-}
-
-bool refits_window(Index rows) { return rows <= kMaxRefittedWindow; }
 
 }  // namespace lmfast

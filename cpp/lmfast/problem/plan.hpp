@@ -1,5 +1,5 @@
-// Every choice that depends on the shape of a problem. plan() chooses the methods, and they ask the
-// functions below it for their finer choices.
+// Every choice that depends on the shape of a problem. plan() chooses the methods, and they take
+// their finer choices from the rest of this file.
 #pragma once
 
 #include "lmfast/data/splits.hpp"
@@ -14,6 +14,7 @@ struct Plan {
   // If set, matrix_free hands over unless it proves its result within so many iterations.
   std::optional<int> trial_iterations;
   bool splits_from_gram = false;  // Cross-validation adds up Gram matrices, and reads no rows.
+  bool splits_in_parallel = false;
 };
 
 // For so many strengths of the problem's penalty. Refuses a solver that it cannot honour.
@@ -29,35 +30,72 @@ inline constexpr Index kFewValues = 16384;
 // A caller whose tolerance is looser than this has asked for no proof of the optimum.
 inline constexpr double kLooseTolerance = 1e-6;
 
-// Whether a fit is better off with an n × n matrix than with a p × p one.
-bool is_wide(const ArrayView& x);
+// Whether a fit is better off with an n × n matrix than with a p × p one. A small p × p matrix
+// costs nothing, and gives more digits.
+inline bool is_wide(const ArrayView& x) {
+  constexpr Index kMaxNarrow = 128;
+  return x.cols > x.rows && x.cols > kMaxNarrow && x.remote == nullptr;
+}
 
-// What Newton's method forms of the Hessian, and in which precision it first tries that.
-Curvature hessian_form(const Design& design, const Loss& loss);
-Precision hessian_precision(const Design& design);
+// Whether X is sparse, and so wide that a penalised fit is quicker without a p × p matrix.
+inline bool is_huge(const ArrayView& x) {
+  constexpr Index kMaxSparseGram = 2000;
+  return is_sparse(x) && x.cols > kMaxSparseGram;
+}
 
-// The precision of the Gram matrix of a sample that is to prove full rank.
-Precision sample_precision(Index parameters);
+// With many classes, a Gram matrix for each pair of them costs more than the iterations it saves.
+inline Curvature hessian_form(const Design& design, const Loss& loss) {
+  constexpr Index kMaxScores = 3;
+  constexpr Index kMaxParameters = 1000;
+  const bool too_large = loss.width() > kMaxScores && loss.width() * design.cols() > kMaxParameters;
+  return too_large ? Curvature::by_class : Curvature::full;
+}
 
-// Whether the search for a separating direction would finish in reasonable time.
-bool can_search_for_separation(const Design& design, Index classes);
+// Single precision halves the cost of a Hessian, where there is enough of it to repay converting.
+inline Precision hessian_precision(const Design& design) {
+  constexpr Index kMinColumns = 8;
+  constexpr Index kMinRows = 1000;
+  const bool large = design.cols() >= kMinColumns && design.rows() >= kMinRows;
+  return large ? Precision::float32 : Precision::float64;
+}
 
-// Whether a lasso with so many variables in use does without their Hessian, and keeps the columns.
-bool lasso_keeps_columns(const Design& whole, Index variables, Index scores);
+// Beyond this many parameters, the Gram matrix of the sample that proves full rank is a noticeable
+// part of the fit, so it is taken in single precision.
+inline constexpr Index kMaxFloat64Sample = 256;
 
-// Whether it pays a lasso to copy the columns in use, so that passes need not gather them.
-bool lasso_copies_columns(const Design& whole, const Design& in_use);
+// The search factors a row for each row and class. Past both limits, that would take minutes.
+inline bool can_search_for_separation(const Design& design, Index classes) {
+  constexpr double kMaxParameters = 500;
+  constexpr double kMaxWork = 2e12;
+  const auto parameters = static_cast<double>(design.cols() * (classes - 1));
+  const auto rows = static_cast<double>(design.rows() * classes);
+  return classes == 2 || parameters < kMaxParameters || rows * square(parameters) < kMaxWork;
+}
 
-// Refuses a lasso whose Hessian would not fit in memory.
-void require_room_for_lasso(Index parameters);
+// Whether a lasso keeps the columns in use, and does without their Hessian. Of dense fits, only an
+// elastic net has so many more variables than the data have dimensions.
+inline bool lasso_keeps_columns(const Design& whole, Index variables, Index scores) {
+  constexpr Index kCheapHessian = 1000;
+  if (is_huge(whole.parts().x->values)) return true;
+  return whole.cols() > whole.rows() && whole.source() == nullptr &&
+         variables > std::max(3 * whole.rows() * scores, kCheapHessian);
+}
 
-// Whether splits run side by side, because one is too small to keep the threads busy.
-bool splits_run_in_parallel(const Problem& problem, const Plan& chosen);
+// A lasso copies the columns in use, so that passes need not gather them, up to this many values.
+inline constexpr Index kMaxCopied = 1 << 22;
 
-// Whether many such fits are solved a packet at a time, by LaneSolver.
-bool solves_in_lanes(const Problem& problem);
+// A Hessian of this many parameters takes 3 GB, and a lasso that needs a larger one is refused.
+inline constexpr Index kMaxLassoHessian = 20000;
 
-// Whether a window that the lanes could not solve is fitted afresh, and not merged from factors.
-bool refits_window(Index rows);
+// Whether many such fits are solved a packet at a time. With more parameters, a fit's arithmetic
+// outweighs the fixed costs that the lanes share.
+inline bool solves_in_lanes(const Problem& problem) {
+  constexpr Index kMaxParameters = 64;
+  return problem.family->is_least_squares() && !problem.penalty.any() &&
+         !problem.covariance.robust() && problem.size() <= kMaxParameters;
+}
+
+// A window of up to this many rows is quicker to fit afresh than to merge from factors.
+inline constexpr Index kMaxRefittedWindow = 512;
 
 }  // namespace lmfast

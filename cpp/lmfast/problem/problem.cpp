@@ -1,6 +1,5 @@
 #include "lmfast/problem/problem.hpp"
 
-#include "lmfast/family/families.hpp"
 #include "lmfast/problem/plan.hpp"
 
 namespace lmfast {

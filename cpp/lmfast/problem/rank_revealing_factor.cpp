@@ -59,10 +59,11 @@ RankRevealingFactor analyze_columns(const Design& design, const Weights& weights
 }
 
 RankRevealingFactor analyze_columns(Regressors& x, const Matrix& gram) {
-  RankRevealingFactor space = analyze_columns(x, gram, x.rounding());
+  RankRevealingFactor space =
+      analyze_columns(x.design(), x.weights(), gram, x.ridge(), x.rounding());
   const double condition = space.full_rank() ? space.condition : kInfinity;
   if (!x.reconsider_rounding(gram, x.weights().total(), condition)) return space;
-  return analyze_columns(x, gram, x.rounding());
+  return analyze_columns(x.design(), x.weights(), gram, x.ridge(), x.rounding());
 }
 
 RankRevealingFactor analyze_triangle(Matrix triangle, const Matrix& gram, const Vector& ridge,

@@ -30,12 +30,6 @@ RankRevealingFactor analyze_columns(const Design& design, const Weights& weights
                                     const Rounding& rounding,
                                     double cholesky_limit = kCholeskyLimit);
 
-inline RankRevealingFactor analyze_columns(const Regressors& x, const Matrix& gram,
-                                           const Rounding& rounding) {
-  return analyze_columns(InputDesign(x.intercept(), x.columns()), x.weights(), gram, x.ridge(),
-                         rounding);
-}
-
 // With x's own rounding, which is judged from the values if the rank is in doubt.
 RankRevealingFactor analyze_columns(Regressors& x, const Matrix& gram);
 

@@ -18,6 +18,7 @@ class Regressors {
   Regressors(Standardized x, const Weights& weights, bool intercept, const Penalty& penalty);
 
   [[nodiscard]] const Standardized& columns() const { return x_; }
+  [[nodiscard]] InputDesign design() const { return {intercept_, x_}; }
   [[nodiscard]] const Weights& weights() const { return weights_; }
   [[nodiscard]] bool intercept() const { return intercept_; }
   [[nodiscard]] bool penalized() const { return l2_ > 0; }
@@ -34,12 +35,8 @@ class Regressors {
   // Those of NullSpace, in which the least norm is also the least penalty.
   [[nodiscard]] Vector norm_units() const;
 
-  [[nodiscard]] Matrix to_given(Matrix params) const {
-    return x_.coordinates.to_given(std::move(params));
-  }
-  [[nodiscard]] Matrix to_working(Matrix params) const {
-    return x_.coordinates.to_working(std::move(params));
-  }
+  [[nodiscard]] Matrix to_given(const Matrix& at) const { return x_.coordinates.to_given(at); }
+  [[nodiscard]] Matrix to_working(const Matrix& at) const { return x_.coordinates.to_working(at); }
   [[nodiscard]] Matrix gradient_as_given(const Matrix& gradient) const;
 
   // Their Gram matrix with the ridge added, and with the targets as last columns if there are any.

@@ -34,8 +34,8 @@ bool Reparameterization::accept_sample(Regressors& x) {
   const Matrix sampled_weights = sample.gather(x_.weights().values());
   const Weights weights = x_.weights().part(sample.rows(), ArrayView::of(sampled_weights));
   // Single precision cannot make a singular matrix look better than 1e6.
-  const bool narrow = sample_precision(x_.size()) == Precision::float32;
-  Matrix moments = gram(sample, weights, sample_precision(x_.size()));
+  const bool narrow = x_.size() > kMaxFloat64Sample;
+  Matrix moments = gram(sample, weights, narrow ? Precision::float32 : Precision::float64);
   moments.diagonal() += x_.ridge() * (weights.total() / x_.weights().total());
   const bool far_out = moments.diagonal().maxCoeff() > square(kFarOut) * weights.total();
   if (far_out || !well_standardized(moments, x_.intercept())) return false;

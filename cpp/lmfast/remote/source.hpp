@@ -48,11 +48,8 @@ void keep_larger(T& total, const T& next) {
 template <class T>
 void keep_first(T& /*total*/, const T& /*next*/) {}
 
-class Source {
+class Source : Uncopyable {
  public:
-  Source() = default;
-  Source(const Source&) = delete;
-  Source& operator=(const Source&) = delete;
   virtual ~Source() = default;
 
   // Pass(arguments...) over all the rows. Results merge by Merge(total, next), or else by +=.

@@ -1,38 +1,45 @@
-// Backtracking for convex objectives.
+// Backtracking until Armijo's condition holds, for Newton's method and for proximal Newton.
 #pragma once
 
-#include <algorithm>
-
 #include "lmfast/solver/objective.hpp"
+#include "lmfast/solver/quadratic.hpp"
 
 namespace lmfast {
 
 struct Step {
   Vector change;
   Evaluation evaluation;
+  int backtracks = 0;
 };
 
-// Tries the whole of `direction` first, since near the optimum that is always right.
+// Tries the whole of `direction` first, since near the optimum that is always right. With a
+// `penalty`, the objective must be convex, and their sum is what has to fall.
 inline std::optional<Step> line_search(Objective& objective, const Vector& point,
                                        const Evaluation& here, const Vector& direction,
-                                       bool with_hessian) {
+                                       bool with_hessian, const ElasticNet* penalty = nullptr) {
   constexpr double kSufficient = 1e-4;
   constexpr int kMaxTrials = 50;
-  const double slope = here.gradient.dot(direction);
-  const double noise = (1e-13 * std::abs(here.value)) + here.noise;
+  const auto penalty_rise = [&](double length) {
+    return penalty != nullptr ? penalty->change(point, point + (length * direction)) : 0;
+  };
+  const double slope = std::min(here.gradient.dot(direction) + penalty_rise(1), 0.0);
+  const double value = std::abs(here.value) + (penalty != nullptr ? penalty->value(point) : 0);
+  const double noise = (1e-13 * value) + here.noise;
   double length = 1;
   for (int trial = 0; trial < kMaxTrials; ++trial) {
-    Step step{length * direction, objective.evaluate(point + (length * direction), with_hessian)};
-    if (!step.evaluation.finite()) {
+    Evaluation there = objective.evaluate(point + (length * direction), with_hessian);
+    if (!there.finite()) {
       length *= 0.01;
       continue;
     }
-    const double rise = step.evaluation.value - here.value;
-    const double end_slope = step.evaluation.gradient.dot(direction);
+    const double added = penalty_rise(length);
+    const double rise = there.value - here.value + added;
+    const double end_slope = there.gradient.dot(direction) + (added / length);
     // Once the fall is lost in the value's rounding, the slope still tells whether there was one.
     const bool fell = -length * slope > noise ? rise <= kSufficient * length * slope
                                               : rise <= noise && end_slope <= -0.9 * slope;
-    if (fell) return step;
+    if (fell || (penalty != nullptr && end_slope <= kSufficient * slope))
+      return Step{length * direction, std::move(there), trial};
     length *= std::clamp(slope / (slope - end_slope), 0.1, 0.5);
   }
   return std::nullopt;

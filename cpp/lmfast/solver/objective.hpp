@@ -15,6 +15,14 @@ struct Preconditioner {
   std::function<Vector(const Vector&)> solve;  // M⁻¹·v
   Vector diagonal;
   double error = 1;  // about how far it is from the Hessian, relative to it
+
+  // For M⁻¹ = root·rootᵀ.
+  static Preconditioner from_root(Matrix root, const Vector& diagonal, double error) {
+    return {[root = std::move(root)](const Vector& v) {
+              return Vector(root * Vector(root.transpose() * v));
+            },
+            diagonal, error};
+  }
 };
 
 struct Evaluation {
@@ -30,11 +38,8 @@ struct Evaluation {
   [[nodiscard]] bool finite() const { return std::isfinite(value) && gradient.allFinite(); }
 };
 
-class Objective {
+class Objective : Uncopyable {
  public:
-  Objective() = default;
-  Objective(const Objective&) = delete;
-  Objective& operator=(const Objective&) = delete;
   virtual ~Objective() = default;
 
   virtual Evaluation evaluate(const Vector& point, bool with_hessian) = 0;
@@ -43,7 +48,7 @@ class Objective {
   [[nodiscard]] virtual double hessian_cost() const = 0;
 
   // Whether the Hessian is too large to form, so that evaluate() gives a preconditioner instead.
-  [[nodiscard]] virtual bool hessian_is_rough() const = 0;
+  [[nodiscard]] virtual bool hessian_is_rough() const { return false; }
 };
 
 enum class Stop : std::uint8_t { converged, iteration_limit, stalled, unbounded, not_finite };

@@ -1,6 +1,7 @@
 #include "lmfast/solver/proximal_newton.hpp"
 
 #include "lmfast/base/thread_pool.hpp"
+#include "lmfast/solver/line_search.hpp"
 
 namespace lmfast {
 
@@ -118,7 +119,7 @@ ProximalSummary ProximalNewton::minimize(const ElasticNet& penalty,
       // Where curvature has vanished, even a long step looks small to the model.
       const bool trusted = next.step.lpNorm<Eigen::Infinity>() < 1e-4 * options.unit;
       summary.smooth_value =
-          trusted ? here_.value + next.smooth_change : function_.evaluate(target).value;
+          trusted ? here_.value + next.smooth_change : function_.evaluate(target, false).value;
       const double reached = summary.smooth_value + penalty.value(target);
       if (trusted || reached <= value * (1 + 1e-9)) {
         summary.history.push_back(reached);
@@ -133,8 +134,7 @@ ProximalSummary ProximalNewton::minimize(const ElasticNet& penalty,
       waste_ += std::clamp(1 - (std::log(finish.ratio()) / std::log(kFreshRate)), 0.0, 1.0);
     if (next.size > 0.3 * options.unit) waste_ += 1;
     last_step = next.step;
-    if ((sound || next.promised < -1e-13 * value) &&
-        search(target, std::min(next.promised, 0.0), penalty)) {
+    if ((sound || next.promised < -1e-13 * value) && search(next.step, penalty)) {
       summary.history.push_back(here_.value + penalty.value(point_));
     } else if (needs_damping(next, options.unit, fresh)) {
       damping_ = std::max(1.0, 10 * damping_);
@@ -153,28 +153,18 @@ bool ProximalNewton::needs_damping(const Proposal& next, double unit, bool fresh
   return damping_ < 1e3 && !(next.size <= unit) && (next.promised < 0 || (fresh && precise_));
 }
 
-// Backtracks from `target` until the objective falls by a part of what was promised.
-bool ProximalNewton::search(const Vector& target, double promised, const ElasticNet& penalty) {
-  const Vector step = target - point_;
-  const double noise = 1e-13 * (here_.value + penalty.value(point_));
-  double length = 1;
-  for (int trial = 0; trial < 50; ++trial, length *= trial < 4 ? 0.4 : 0.1) {
-    Vector next = trial == 0 ? target : Vector(point_ + (length * step));
-    Evaluation there = function_.evaluate(next);
-    if (!there.finite()) continue;
-    // Convexity bounds the rise by the slope at the end, which rounding in the value cannot hide.
-    const Vector taken = next - point_;
-    const double rise = std::min(there.value - here_.value - noise, there.gradient.dot(taken));
-    if (rise + penalty.change(point_, next) > 1e-4 * length * promised) continue;
-    waste_ += trial;
-    if (trial > 2) damping_ = std::max(1.0, 10 * damping_);
-    if (trial == 0) damping_ = damping_ > 1e-4 ? damping_ / 10 : 0;
-    if (waste_ < function_.hessian_cost()) learn(taken, there.gradient - here_.gradient);
-    point_ = std::move(next);
-    here_ = std::move(there);
-    return true;
-  }
-  return false;
+// A step that had to be cut short shows that the model is poor, and calls for more damping.
+bool ProximalNewton::search(const Vector& direction, const ElasticNet& penalty) {
+  std::optional<Step> step = line_search(function_, point_, here_, direction, false, &penalty);
+  if (!step) return false;
+  waste_ += step->backtracks;
+  if (step->change.norm() < 0.1 * direction.norm()) damping_ = std::max(1.0, 10 * damping_);
+  if (step->backtracks == 0) damping_ = damping_ > 1e-4 ? damping_ / 10 : 0;
+  if (waste_ < function_.hessian_cost())
+    learn(step->change, step->evaluation.gradient - here_.gradient);
+  point_ += step->change;
+  here_ = std::move(step->evaluation);
+  return true;
 }
 
 void ProximalNewton::learn(const Vector& step, const Vector& gradient_change) {

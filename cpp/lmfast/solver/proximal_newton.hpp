@@ -9,20 +9,12 @@
 
 namespace lmfast {
 
-class SmoothFunction {
+// An objective that gives its Hessian as a quadratic model, on which coordinate descent can run.
+class ModelledObjective : public Objective {
  public:
-  SmoothFunction() = default;
-  SmoothFunction(const SmoothFunction&) = delete;
-  SmoothFunction& operator=(const SmoothFunction&) = delete;
-  virtual ~SmoothFunction() = default;
-
-  [[nodiscard]] virtual Evaluation evaluate(const Vector& point) const = 0;
   // `precise` asks for a costlier form that copes with worse conditioning.
   [[nodiscard]] virtual std::unique_ptr<Quadratic> expand(const Vector& point,
                                                           bool precise) const = 0;
-
-  // What expand() costs, in evaluations.
-  [[nodiscard]] virtual double hessian_cost() const = 0;
 };
 
 struct ProximalOptions {
@@ -40,7 +32,7 @@ struct ProximalSummary {
 
 class ProximalNewton {
  public:
-  ProximalNewton(const SmoothFunction& function, Vector start, Evaluation at_start)
+  ProximalNewton(ModelledObjective& function, Vector start, Evaluation at_start)
       : function_(function), point_(std::move(start)), here_(std::move(at_start)) {}
 
   ProximalSummary minimize(const ElasticNet& penalty, const ProximalOptions& options);
@@ -62,10 +54,10 @@ class ProximalNewton {
   bool solve_model(ElasticNet penalty, double unit);
   [[nodiscard]] Proposal propose(const Vector& target, const ElasticNet& penalty) const;
   [[nodiscard]] bool needs_damping(const Proposal& next, double unit, bool fresh) const;
-  bool search(const Vector& target, double promised, const ElasticNet& penalty);
+  bool search(const Vector& direction, const ElasticNet& penalty);
   void learn(const Vector& step, const Vector& gradient_change);
 
-  const SmoothFunction& function_;
+  ModelledObjective& function_;
   Vector point_;  // the last that was evaluated; a minimiser is one small step beyond it
   Evaluation here_;
   std::unique_ptr<CoordinateDescent> descent_;

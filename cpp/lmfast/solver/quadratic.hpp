@@ -5,11 +5,8 @@
 
 namespace lmfast {
 
-class Quadratic {
+class Quadratic : Uncopyable {
  public:
-  Quadratic() = default;
-  Quadratic(const Quadratic&) = delete;
-  Quadratic& operator=(const Quadratic&) = delete;
   virtual ~Quadratic() = default;
 
   // Starts again, from a point with this gradient.

@@ -195,4 +195,13 @@ SolverSummary minimize(Objective& objective, Vector start, const QuasiNewtonOpti
   return QuasiNewton(objective, options).run(std::move(start));
 }
 
+SolverSummary resume(Objective& objective, const SolverSummary& earlier, Vector start,
+                     QuasiNewtonOptions options) {
+  options.max_iterations -= static_cast<int>(earlier.history.size()) - 1;
+  SolverSummary more = minimize(objective, std::move(start), options);
+  more.history.insert(more.history.begin(), earlier.history.begin(), earlier.history.end() - 1);
+  if (more.stop == Stop::stalled) more.stop = earlier.stop;
+  return more;
+}
+
 }  // namespace lmfast

@@ -24,4 +24,8 @@ struct QuasiNewtonOptions {
 
 SolverSummary minimize(Objective& objective, Vector start, const QuasiNewtonOptions& options);
 
+// Goes on from `start` after an earlier run, within the same limit on all their iterations.
+SolverSummary resume(Objective& objective, const SolverSummary& earlier, Vector start,
+                     QuasiNewtonOptions options);
+
 }  // namespace lmfast

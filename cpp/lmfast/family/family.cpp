@@ -1,4 +1,4 @@
-#include "lmfast/family/families.hpp"
+#include "lmfast/family/family.hpp"
 
 #include "lmfast/family/binomial.hpp"
 #include "lmfast/family/gaussian.hpp"
