@@ -48,6 +48,9 @@ install(EXPORT lmfast-targets NAMESPACE lmfast:: DESTINATION lib/cmake/lmfast CO
 install(FILES cpp/lmfast-config.cmake DESTINATION lib/cmake/lmfast COMPONENT core)
 install(DIRECTORY cpp/lmfast DESTINATION include COMPONENT core FILES_MATCHING PATTERN *.hpp)
 
+add_executable(decompositions EXCLUDE_FROM_ALL benchmarks/decompositions.cpp)
+target_link_libraries(decompositions PRIVATE lmfast::core)
+
 if(LMFAST_PYTHON)
   add_subdirectory(cpp/bindings)
 endif()

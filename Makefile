@@ -4,14 +4,14 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
 CPP := $(shell find cpp -name '*.?pp')
-PROGRAMS := benchmarks/limits.cpp examples/cpp/example.cpp tests/pool.cpp
+PROGRAMS := benchmarks/limits.cpp benchmarks/decompositions.cpp examples/cpp/example.cpp tests/tools/pool.cpp
 SITE = $$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')
 EIGEN = $(SITE)/cmeel.prefix/include/eigen3
 CONFIGURE = $(BIN)/cmake -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Release
 INSTALL := $(BIN)/pip install --quiet --no-build-isolation --editable .
 SUPPORTED_ISAS = $$($(BIN)/python -c 'from lmfast._core._cpu import supported; print(*supported)')
 
-.PHONY: build quick demo test sklearn-suite embed bench sweep sanitize dist arm lint format clean
+.PHONY: build quick demo test sklearn-suite embed bench sweep decompositions sanitize dist arm lint format clean
 .PRECIOUS: .venv/%.group
 
 $(BIN)/pip:
@@ -42,7 +42,7 @@ test: build .venv/test.group
 
 # Without this project's settings, which make every warning an error.
 sklearn-suite: build .venv/test.group
-	PYTHONPATH=tests $(BIN)/pytest -q -c /dev/null --rootdir $(SITE)/sklearn -p no:cacheprovider \
+	PYTHONPATH=tests/tools $(BIN)/pytest -q -c /dev/null --rootdir $(SITE)/sklearn -p no:cacheprovider \
 	  -p sklearn_suite --tb=no --disable-warnings $(ARGS)
 
 # $(call run_example,the core's build folder,a folder to work in,options for CMake,an emulator)
@@ -67,7 +67,7 @@ arm: .venv/build.group
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 sanitize: .venv/build.group .venv/test.group
 	mkdir -p build/sanitize
-	$(CXX) -std=c++20 -O1 -g -fsanitize=thread -Icpp -isystem $(EIGEN) tests/pool.cpp \
+	$(CXX) -std=c++20 -O1 -g -fsanitize=thread -Icpp -isystem $(EIGEN) tests/tools/pool.cpp \
 	  cpp/lmfast/base/thread_pool.cpp -o build/sanitize/pool
 	setarch -R build/sanitize/pool
 	$(BIN)/pip install --quiet --no-build-isolation --no-deps --upgrade --target build/sanitize/site . \
@@ -80,7 +80,7 @@ sanitize: .venv/build.group .venv/test.group
 dist: .venv/dist.group
 	rm -rf dist
 	$(BIN)/python -m build --quiet
-	tests/check_dist.sh
+	tests/tools/check_dist.sh
 
 # These variables would slow NumPy.
 RACE := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
@@ -89,6 +89,11 @@ bench: build .venv/bench.group
 
 sweep: build .venv/bench.group
 	$(RACE) $(BIN)/python benchmarks/sweep.py $(ARGS)
+
+decompositions: .venv/build.group
+	$(CONFIGURE) -S . -B build/decompositions -DCMAKE_PREFIX_PATH=$(SITE) -DLMFAST_ISAS=$(ISA) -DCMAKE_UNITY_BUILD=ON
+	$(BIN)/cmake --build build/decompositions --target decompositions
+	build/decompositions/decompositions
 
 lint: .venv/build.group .venv/lint.group
 	$(BIN)/ruff check

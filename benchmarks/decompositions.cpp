@@ -43,10 +43,12 @@ int main() try {
     };
     compare("Cholesky", size, [&] { return lmfast::cholesky(gram); }, [&] { return gram.llt(); });
     compare("appending rows", size, append, [&] { return rows.householderQr(); });
-    compare("pivoted QR", size, [&] { return lmfast::PivotedQr(rows); },
-            [&] { return rows.colPivHouseholderQr(); });
-    compare("tridiagonal", size, [&] { return lmfast::Tridiagonal(gram); },
-            [&] { return Eigen::Tridiagonalization<Matrix>(gram); });
+    compare(
+        "pivoted QR", size, [&] { return lmfast::PivotedQr(rows); },
+        [&] { return rows.colPivHouseholderQr(); });
+    compare(
+        "tridiagonal", size, [&] { return lmfast::Tridiagonal(gram); },
+        [&] { return Eigen::Tridiagonalization<Matrix>(gram); });
   }
 } catch (const std::exception& error) {
   std::puts(error.what());

@@ -53,6 +53,7 @@ def residuals(
     *,
     kind: Literal["fitted", "qq", "scale", "leverage"] = "fitted",
     sample_weight: ArrayLike | None = None,
+    offset: ArrayLike | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """A diagnostic of a least-squares fit to one target.
@@ -61,14 +62,14 @@ def residuals(
         kind: "fitted" shows residuals against fitted values, where a bend means a missing term.
             "qq" compares them with the normal distribution, "scale" shows whether their spread
             changes, and "leverage" labels the rows that move the fit most.
-        sample_weight: The weights of a weighted fit.
+        sample_weight, offset: Those of a fit that had them.
     """
     _require(fit, LinearFit, "ols")
     require_choice(kind, "kind", ("fitted", "qq", "scale", "leverage"))
     if fit.params.ndim != 1:
         raise ValueError("residuals draws one target; fit it alone")
-    with fit._observed(X, y, sample_weight=sample_weight) as data:
-        fitted, weights = fit._apply(data.X, "score"), fit._weights(data)
+    with fit._observed(X, y, sample_weight=sample_weight, offset=offset) as data:
+        fitted, weights = fit._scores(data, "score"), fit._weights(data)
     if kind == "fitted":
         ax = _axes(ax, "fitted value", "residual" if data.weights is None else "weighted residual")
         errors, live = (in_memory(data.y) - fitted) * np.sqrt(weights), weights > 0
@@ -76,7 +77,7 @@ def residuals(
         ax.axhline(0, **_GUIDE)
         return ax
 
-    influence = fit.influence(X, y, sample_weight=sample_weight)
+    influence = fit.influence(X, y, sample_weight=sample_weight, offset=offset)
     rows = np.flatnonzero(np.isfinite(influence.standardized))
     if not len(rows):
         raise ValueError("the fit is perfect, so its residuals cannot be standardised")

@@ -13,8 +13,7 @@ Solution solve_by_descent(const Problem& problem, const SolverOptions& options) 
   Regressors regressors(problem);
   const InputDesign design(problem.intercept, regressors.columns());
   const Ridge ridge{regressors.ridge(), {}};
-  PenalizedLoss objective(design, loss, ridge,
-                          regressors.penalized() || loss.classifier() == nullptr);
+  PenalizedLoss objective(design, loss, ridge, regressors.penalized());
   const Matrix lift =
       cholesky(loss.ridge_coupling()).solve_many(Matrix::Identity(loss.width(), loss.width()));
   const double rate = options.learning_rate ? *options.learning_rate / weights.scale() : [&] {

@@ -63,7 +63,7 @@ class Lasso {
     // An unpenalised row could shift in all classes alike, so its first class is held at zero.
     const bool all_classes = params_.cols() > loss_.width();
     for (Index j = 0; all_classes && j < params_.rows(); ++j) {
-      if (net.l1[j] == 0) net.l1[j] = kInfinity;
+      if (net.l1[j] == 0 && net.ridge[j] == 0) net.l1[j] = kInfinity;
     }
     Solution solution{.solver = Solver::coordinate_descent};
     ProximalSummary summary;

@@ -130,7 +130,8 @@ void predict(const ArrayView& x, const ConstMatrixRef& params, const ArrayView& 
   const IndicatorDesign signs(&design);
   const Design& chosen = indicators ? static_cast<const Design&>(signs) : design;
   for_each_score_block(chosen, params, [&](RowRange rows, PanelView<double> scores) {
-    for (Index i = 0; offset.given() && i < rows.count; ++i) scores(i, 0) += offset(rows.first + i);
+    for (Index i = 0; offset.given() && i < rows.count; ++i)
+      scores.row(i).array() += offset(rows.first + i);
     require_finite_scores(scores.topRows(rows.count), x, offset);
     write_output(scores, true, output, rows, out);
   });

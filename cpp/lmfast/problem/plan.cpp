@@ -60,6 +60,8 @@ bool applies(Method method, const Problem& problem) {
   if (method == Method::dual) return problem.x.remote == nullptr;
   if (method == Method::matrix_free)
     return is_sparse(problem.x) && penalty.l2 > 0 && !problem.covariance.wanted();
+  // Descent takes its step from a bound on the curvature, which only classifiers have.
+  if (method == Method::gradient_descent) return problem.family->classifier() != nullptr;
   return (method == Method::normal_equations) == least_squares;
 }
 
@@ -73,7 +75,8 @@ void check_solver(const Problem& problem, const SolverOptions& options) {
     throw InvalidInput("firth=True cannot be combined with solver='gd'");
   if (options.learning_rate && !descending)
     throw InvalidInput("learning_rate applies only to solver='gd'");
-  if (options.method && !applies(*options.method, problem))
+  if ((options.method || descending) &&
+      !applies(options.method.value_or(Method::gradient_descent), problem))
     throw InvalidInput("that method does not apply to this problem");
   const Index size = std::min(problem.x.rows, problem.x.cols);
   if (!problem.penalty.any() || descending) require_room_for_gram(problem.x, size);

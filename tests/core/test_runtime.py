@@ -4,7 +4,6 @@ import multiprocessing
 import os
 import pickle
 import signal
-import subprocess
 import sys
 import threading
 import tracemalloc
@@ -16,18 +15,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from oracles import coin, messy
+from processes import run_python
 
 
 @pytest.fixture
 def data(rng):
     X, scores = messy(rng, 40_000, 8)
     return X, coin(rng, scores)
-
-
-def run_python(code, **environment):
-    return subprocess.run(
-        [sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True
-    )
 
 
 def test_fits_from_many_threads_at_once(data):

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+from chunking import assert_same
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import exact_ols, regression
 from sklearn import naive_bayes
-from test_chunks import assert_same
 
 
 def accumulate(X, y, size, weights=None, **options):

@@ -10,10 +10,10 @@ import lmfast
 import numpy as np
 import pandas as pd
 import pytest
+from chunking import GENERATIVE, REGRESSIONS, assert_same
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import regression
-from test_chunks import GENERATIVE, REGRESSIONS, assert_same
 
 
 def unknown_lengths(values, rows):

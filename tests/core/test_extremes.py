@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import coin, exact_newton_step, exact_ols, separated, with_ones
-from test_runtime import run_python
+from processes import run_python
 
 seeds, powers = st.integers(0, 2**32), st.lists(st.integers(-150, 150), min_size=3, max_size=3)
 
