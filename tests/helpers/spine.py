@@ -31,7 +31,8 @@ def fit(
     """The fields of the fit, with `stderr` if it has errors."""
     data = read(family, X, y, intercept, by_row)
     options = specify(data, l2, l1, factors, standardize, cov)
-    how = SolverOptions(method=METHODS.get(method))
+    patience = 200_000 if method == "gradient_descent" else None
+    how = SolverOptions(max_iterations=patience, method=METHODS.get(method))
     fields = native.fit(family, data, family != "softmax", options, how, 0)
     if fields["_covariance"]:
         fields["stderr"] = native.standard_errors(fields["_covariance"], 0)[0]
