@@ -17,7 +17,7 @@ struct PackTarget {
   Index stride;
 };
 
-// Any layout. row(i) is the row of x that goes to row i, for i from `skip` up to `count`.
+// Packs any layout, value by value. Row row(i) of x goes to row i, for skip ≤ i < count.
 template <class T, class Row>
 void pack_singly(ArrayView x, Row row, Index skip, Index count, PackTarget to) {
   for (Index j = 0; j < x.cols; ++j) {
@@ -29,7 +29,7 @@ void pack_singly(ArrayView x, Row row, Index skip, Index count, PackTarget to) {
   }
 }
 
-// Contiguous columns. Returns the number of rows done.
+// Packs contiguous columns. Returns the number of rows done.
 template <class T>
 Index pack_columns(ArrayView x, RowRange range, PackTarget to) {
   const Index rows = range.count / kLanes * kLanes;
@@ -46,7 +46,7 @@ Index pack_columns(ArrayView x, RowRange range, PackTarget to) {
   return rows;
 }
 
-// Contiguous rows, transposed in registers. Returns the number of rows done.
+// Packs contiguous rows, by transposing them in registers. Returns the number of rows done.
 template <class T, class Row>
 Index pack_rows(ArrayView x, Row row, Index count, PackTarget to) {
   if (x.col_stride != sizeof(T) || x.cols < kLanes) return 0;

@@ -1,4 +1,4 @@
-// The caller's numbers where they lie: any stride, any alignment, never written to.
+// A read-only view of the caller's numbers, with any stride and any alignment.
 #pragma once
 
 #include <cstdint>
@@ -29,8 +29,8 @@ struct ArrayView {
 
   const std::string* names = nullptr;  // of the columns, for messages
   const Table* table = nullptr;        // if set, it holds the values, and `data` is null
-  const Remote* remote = nullptr;      // if set, only passes can reach them: see source.hpp
-  Index first_col = 0;                 // of the remote array
+  const Remote* remote = nullptr;      // if set, the rows are in chunks: see remote/source.hpp
+  Index first_col = 0;                 // the view's first column within the remote array
 
   // Views an Eigen matrix or vector of doubles, which must outlive the view.
   template <class Values>
@@ -47,14 +47,13 @@ struct ArrayView {
   // Optional arguments are left out by passing an empty view.
   [[nodiscard]] bool given() const { return cols > 0; }
 
-  // Null for values in memory.
+  // Returns the source that holds the rows, or null if they are in memory.
   [[nodiscard]] Source* source() const;
 
   [[nodiscard]] const std::byte* address(Index i, Index j) const {
     return data + (i * row_stride) + (j * col_stride);
   }
 
-  // Calls visit(T{}) with the type T of the elements.
   template <class Visit>
   [[nodiscard]] auto with_type(const Visit& visit) const {
     if (scalar == Scalar::float64) return visit(double{});
@@ -88,7 +87,7 @@ struct ArrayView {
 
   [[nodiscard]] ArrayView transposed() const;
 
-  // Empty for a sparse column.
+  // Returns an empty view if the column is sparse.
   [[nodiscard]] ArrayView column(Index j) const;
 
   [[nodiscard]] ArrayView no_columns() const { return {.rows = rows, .remote = remote}; }
@@ -97,7 +96,7 @@ struct ArrayView {
   void pack(RowRange range, const double* shift, const double* scale, double* out,
             Index out_stride) const;
 
-  // The same for rows picked one by one.
+  // Packs likewise the rows listed in `picked`.
   void pack(std::span<const Index> picked, const double* shift, const double* scale, double* out,
             Index out_stride) const;
 

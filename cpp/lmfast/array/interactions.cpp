@@ -14,7 +14,6 @@ Index code_at(const InteractionPart& factor, Index i) {
   return code;
 }
 
-// Writes how many entries the interaction has in each of the rows.
 void count_entries(const Interaction& interaction, RowRange rows, Counts& counts) {
   counts.head(rows.count).setOnes();
   for (const InteractionPart& part : interaction.parts) {

@@ -6,7 +6,7 @@
 
 namespace lmfast {
 
-// Columns of numbers, or a factor.
+// One operand of an interaction: either numeric columns or a factor.
 struct InteractionPart {
   ArrayView values;      // the numbers; or the int64 code of each row's level
   SparseRows contrasts;  // for a factor, the row of columns that each code stands for
@@ -20,7 +20,7 @@ struct Interaction {
   std::vector<InteractionPart> parts;
 };
 
-// Unlike a SparseStorage, it is not filled with zeros first, which would take as long as the rest.
+// Sparse rows whose storage, unlike SparseStorage, is not zeroed first: that would double the time.
 struct InteractionRows {
   Eigen::VectorX<std::int64_t> starts;
   Eigen::VectorX<std::int32_t> columns;

@@ -5,7 +5,7 @@
 
 namespace lmfast {
 
-// The indices of the arrays that hold a NaN. They must be float64 or float32, and equally long.
+// Returns the indices of the arrays with a NaN. All must be float64 or float32, and equally long.
 Indices with_nan(const std::vector<ArrayView>& arrays);
 
 }  // namespace lmfast

@@ -43,24 +43,23 @@ class Table {
   [[nodiscard]] Index dense_cols() const { return dense_cols_; }
   [[nodiscard]] double entries_per_row() const;
 
-  // The dense columns whose values are adjacent, and the indices of those of each type.
+  // These list the dense columns that are contiguous in memory, and their indices by scalar type.
   [[nodiscard]] const std::vector<ColumnMemory>& contiguous() const { return contiguous_; }
   [[nodiscard]] const std::map<Scalar, Indices>& columns_by_type() const { return by_type_; }
 
-  // Empty for a sparse column.
+  // Returns an empty view if the column is sparse.
   [[nodiscard]] ArrayView column(Index j) const;
   [[nodiscard]] double value(Index i, Index j) const;
 
-  // As ArrayView::pack, for a RowRange or a span of picked rows.
+  // Does what ArrayView::pack does, for a RowRange or a span of picked rows.
   template <class Rows>
   void pack(Rows rows, const double* shift, const double* scale, double* out, Index stride) const;
 
   [[nodiscard]] Lookahead lookahead(RowRange range) const { return {contiguous_, range}; }
 
-  // A sparse copy, made on first use.
+  // Returns the transpose as a sparse copy, which is made on first use.
   [[nodiscard]] const Table& transposed() const;
 
-  // Calls visit(j, value) for each value that row i stores.
   template <class Visit>
   void for_each_stored(Index i, const Visit& visit) const {
     for (const auto& [first, values] : runs_) {
@@ -91,7 +90,7 @@ inline bool is_sparse(const ArrayView& x) {
 // The most rows or columns that a fit forms a square matrix of. That takes 800 MB.
 inline constexpr Index kMaxGramSize = 10000;
 
-// Sparse data can be far wider than a size × size matrix would allow.
+// Refuses a Gram matrix beyond kMaxGramSize, which sparse or chunked data can easily call for.
 inline void require_room_for_gram(const ArrayView& x, Index size, bool in_chunks = false) {
   if (size <= kMaxGramSize) return;
   if (in_chunks) {

@@ -16,7 +16,7 @@ struct DoubleDouble {
 
   [[nodiscard]] T rounded() const { return high + low; }
 
-  // Knuth's two-sum. `low` is left to grow: it only ever holds rounding errors.
+  // Adds by two-sum (Knuth, 1969). `low` is left to grow: it only ever holds rounding errors.
   DoubleDouble& operator+=(const DoubleDouble& other) {
     const T sum = high + other.high;
     const T taken = sum - high;
@@ -25,7 +25,7 @@ struct DoubleDouble {
     return *this;
   }
 
-  // The same number with `low` below half an ulp of `high`.
+  // Returns the same number, with `low` below half an ulp of `high`.
   [[nodiscard]] DoubleDouble normalized() const { return DoubleDouble{high} += DoubleDouble{low}; }
 
   static auto members(auto& self) { return std::tie(self.high, self.low); }
@@ -38,7 +38,7 @@ DoubleDouble<T> exact_product(T a, T b) {
     return {product, std::fma(a, b, -product)};
   } else if constexpr (simd::kFusedMultiplyAdd) {
     return {product, simd::multiply_add(a, b, -product)};
-  } else {  // Dekker: halves of 26 bits multiply exactly.
+  } else {  // Split each factor into halves of 26 bits, which multiply exactly (Dekker, 1971).
     const auto top_half = [](T value) {
       const T scaled = value * (0x1p27 + 1);
       return scaled - (scaled - value);

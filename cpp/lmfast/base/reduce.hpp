@@ -13,12 +13,12 @@
 
 namespace lmfast {
 
-// Of allocating and merging a summary, in multiply-adds. A large one also faults in fresh pages.
+// The multiply-adds that allocating and merging a summary cost. A large one also faults in pages.
 inline double merge_cost(Index values) {
   return static_cast<double>(values * (values < 16384 ? 8 : 48));
 }
 
-// Tasks of whole blocks.
+// Splits rows into tasks of whole blocks, each with enough work to repay its overhead.
 class Partition {
  public:
   // `row_cost` and `task_cost` (setting up and merging one task) are in multiply-adds.
@@ -30,7 +30,6 @@ class Partition {
     const double task_work =
         std::max({std::min(work / kPlentyOfTasks, kMaxWork), std::sqrt(work * kMinWork / 2),
                   std::min(20 * task_cost, std::max(work / 2, task_cost))});
-    // An even number of tasks, or just one.
     const Index tasks = std::max<Index>(1, static_cast<Index>(work / task_work) / 2 * 2);
     task_rows_ = round_up(std::max<Index>(1, ceil_div(rows, tasks)), block_rows);
   }
@@ -68,8 +67,8 @@ void for_each_task(const Partition& partition, const Visit& visit) {
   parallel_for(partition.tasks(), [&](Index task) { visit(partition[task]); });
 }
 
-// summarize(RowRange) for each task, folded from the left by merge(total, next). Tasks may run only
-// a little ahead of the fold, so a few summaries per thread are alive at a time.
+// Runs summarize(RowRange) for each task, and folds the results in order by merge(total, next).
+// Tasks may run only a little ahead of the fold, so a few summaries per thread are alive at a time.
 template <class Summarize, class Merge>
 auto reduce(const Partition& partition, const Summarize& summarize, const Merge& merge) {
   using Summary = decltype(summarize(RowRange{}));
@@ -109,7 +108,6 @@ auto reduce(const Partition& partition, const Summarize& summarize, const Merge&
   return std::move(total).value();  // NOLINT(bugprone-unchecked-optional-access): every task ran
 }
 
-// For summaries that merge with +=.
 template <class Summarize>
 auto reduce(const Partition& partition, const Summarize& summarize) {
   return reduce(partition, summarize, [](auto& total, const auto& next) { total += next; });

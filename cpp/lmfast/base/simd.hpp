@@ -49,7 +49,7 @@ Packet load_as_double(const void* source) {
   Lanes<T> values;
   std::memcpy(&values, source, sizeof values);
 #if defined(__AVX2__) && !defined(__AVX512F__)
-  // GCC would convert in two halves.
+  // This avoids GCC's own conversion, which works in two halves.
   if constexpr (std::is_same_v<T, float>) return _mm256_cvtps_pd(values);
 #endif
   return __builtin_convertvector(values, Packet);
@@ -108,7 +108,6 @@ inline Packet fresh_lanes(Index count) {
   return Eigen::internal::plset<Packet>(0.0) >= repeated ? broadcast(1.0) : Packet{};
 }
 
-// A kLanes × kLanes matrix, one row to a packet.
 using Square = Eigen::internal::PacketBlock<Packet, kLanes>;
 
 inline void transpose(Square& square) { Eigen::internal::ptranspose(square); }

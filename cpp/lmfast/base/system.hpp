@@ -7,7 +7,7 @@
 
 namespace lmfast {
 
-// Python sees a MemoryError.
+// Thrown when a workspace is too large. Python sees a MemoryError.
 class NoRoom final : public std::bad_alloc {
  public:
   explicit NoRoom(double bytes)
@@ -21,17 +21,14 @@ class NoRoom final : public std::bad_alloc {
   std::runtime_error text_;  // a string whose copy cannot throw
 };
 
-// Fewer numbers are not worth asking about.
+// A workspace of fewer doubles than this is assumed to fit, without asking the system.
 inline constexpr double kSmallWorkspace = 1e7;
 
-// Refuses a problem that is too large before any time is spent on it: this asks the system for room
-// for so many numbers, and hands it back untouched.
+// Throws NoRoom early for too large a fit, by mapping room for `values` doubles and unmapping it.
 void require_workspace(double values);
 
-// The number of CPUs that this thread may run on.
 int available_cpus();
 
-// Has `handler` called in the child after each fork.
 void after_fork(void (*handler)());
 
 // log Γ(x). Unlike std::lgamma it writes to no global, so threads may call it.

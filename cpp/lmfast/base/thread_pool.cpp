@@ -23,7 +23,7 @@ class Job {
  public:
   Job(Index count, const std::function<void(Index)>& task) : count_(count), task_(task) {}
 
-  // The one that this thread of the pool is helping with.
+  // The job that this pool thread is working on, if any.
   static inline thread_local const Job* helped = nullptr;
 
   [[nodiscard]] bool failed() const { return failed_; }
@@ -94,7 +94,7 @@ class Pool {
   }
 
   [[noreturn]] void serve() {
-    // A thread's own variables are allocated at first use, and a failure then is fatal.
+    // Touch the thread-locals up front: they are allocated at first use, where a failure is fatal.
     [[maybe_unused]] const volatile int touched = execution().threads + std::uncaught_exceptions();
     while (true) {
       std::unique_lock lock = await(offered_, [&] { return seats_ > 0; }, std::chrono::hours(1));

@@ -18,7 +18,6 @@ struct Execution {
   [[nodiscard]] int thread_count() const;
 };
 
-// The calling thread's settings, to read or assign.
 Execution& execution();
 
 // Calls execution().poll if it is due. On the pool's threads, it throws once any task has.

@@ -1,4 +1,3 @@
-// The vocabulary that every layer shares.
 #pragma once
 
 #include <Eigen/Core>
@@ -18,7 +17,7 @@ using Indices = std::vector<Index>;
 using MatrixRef = Eigen::Ref<Matrix>;
 using ConstMatrixRef = Eigen::Ref<const Matrix>;
 
-// Every row or column, as a subscript. Eigen 5 moved it.
+// The subscript for every row or column, which Eigen 5 moved to another namespace.
 #if EIGEN_VERSION_AT_LEAST(5, 0, 0)
 static const auto& kAll = Eigen::placeholders::all;
 #else
@@ -31,7 +30,6 @@ inline constexpr double kEpsilon = std::numeric_limits<double>::epsilon();
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 inline constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 
-// The rows first, …, first + count − 1.
 struct RowRange {
   Index first = 0;
   Index count = 0;
@@ -77,20 +75,19 @@ inline auto at(const Indices& indices) {
                                                                   count_of(indices));
 }
 
-// The entries in column order.
+// Views a matrix as one vector, in column order.
 inline Eigen::Map<Vector> flat(Matrix& values) { return {values.data(), values.size()}; }
 inline Eigen::Map<const Vector> flat(const Matrix& values) {
   return {values.data(), values.size()};
 }
 
-// 0, …, count − 1.
 inline Indices first_indices(Index count) {
   Indices indices(count);
   for (Index i = 0; i < count; ++i) indices[i] = i;
   return indices;
 }
 
-// A repeatable stand-in for a uniform draw from [0, 1).
+// Hashes an index to a number in [0, 1), as a repeatable stand-in for a uniform draw.
 inline double scatter(Index index) {
   auto bits = static_cast<std::uint64_t>(index + 1) * 0x9E3779B97F4A7C15U;
   bits = (bits ^ (bits >> 31U)) * 0xBF58476D1CE4E5B9U;

@@ -39,7 +39,7 @@ class BlockPlan {
   Workload workload_;
   const Standardized* in_place_;        // set when products skip the packing
   std::optional<SparseLayout> sparse_;  // set when products skip the zeros
-  Index touched_;                       // columns, in effect
+  Index touched_;                       // the effective number of columns
   Index row_work_;                      // multiply-adds per row
   Index block_rows_;
 };
@@ -48,7 +48,6 @@ class Block {
  public:
   explicit Block(const BlockPlan& plan);
 
-  // Loads each block of the task in turn and calls visit().
   template <class Visit>
   void for_each(RowRange task, const Visit& visit) {
     for_each_block(task, plan_.block_rows_, [&](RowRange rows) {
@@ -59,13 +58,13 @@ class Block {
 
   [[nodiscard]] RowRange rows() const { return rows_; }
 
-  // Padded room for a pass's own values. Each slot has the same `cols` in every block.
+  // Returns a padded buffer for the pass's own use. A slot keeps the same `cols` in every block.
   PanelView<double> scratch(int slot, Index cols) {
     std::optional<Panel<>>& held = scratch_.at(slot);
     return (held ? *held : held.emplace(plan_.block_rows_, cols)).top(padded(rows_.count));
   }
 
-  // Z·coef, in the first slot.
+  // Returns Z·coef, which it writes to scratch slot 0.
   PanelView<double> scores(const ConstMatrixRef& coef) {
     const PanelView<double> out = scratch(0, coef.cols());
     multiply(coef, out);
@@ -77,7 +76,7 @@ class Block {
     return panel_.top(padded(rows_.count));
   }
 
-  // For loops of the pass's own over panel().
+  // Gives the prefetcher, for a pass that runs its own loops over panel().
   [[nodiscard]] Lookahead& lookahead() { return ahead_; }
 
   // out = Z·coef
@@ -128,7 +127,7 @@ auto sum_over_blocks(const Design& design, const Workload& workload, const auto&
 void visit_blocks(const Design& design, const Workload& workload,
                   const std::function<void(Block&)>& visit);
 
-// A `zero` for sums that are one matrix.
+// Makes the `zero` argument of sum_over_blocks(), for a sum that is one matrix.
 inline auto zeros(Index rows, Index cols) {
   return [=] { return Matrix::Zero(rows, cols).eval(); };
 }

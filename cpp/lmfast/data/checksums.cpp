@@ -20,7 +20,7 @@ class ChecksumTask {
         phases_(block_rows),
         factors_(block_rows) {}
 
-  // The first entry counts the rows.
+  // Adds the rows to `sums`, whose first entry counts them.
   void add(RowRange rows, Matrix& sums) {
     find_factors(rows);
     const auto factors = factors_.head(rows.count);
@@ -54,10 +54,9 @@ class ChecksumTask {
 
   // Each row of X is multiplied by a factor that depends on its y, weight and so on, so the sums
   // change if X meets other rows of those. The factor must vary quickly with those values, yet
-  // barely move when they are rounded differently. A double's bits, read as an integer, rise by 2⁵²
+  // barely move if they are rounded differently. A double's bits, read as an integer, rise by 2⁵²
   // as it doubles, so a rate of a few thousand wraps about once in that span. Each role has its own
-  // rate. Taking the absolute value of the signed result keeps the factor continuous where it
-  // wraps.
+  // rate. The absolute value of the signed result keeps the factor continuous where it wraps.
   void find_factors(RowRange rows) {
     std::ranges::fill(phases_, 0);
     std::uint64_t rate = 2531;

@@ -10,8 +10,8 @@
 
 namespace lmfast {
 
-// The sums over the rows of positive weight, and in a second column how far rounding could move
-// each. Those of chunks add up.
+// Returns the sums over the rows of positive weight, and in a second column how far rounding could
+// move each. The results of chunks add up.
 Matrix checksums(const Chunk& chunk);
 
 }  // namespace lmfast

@@ -5,18 +5,18 @@
 
 namespace lmfast {
 
-// The rows in the order of their codes, which run from 0 to count − 1.
+// Sorts rows by their group codes, which run from 0 to count − 1 (a counting sort).
 struct RowsByGroup {
   RowsByGroup(std::span<const Index> codes, Index count);
 
   Indices rows;
-  Indices starts;  // of each group among them, and then their number
+  Indices starts;  // where each group begins in `rows`, and lastly the number of rows
 };
 
 class Clusters final : public Portable {
  public:
-  // `codes` are whole numbers from 0, with gaps or not. Clusters are renumbered as they appear, so
-  // that their labels cannot matter, and one whose rows have no weight is none.
+  // `codes` are whole numbers from 0, and may have gaps. Clusters are renumbered as they appear, so
+  // that their labels cannot matter. A cluster whose rows all have weight 0 is not counted.
   Clusters(const ArrayView& codes, const Weights& weights);
 
   [[nodiscard]] Index count() const {
@@ -33,7 +33,7 @@ class Clusters final : public Portable {
   Indices codes_;
 };
 
-// A column of sums for each of the clusters that some rows have.
+// Partial sums by cluster: column k of `sums` belongs to the cluster codes[k].
 struct ClusterSums {
   Indices codes;
   Matrix sums;

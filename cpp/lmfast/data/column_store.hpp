@@ -11,7 +11,7 @@ class ColumnStore : Uncopyable {
   // It keeps a reference to `dense`.
   explicit ColumnStore(const Matrix& dense) : dense_(&dense), slots_(first_indices(dense.cols())) {}
 
-  // [1, X] for a sparse X. Only the columns that a shift fills are copied densely.
+  // Holds [1, X] for a sparse X. Only the columns that a shift fills are copied densely.
   ColumnStore(bool intercept, const Standardized& x)
       : dense_(&copy_),
         slots_(Index{intercept} + x.values.cols, -1),

@@ -47,7 +47,7 @@ void IndicatorDesign::pack(RowRange range, MatrixRef out) const {
 
 void ColumnSubset::pack(RowRange range, MatrixRef out) const {
   const auto& [values, coordinates] = x_;
-  // Rows that lie far apart are walked a few at a time.
+  // If the array is stored by rows, a few rows are read at a time, so that they stay in cache.
   const Index strip = std::abs(values.row_stride) > std::abs(values.col_stride) ? 16 : range.count;
   for_each_block(range, strip, [&](RowRange rows) {
     for (Index k = 0; k < cols(); ++k) {

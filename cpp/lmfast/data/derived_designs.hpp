@@ -1,4 +1,3 @@
-// Designs made from another design, without copying it.
 #pragma once
 
 #include "lmfast/data/design.hpp"
@@ -13,7 +12,7 @@ class SampledDesign final : public Design {
 
   void pack(RowRange range, MatrixRef out) const override;
 
-  // The sampled rows of a one-column array that goes with the whole design. Empty if it is.
+  // Copies the sampled rows of a one-column array of the whole design. An empty one stays empty.
   [[nodiscard]] Matrix gather(const ArrayView& values) const;
 
  private:
@@ -26,14 +25,13 @@ class SampledDesign final : public Design {
   const Design& whole_;
 };
 
-// 1 where x is positive and 0 elsewhere. A value that is not finite gives NaN, so that passes
-// notice.
+// Returns 1 if x is positive and else 0, or NaN if x is not finite, so that passes notice.
 template <class T>
 T indicator(T x) {
   return (x > 0 ? T{} + 1.0 : T{}) + (0.0 * x);
 }
 
-// The indicators of Z.
+// The design with indicator() applied to each value of another.
 class IndicatorDesign final : public Design {
  public:
   explicit IndicatorDesign(const Design* source)
@@ -71,7 +69,6 @@ class ColumnSubset final : public Design {
   const Indices& columns_;
 };
 
-// All of a design at once.
 Matrix materialize(const Design& design);
 
 // Z·T, for a small matrix T. A column of T that just picks one of Z costs no arithmetic.
@@ -85,7 +82,7 @@ class TransformedDesign final : public Design {
  private:
   const Design& base_;
   const Matrix& transform_;
-  Indices origins_;  // of each column, in [Z, Z·mixes_]
+  Indices origins_;  // where each column is found in [Z, Z·mixes_]
   Matrix mixes_;
 };
 

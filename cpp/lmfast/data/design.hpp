@@ -48,7 +48,7 @@ class Design : public Portable, Uncopyable {
   // Writes the rows into the top of `out`.
   virtual void pack(RowRange range, MatrixRef out) const = 0;
 
-  // The same for rows picked one by one.
+  // Packs likewise the rows listed in `picked`.
   virtual void pack_picked(std::span<const Index> picked, MatrixRef out) const;
 
   // The memory that packing the rows will read.
@@ -66,7 +66,7 @@ class Design : public Portable, Uncopyable {
 class InputDesign final : public Design {
  public:
   InputDesign(bool intercept, const Standardized& x, const Standardized* targets = nullptr);
-  // For X as given.
+  // Reads X as given, with no shift or scale.
   InputDesign(bool intercept, const ArrayView& x);
   InputDesign(bool intercept, Standardized&& x, const Standardized* targets = nullptr) = delete;
 

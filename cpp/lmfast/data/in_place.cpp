@@ -119,7 +119,7 @@ void add_lines(Streams<T, Count> lines, Index length, const Shift& shift, const 
 
 bool by_rows(const ArrayView& x) { return x.col_stride == x.item_bytes() && x.cols >= 3 * kLanes; }
 
-// Lines too short for a packet: visit(i, j, z).
+// Calls visit(i, j, z) for each value. This serves lines that are too short for a packet.
 template <class Visit>
 void for_each_value(const Standardized& z, RowRange rows, const Visit& visit) {
   for (Index j = 0; j < z.values.cols; ++j) {

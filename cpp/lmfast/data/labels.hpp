@@ -7,7 +7,7 @@
 
 namespace lmfast {
 
-// The labels in order; or nothing if one is not finite or exact as a double, or they are very many.
+// Returns the sorted labels, or nothing if there are very many or one is not exact and finite.
 std::optional<std::vector<double>> distinct_labels(const ArrayView& y);
 
 // The total weight of each class, for class indices y. With two classes, y may be a share.

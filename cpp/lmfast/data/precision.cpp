@@ -21,7 +21,7 @@ std::uint64_t odd_part(double value) {
 
 int bit_length(double value) { return static_cast<int>(std::bit_width(odd_part(value))); }
 
-// What the bits of one column's values have shown so far.
+// Gathers evidence, from the bits of a column's values, of whether a narrow type rounded them.
 class Digits {
  public:
   // `declared` is the epsilon of the column's type, or of a column that it was computed from.
@@ -50,7 +50,7 @@ class Digits {
     }
   }
 
-  // Some neighbouring values, of which those of weight 0 do not count.
+  // Examines the values of consecutive rows, skipping those of weight 0.
   void see(std::span<const double> values, const Weights& weights, Index first_row) {
     if (values[0] != 0 && weights[first_row] > 0) see(values[0]);
     if (wide_) return;
@@ -64,12 +64,12 @@ class Digits {
     }
   }
 
-  // A coarse column counts as exact only if every value is. For any other, a few dozen will do.
+  // A column of a narrow type is exact only if all its values are. For others, a few dozen will do.
   [[nodiscard]] bool settled() const { return inexact() || (!coarse_ && nonzero_ >= 32); }
 
   [[nodiscard]] double epsilon() const {
     if (inexact()) return wide_ && !coarse_ ? kEpsilon : declared_;
-    // These may be exact or rounded. This leaves them a budget of one rounding, with no margin.
+    // Halves and quarters that fill the bits may be exact or not, so budget just one rounding.
     return on_last_bit_ ? kFloatEpsilon / 16 : 0;
   }
 
@@ -83,19 +83,19 @@ class Digits {
     // Midnights in seconds and round sums of money fit float32 too, but they share an odd factor.
     // Fewer than four large values could fit by chance.
     const Index rounded = full_ + (large_ >= 4 && shared_factor_ == 1 ? large_ : 0);
-    // Rounding leaves 31 values in 32 full, so a quarter is proof enough.
+    // Rounding leaves 31 values in 32 using nearly all the bits, so a quarter is proof enough.
     return 3 * rounded > short_;
   }
 
   double declared_;  // the epsilon of the narrow type in question
   bool coarse_;
-  int bits_;                  // that the narrow type holds
-  double whole_from_;         // it holds every whole number up to here, and only such beyond
-  bool wide_ = false;         // a value has more
-  bool on_last_bit_ = false;  // an everyday value has just as many
+  int bits_;                  // the significant bits of that type
+  double whole_from_;         // it holds every whole number up to here, and no fraction beyond
+  bool wide_ = false;         // some value has more than bits_ bits
+  bool on_last_bit_ = false;  // some half or quarter has exactly bits_ bits
   Index short_ = 0;           // values that leave several bits unused, which rounding seldom does
-  Index full_ = 0;            // those that use nearly all
-  Index large_ = 0;           // the same, but so large that every narrow value is whole
+  Index full_ = 0;            // values that use nearly all the bits
+  Index large_ = 0;           // full values so large that the narrow type has no fractions there
   Index nonzero_ = 0;
   std::uint64_t shared_factor_ = 0;
 };
@@ -137,10 +137,10 @@ Vector epsilons_by_bits(const ArrayView& x, const Weights& weights) {
       tasks, [&](RowRange task) { return epsilons_in(x, weights, task); }, keep_larger<Vector>);
 }
 
-// Exact multiples of an eighth, say, can fill 11 bits too, but only just below one power of two.
-// Rounded values fill them below each.
+// Exact multiples of an eighth, say, can fill 11 bits too, but only within one binade. Values that
+// were rounded to float16 fill them in every binade.
 bool rounded_to_float16(std::span<const double> values) {
-  constexpr Index kProof = 12;  // values, which leaves a chance of about 1e-5
+  constexpr Index kProof = 12;  // so many values fill the bits by chance about once in 1e5
   int lowest = std::numeric_limits<int>::max();
   for (const double value : values) {
     if (bit_length(value) > 11) return false;
@@ -182,7 +182,7 @@ double common_spacing(std::span<double> gaps, double error, double finest) {
 // that halves its spacing again and again. Decimals and other exact values keep one spacing.
 // Returns the epsilon that such a grid shows, or 0.
 double epsilon_of_scaled_grid(std::span<double> values) {
-  constexpr Index kAtEnd = 24;  // values, which are all an even number of steps apart once in 1e7
+  constexpr Index kAtEnd = 24;  // so many are all an even number of steps apart once in 1e7
   std::ranges::sort(values);
   values = values.first(std::ranges::unique(values).begin() - values.begin());
   if (count_of(values) < 2 * kAtEnd) return 0;

@@ -1,16 +1,14 @@
-// How finely each column was rounded, as its values show it.
 #pragma once
 
 #include "lmfast/data/standardizer.hpp"
 
 namespace lmfast {
 
-// For each column, the epsilon of the type that its values were rounded to, whatever type holds
-// them now; or 0 if they are short enough to be exact, as years and dummies are. Few columns need
-// to be read to the end.
+// Returns for each column the epsilon of the type that its values were once rounded to, whatever
+// type holds them; or 0 if they are short enough to be exact, as years and dummies are.
 Vector epsilons_by_value(const ArrayView& x, const Weights& weights);
 
-// Whether some column could have been rounded to float16. If not, it certainly was not.
+// A quick test on a few values. If it returns false, no column was rounded to float16.
 bool may_be_float16(const Sketch& x);
 
 }  // namespace lmfast

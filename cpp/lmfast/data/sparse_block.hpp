@@ -7,13 +7,12 @@
 
 namespace lmfast {
 
-// Which columns of a design go where.
 struct SparseLayout {
   explicit SparseLayout(const DesignParts& design);
 
   DesignParts parts;
   Indices dense;                    // the design's column in each of the panel's
-  std::vector<std::int32_t> slots;  // the panel's column for each of X's, or −1; empty if all are
+  std::vector<std::int32_t> slots;  // each column of X's place in the panel, or −1; may be empty
   Index first_shifted = 0;          // in the panel
   Index shifted = 0;
   bool verbatim = true;  // the sparse entries can be used where they lie
@@ -28,7 +27,6 @@ class SparseBlock {
   void add_cross(const ConstMatrixRef& factors, MatrixRef out);
   void add_gram(const double* roots, MatrixRef out);
 
-  // Replaces each value by its square.
   void square_values();
 
  private:

@@ -19,7 +19,7 @@ struct Splits {
     return parts.given() ? class_totals(parts, weights, part_count()) : Vector();
   }
 
-  // The weights of `training` or `held_out` in one split.
+  // Returns the row weights of one split, where `side` is `training` or `held_out`.
   [[nodiscard]] DerivedWeights weights_of(const ArrayView& side, Index split,
                                           const Weights& whole) const {
     const Vector counts = side.gather({split}).transpose();
@@ -31,7 +31,7 @@ struct Splits {
     return scale_penalties ? total(training, split, part_weights) / part_weights.sum() : 1;
   }
 
-  // The weight of `training` or `held_out` in one split.
+  // Returns the total weight of one split, where `side` is `training` or `held_out`.
   static double total(const ArrayView& side, Index split, const Vector& part_weights) {
     double sum = 0;
     for (Index part = 0; part < side.cols; ++part) sum += side(split, part) * part_weights[part];

@@ -27,7 +27,7 @@ double median(double a, double b, double c) {
   return std::max(std::min(a, b), std::min(std::max(a, b), c));
 }
 
-// What nine values show of a column: its middle, and the median and largest distances from that.
+// A column's middle (Tukey's ninther of nine values), and the median and largest distances to it.
 struct RobustScale {
   template <class Value>
   RobustScale(const Value& value, bool center) {

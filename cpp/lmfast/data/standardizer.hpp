@@ -31,17 +31,17 @@ struct Standardizer {
 
   static Standardizer identity(Index cols) { return {Vector::Zero(cols), Vector::Ones(cols)}; }
 
-  // From nine rows. The shift is a median, which outliers do not move and which leaves a constant
-  // column exactly zero. Without `center` it is 0.
+  // Guesses from nine rows. The shift is a median, which outliers do not move and which leaves a
+  // constant column exactly zero. Without `center` it is 0.
   static Standardizer guess(const ArrayView& x, const Weights& weights, bool center);
   static Standardizer guess(const Sketch& x, bool center);
 
-  // From every row, for the rare data that defeats the guess. The shift moves to the mean only if
+  // Reads every row, for the rare data that defeat the guess. The shift moves to the mean only if
   // the median is far from it: one huge value would drag the mean past all the others.
   static Standardizer measure(const ArrayView& x, const Weights& weights, bool center);
 
-  // Parameters with the same scores, from working coordinates to the given units and back. A row
-  // more than there are columns is the intercept.
+  // These convert parameters between working coordinates and the given units, keeping the scores.
+  // If `params` has one more row than there are columns, its first row is the intercept.
   [[nodiscard]] Matrix to_given(Matrix params) const;
   [[nodiscard]] Matrix to_working(Matrix params) const;
 
@@ -51,7 +51,6 @@ struct Standardizer {
 
   [[nodiscard]] Standardizer unshifted() const { return {Vector::Zero(shift.size()), scale}; }
 
-  // These columns, and then the others.
   [[nodiscard]] Standardizer followed_by(const Standardizer& others) const;
   [[nodiscard]] Standardizer segment(Index first, Index count) const {
     return {shift.segment(first, count), scale.segment(first, count)};
@@ -60,9 +59,8 @@ struct Standardizer {
   static auto members(auto& self) { return std::tie(self.shift, self.scale); }
 };
 
-// Weights that shrink each far-out row (a sentinel value, say) to a size at which it cannot hide
-// the others. Rescaling rows changes no rank. Empty if there is no such row, or too few of the
-// others.
+// Returns weights that shrink each far-out row (a sentinel value, say) so that it cannot hide the
+// others, which changes no rank. Returns nothing if there is no such row, or too few others.
 std::optional<DerivedWeights> downweight_far_rows(const ArrayView& x, const Weights& weights,
                                                   bool center);
 
@@ -76,7 +74,7 @@ inline bool well_standardized(double total_weight, double sum, double squares) {
          (sum == 0 || square(sum) <= 0.99 * total_weight * squares);
 }
 
-// The same for each column of a Gram matrix, which starts with the ones if there is an intercept.
+// Tests each column of a Gram matrix, which starts with the ones if there is an intercept.
 bool well_standardized(const Matrix& gram, bool intercept);
 
 }  // namespace lmfast

@@ -24,7 +24,7 @@ struct WeightTally {
   static auto members(auto& self) { return std::tie(self.most, self.total, self.positive); }
 };
 
-// Of the weights times `scale`. Refuses negative and non-finite ones.
+// Tallies the weights times `scale`. Refuses negative and non-finite ones.
 WeightTally tally_weights(const ArrayView& values, std::string_view name, double scale);
 
 // Σ log w over the rows of positive weight.
@@ -32,18 +32,17 @@ double sum_log_weights(const ArrayView& values, double scale);
 
 class Weights final : public Portable {
  public:
-  // A weight of 1 for each row if `values` is empty. Refuses negative and non-finite weights.
+  // Gives each row the weight 1 if `values` is empty. Refuses negative and non-finite weights.
   Weights(Index rows, const ArrayView& values = {}, std::string_view name = "sample_weight");
 
-  // Of rows that are gone, so they read as ones.
+  // Keeps only the totals, for rows that are no longer held; each row reads as weight 1.
   Weights(const WeightTally& tally, double log_product);
 
-  // Some of these weights, with the same scale().
+  // Makes weights from other values, such as a subset of these, with the same scale().
   [[nodiscard]] Weights part(Index rows, const ArrayView& values) const;
 
   void serialize(Writer& out) const override;
 
-  // Refuses data with nothing to fit.
   void require_positive() const;
 
   [[nodiscard]] bool uniform() const { return !values_.given(); }
@@ -51,7 +50,7 @@ class Weights final : public Portable {
   [[nodiscard]] Index rows() const { return rows_; }
   [[nodiscard]] Index positive_rows() const { return positive_rows_; }
 
-  // In the given units.
+  // These two are in the units of the weights as given.
   [[nodiscard]] WeightTally tally() const { return {most_, total_ / scale_, positive_rows_}; }
   [[nodiscard]] double log_product() const {
     return uniform() ? log_product_ : sum_log_weights(values_, scale_);

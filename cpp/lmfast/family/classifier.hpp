@@ -29,8 +29,8 @@ class Classifier : public Family {
     return {(totals.tail(width()) / totals[0]).log().transpose(), entropy};
   }
 
-  // A miss is the weight of a row that does not belong to a class, times the probability of that
-  // class. This writes one for each row and class, and may overwrite the padded scores.
+  // Writes the "miss" of each row and class: the part of the row's weight that does not belong to
+  // the class, times the probability of the class. It may overwrite the padded scores.
   virtual void write_misses(RowRange range, PanelView<double> scores, MatrixRef out) const = 0;
 
  protected:

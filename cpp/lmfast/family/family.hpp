@@ -19,7 +19,7 @@ struct Observations {
   Index classes = 0;
 };
 
-// The rows as a family's loss reads them.
+// The response, weights and offset, in the form that a family's loss reads.
 struct Response {
   ArrayView y;
   Weights weights;
@@ -40,7 +40,7 @@ class Classifier;
 
 class Family : public Loss {
  public:
-  // Checks the caller's arrays. A family that transforms them, or takes trials, hides this.
+  // Checks the caller's arrays. A family that transforms them, or takes trials, defines its own.
   static Response read(const Observations& data, const Weights& weights) {
     if (data.trials.given()) throw InvalidInput("only a logistic model takes trials");
     return {data.y, weights, data.offset, data.classes};
@@ -51,22 +51,22 @@ class Family : public Loss {
   [[nodiscard]] const Weights& weights() const { return response_.weights; }
   [[nodiscard]] const ArrayView& offset() const { return response_.offset; }
 
-  // The loss's total curvature at the null model, which starts, preconditioners and grids go by.
-  // It is one number, or for a classifier the weight of each class.
+  // The loss's total curvature at the null model, which scales starts, preconditioners and penalty
+  // grids. It is one number, or for a classifier the weight of each class.
   [[nodiscard]] const Vector& curvatures() const { return curvatures_; }
 
-  // It may ignore the offset, and then serves as a start.
+  // The result may ignore the offset, in which case it is only a starting point.
   [[nodiscard]] virtual NullModel null_model(bool intercept) const = 0;
   // Whether the loss is the squared error, which the normal equations minimise in one step.
   [[nodiscard]] virtual bool is_least_squares() const { return false; }
   // Whether the variance has a factor that the residuals estimate. If not, that is 1.
   [[nodiscard]] virtual bool has_dispersion() const { return false; }
-  // Gives the check that the estimate exists, or null if there is none to make.
+  // Returns this family as a Classifier, whose data can be separated, or null if it is not one.
   [[nodiscard]] virtual const Classifier* classifier() const { return nullptr; }
   // The number of columns of coefficients that an L1 penalty falls on.
   [[nodiscard]] virtual Index penalized_scores() const { return width(); }
 
-  // The same family for other rows.
+  // Makes a family of the same kind for other rows.
   [[nodiscard]] virtual std::unique_ptr<Family> on(const Response& response) const = 0;
 
   // The values of the new weights must outlive the result.
@@ -74,7 +74,7 @@ class Family : public Loss {
     return on({y(), weights, offset(), response_.classes});
   }
 
-  // For a sample of rows that are in memory, with weights in the same units.
+  // Makes the family for a sample of rows that are in memory, with weights in the same units.
   [[nodiscard]] std::unique_ptr<Family> sampled(const SampledDesign& sample) const {
     const std::vector copies{RowValues(sample.gather(y())),
                              RowValues(sample.gather(weights().values())),
@@ -134,14 +134,12 @@ class FamilyOf : public Base {
   }
 };
 
-// An entry of the list in family.cpp.
 struct FamilyKind {
   std::string_view name;
   std::unique_ptr<Family> (*make)(const Observations& data, const Weights& weights);
   simd::Packet (*inverse_link)(simd::Packet score);  // null if a row has several scores
 };
 
-// Throws InvalidInput for an unknown name.
 const FamilyKind& find_family(std::string_view name);
 
 }  // namespace lmfast

@@ -1,11 +1,10 @@
-// The normal distribution, whose loss is ½·w·(score − y)².
 #pragma once
 
 #include "lmfast/family/family.hpp"
 
 namespace lmfast {
 
-// That loss for one target, which is read in working coordinates.
+// The Gaussian loss ½·w·(score − y)² for one target, which is read in working coordinates.
 class SquaredError final : public Loss {
  public:
   SquaredError(const Standardized& y, Index target, const Weights& weights)

@@ -1,5 +1,4 @@
-// A sum over rows of a function of each row's scores. It is all that a pass needs to know of a
-// model, and it is asked once per block.
+// A loss sums a function of each row's scores. A pass asks it once per block, and needs no more.
 #pragma once
 
 #include "lmfast/data/block.hpp"
@@ -10,8 +9,8 @@ struct LossTotals {
   double loss = 0;
   double curvature = 0;  // Σ of the second derivative by score, averaged over the classes
   // Evidence about separation, over rows of positive weight:
-  double least_margin = kInfinity;  // by which the true class wins, without the offset
-  double least_miss = kInfinity;    // of w·q², for the probability q of a wrong class
+  double least_margin = kInfinity;  // the least lead of the true class's score, without the offset
+  double least_miss = kInfinity;    // the least w·q², for the probability q of a wrong class
 
   void operator+=(const LossTotals& other) {
     loss += other.loss;
@@ -28,7 +27,7 @@ struct LossTotals {
 // block of each class with itself, where the whole is too large.
 enum class Curvature : std::uint8_t { none, full, by_class };
 
-// The defaults are for one score.
+// The default members suit a loss with one score for each row.
 class Loss : public Portable, Uncopyable {
  public:
   // The parameters are a matrix with a column for each of a row's scores.
@@ -43,7 +42,7 @@ class Loss : public Portable, Uncopyable {
   virtual LossTotals differentiate(RowRange rows, MatrixRef scores, Curvature curvature,
                                    MatrixRef roots) const = 0;
 
-  // By the parameters in column order, from the Gram matrices of Curvature::full side by side.
+  // Assembles the Hessian, for parameters in column order, from the Grams of Curvature::full.
   [[nodiscard]] virtual Matrix hessian(Matrix grams) const { return grams; }
 
   // The matrix M in the ridge penalty ½·trace(Θᵀ·A·Θ·M).

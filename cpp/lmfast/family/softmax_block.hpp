@@ -47,14 +47,14 @@ class SoftmaxBlock {
 
   [[nodiscard]] Index classes() const { return classes_; }
 
-  // For the packet of rows that starts at i. log(probability) = gap − excess.
+  // These read the packet of rows that starts at i. log(probability) = gap − excess.
   Packet probability(Index i, Index k) { return simd::load(shares_.col(k) + i); }
   Packet gap(Index i, Index k) { return simd::load(logs_.col(k) + i); }
   Packet excess(Index i) { return simd::log1p_nonnegative(simd::load(totals_.col(0) + i)); }
 
   PanelView<double> probabilities() { return shares_.top(rows_); }
 
-  // Replaces the gaps.
+  // Overwrites the gaps with the log-probabilities, and returns those.
   PanelView<double> take_log_probabilities() {
     for (Index i = 0; i < rows_; i += simd::kLanes) {
       const Packet normalizer = excess(i);

@@ -8,7 +8,7 @@
 
 namespace lmfast {
 
-// Prefetches from inside a kernel's loop. A burst would be dropped once the miss buffers are full.
+// Prefetches one address per turn of a kernel's loop: a burst would overflow the miss buffers.
 struct Trickle {
   const std::byte* address;
   Index step;
@@ -28,23 +28,23 @@ class Lookahead {
  public:
   Lookahead() = default;
 
-  // `runs` stretches of `run_bytes`, `stride` bytes apart.
+  // Covers `runs` stretches of `run_bytes` each, which lie `stride` bytes apart.
   Lookahead(const std::byte* start, Index run_bytes, Index runs, Index stride)
       : run_(start), run_bytes_(run_bytes), runs_left_(runs), stride_(stride) {}
 
-  // The same rows of columns that lie anywhere.
+  // Covers the same range of rows in each of several separately stored columns.
   Lookahead(std::span<const ColumnMemory> columns, RowRange rows)
       : runs_left_(count_of(columns)), column_(columns.data()), rows_(rows) {
     if (runs_left_ > 0) take_column();
   }
 
-  // Spreads the bytes over `work` multiply-adds.
+  // Paces the prefetching so that it lasts for `work` multiply-adds.
   void spread_over(Index work) {
     bytes_per_work_ = static_cast<double>(std::max(run_bytes_, 8 * rows_.count) * runs_left_) /
                       static_cast<double>(work);
   }
 
-  // The share of a loop that does `work` multiply-adds in `iterations`. It stays within one run.
+  // Returns the prefetches, all within one run, for a loop of `work` multiply-adds in `iterations`.
   Trickle share(Index work, Index iterations) {
     if (runs_left_ == 0) return {reinterpret_cast<const std::byte*>(this), 0};
     credit_ += static_cast<Index>(static_cast<double>(work) * bytes_per_work_) + 1;
@@ -82,7 +82,7 @@ class Lookahead {
   Index run_bytes_ = 0;
   Index runs_left_ = 0;
   Index stride_ = 0;
-  const ColumnMemory* column_ = nullptr;  // the next, if they lie anywhere
+  const ColumnMemory* column_ = nullptr;  // the next column, if they are stored separately
   RowRange rows_;
   Index done_ = 0;  // bytes of the present run
   Index credit_ = 0;

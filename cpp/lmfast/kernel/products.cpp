@@ -16,7 +16,6 @@ constexpr int kWide = simd::kRegisters == 32 ? 4 : 3;
 constexpr Index kSlabKilobytes = 160;
 constexpr Index kBandKilobytes = 18;
 
-// Consecutive columns of a column-major matrix.
 template <class T>
 struct Columns {
   T* data;
@@ -90,7 +89,7 @@ void dot_tiles(Columns<const T> a, Index a_cols, Columns<const T> b, Index b_col
   });
 }
 
-// kRowUnit rows of a·b, for Wide columns of b.
+// Computes kRowUnit rows of a·b, for Wide columns of b.
 template <int Wide>
 void product_tile(Columns<const double> a, Columns<const double> b, Index depth,
                   Columns<double> out, Trickle ahead) {

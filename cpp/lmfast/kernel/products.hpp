@@ -8,7 +8,7 @@ namespace lmfast::kernel {
 // out = a·b
 void multiply(const ConstMatrixRef& a, const ConstMatrixRef& b, MatrixRef out, Lookahead& ahead);
 
-// The same, skipping the zeros at the foot of each column of b.
+// out = a·b, skipping the zeros at the foot of each column of b.
 void multiply_triangular(const ConstMatrixRef& a, const ConstMatrixRef& b, MatrixRef out,
                          Lookahead& ahead);
 

@@ -25,22 +25,22 @@ class ActiveFactor {
     return v;
   }
 
-  // A further column, as far as the members explain it.
+  // A candidate column, split into its projection on the members and a remainder.
   struct Explained {
-    Vector above;  // its entries of R
-    double pivot;  // the square of its own
+    Vector above;  // its entries of R above the diagonal
+    double pivot;  // the square of its diagonal entry
     bool wholly;
-    Vector rest;  // of its column of C
+    Vector rest;  // the remainder of its column of C
   };
 
-  // From A[members, j] and Aⱼⱼ.
+  // Projects column j on the members, given A[members, j] and Aⱼⱼ.
   [[nodiscard]] Explained explain(Vector entries, double diagonal) const {
     Vector above = forward(std::move(entries));
     const double pivot = diagonal - above.squaredNorm();
     return {std::move(above), std::max(pivot, kMinPivot * diagonal), pivot <= kMinPivot * diagonal};
   }
 
-  // From its column of C, by Gram–Schmidt taken twice.
+  // Projects a column of C on the members, by Gram–Schmidt with reorthogonalisation.
   [[nodiscard]] Explained explain(Vector column) const {
     const double floor = square(1000 * kEpsilon) * column.squaredNorm();
     Vector above = Vector::Zero(size());
@@ -66,8 +66,7 @@ class ActiveFactor {
     members_.push_back(j);
   }
 
-  // Each later column moves left, and a rotation clears the entry that it brings below the
-  // diagonal.
+  // Each later column moves left, and a Givens rotation clears its entry below the diagonal.
   void remove(Index place) {
     members_.erase(members_.begin() + place);
     Vector cosines(size());

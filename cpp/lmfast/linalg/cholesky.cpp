@@ -11,7 +11,7 @@ static_assert(kBand % kRowUnit == 0);
 
 using Band = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 
-// Rows `band` of R, from the same rows of A, less what the rows above account for.
+// Returns rows `band` of the Schur complement: those of A, less what the rows of R above explain.
 Band schur_band(const Matrix& a, RowRange band) {
   const Index cols = a.cols() - band.first;
   Band rows = a.block(band.first, band.first, band.count, cols);
@@ -143,7 +143,7 @@ double Factor::inverse_norm(const Vector& sizes) const {
   });
 }
 
-// Power iteration. A nearly dependent direction, the case that matters, dominates at once.
+// This is power iteration. A nearly dependent direction, the case that matters, dominates at once.
 double estimate_inverse_norm(const Vector& sizes, const std::function<void(Vector&)>& solve) {
   constexpr int kIterations = 2;
   const auto d = sizes.array();

@@ -14,14 +14,13 @@ struct Factor {
 
   [[nodiscard]] Index rank() const { return count_of(kept); }
 
-  // The columns below `size` that are not kept.
+  // Returns the columns from 0 to size − 1 that are not kept.
   [[nodiscard]] Indices dropped(Index size) const;
 
   // The solution of A·x = b that is zero outside the kept columns.
   [[nodiscard]] Vector solve(const Eigen::Ref<const Vector>& b) const;
   [[nodiscard]] Matrix solve_many(const ConstMatrixRef& b) const;
 
-  // R⁻¹
   [[nodiscard]] Matrix inverse() const;
 
   // R⁻¹ with a row for each of `size` columns, which is zero for those that are not kept.
@@ -40,7 +39,7 @@ struct Factor {
 void substitute_forward(const Matrix& r, Vector& x);
 void substitute_backward(const Matrix& r, Vector& x);
 
-// Factor::inverse_norm(), for any way to overwrite x with A⁻¹·x.
+// Gives the estimate of Factor::inverse_norm(), for any `solve` that overwrites x with A⁻¹·x.
 double estimate_inverse_norm(const Vector& sizes, const std::function<void(Vector&)>& solve);
 
 // A pivot this small beside its diagonal entry has too few correct digits to use.
@@ -50,10 +49,10 @@ inline constexpr double kMinPivot = 1e-12;
 // floor. Scaling by powers of two commutes with Cholesky, so `a` need not be equilibrated.
 Factor cholesky(Matrix a, const Vector& floors);
 
-// With floors of kMinPivot times the diagonal.
+// Uses floors of kMinPivot times the diagonal.
 Factor cholesky(Matrix a);
 
-// The same as a square triangle R with RᵀR = A, which has a row of zeros for each skipped column.
+// Returns a square triangle R with RᵀR = A, which has a row of zeros for each skipped column.
 Matrix square_root(Matrix a);
 
 }  // namespace lmfast

@@ -10,7 +10,7 @@ struct NullSpace {
   Matrix errors;  // how far rounding may have moved each entry
   Vector units;   // if not empty, the norm is that of the entries times these
 
-  // The rows from `fixed` on that take part in a dependency, counted from there.
+  // Returns the rows from `fixed` on that take part in a dependency, with row `fixed` numbered 0.
   [[nodiscard]] Indices involved(Index fixed) const;
 
   // Moves each column of `solutions` along the null vectors to where its rows from `fixed` on have

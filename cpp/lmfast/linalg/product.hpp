@@ -1,4 +1,4 @@
-// Products of matrices that may be large. Eigen's own would use one thread and be deaf to Ctrl-C.
+// Products of large matrices. Eigen's own would use one thread, and could not be interrupted.
 #pragma once
 
 #include "lmfast/base/reduce.hpp"

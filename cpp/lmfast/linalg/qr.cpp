@@ -28,8 +28,8 @@ void reflect(double tau, const Direction& v, double& head, Tail tail) {
   tail -= step * v;
 }
 
-// The reflectors of a band of columns, which are in that band of `a`, applied to the later columns
-// at once. Each takes its step from what the earlier ones have left.
+// Applies the reflectors held in `band` of `a` to all later columns at once (blocked Householder).
+// Their overlaps VᵀV correct each reflector's step for the earlier ones.
 void reflect_by_band(Matrix& triangle, PanelView<double> a, RowRange band, const Vector& taus) {
   constexpr Index kSlab = 12;
   const PanelView<double> v = columns(a, band.first, band.count);
@@ -84,7 +84,7 @@ void append_rows(Matrix& triangle, const ConstMatrixRef& rows) {
   });
 }
 
-// Eigen's has no threads and could not be interrupted.
+// This is the pivoting of Businger and Golub (1965). Eigen's has no threads or cancellation.
 PivotedQr::PivotedQr(Matrix a)
     : storage_(std::move(a)), taus_(storage_.cols()), pivots_(first_indices(storage_.cols())) {
   Vector squares = storage_.colwise().squaredNorm();

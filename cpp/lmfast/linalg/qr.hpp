@@ -1,11 +1,10 @@
-// Householder QR.
 #pragma once
 
 #include "lmfast/base/types.hpp"
 
 namespace lmfast {
 
-// Replaces the square triangle R by the triangular factor of R stacked on `rows`.
+// Replaces the square triangle R by the factor of R stacked on `rows`, by Householder QR.
 void append_rows(Matrix& triangle, const ConstMatrixRef& rows);
 
 // A·P = Q·R with column pivoting, for A with no more columns than rows. It decides no rank.

@@ -25,7 +25,7 @@ struct Dependence {
   Factor factor;
   Indices dropped;
   Matrix null;       // one column for each dropped column: 1 there, and 0 at the other dropped ones
-  Vector residuals;  // ‖Z·v‖ of each, where it was measured on the data
+  Vector residuals;  // ‖Z·v‖ for each null vector v, if that was measured on the data
 };
 
 // The null vectors that the Gram matrix suggests for the columns that `factor` skipped.

@@ -8,14 +8,14 @@ namespace lmfast {
 
 class Tridiagonal {
  public:
-  // A graded matrix keeps its small eigenvalues best if its diagonal falls.
+  // A graded matrix keeps its small eigenvalues best if its diagonal is in decreasing order.
   explicit Tridiagonal(Matrix a);
 
   // (A + shift·I)⁻¹·b, where that matrix is positive definite.
   [[nodiscard]] Vector solve(Vector b, double shift) const;
 
  private:
-  Matrix reflectors_;  // They lie below the diagonal, and T's diagonal is on it.
+  Matrix reflectors_;  // Householder vectors below the diagonal, and T's diagonal on it
   Vector taus_;
   Vector off_diagonal_;
 };

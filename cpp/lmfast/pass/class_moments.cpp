@@ -38,7 +38,7 @@ class ClassAccumulator {
     w.setZero();
     for (Index i = 0; i < count; ++i) {
       w[i] = weights_[rows[i]];
-      if (w[i] == 0) z.row(i) *= 0;  // its squares could overflow; a NaN stays one
+      if (w[i] == 0) z.row(i) *= 0;  // Its squares could overflow. Multiplying keeps any NaN.
     }
     if (scatter_ == Scatter::indicators) {
       add_moments(z, label, ahead,
@@ -87,7 +87,7 @@ class ClassAccumulator {
   ClassSums total_;
 };
 
-// Scatter::indicators from the stored values alone.
+// Computes Scatter::indicators for a sparse X, from its stored values alone.
 ClassSums count_stored(const ArrayView& x, const ArrayView& y, const Weights& weights,
                        Index classes) {
   Matrix on = Matrix::Zero(x.cols, classes);

@@ -9,13 +9,13 @@ enum class Scatter : std::uint8_t {
   indicators,  // no second moments; sums count x > 0, and squares count the rest
   diagonal,
   pooled,    // one matrix for all classes
-  by_class,  // one for each, side by side
+  by_class,  // one matrix for each class, side by side
 };
 
 // Sums of z = (x − shift)·scale, with a shift for each class. They merge by adding.
 struct ClassSums {
   Matrix sums;     // columns by classes
-  Matrix squares;  // the same shape
+  Matrix squares;  // columns by classes
   Matrix grams;
 
   void operator+=(const ClassSums& other) {

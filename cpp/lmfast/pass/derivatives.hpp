@@ -23,11 +23,10 @@ Derivatives derivatives(const Design& design, const Loss& loss, const ConstMatri
                         Curvature curvature = Curvature::none,
                         Precision precision = Precision::float64);
 
-// What curvature adds to that pass, in passes without it. `factoring` is in multiply-adds.
+// Returns the extra cost of curvature, counted in plain passes. `factoring` is in multiply-adds.
 double curvature_cost(const Design& design, const Loss& loss, Curvature curvature,
                       Precision precision, double factoring);
 
-// What Loss::differentiate() gives for every row.
 struct RowDerivatives {
   LossTotals totals;
   Matrix by_score;
@@ -40,7 +39,6 @@ RowDerivatives row_derivatives(const Design& design, const Loss& loss, const Mat
 // The loss of each of several models, whose parameters stand side by side.
 Vector losses_at(const Design& design, const Loss& loss, const Matrix& params);
 
-// What Classifier::write_misses() gives for every row.
 Matrix misses(const Design& design, const Classifier& family, const Matrix& params);
 
 }  // namespace lmfast

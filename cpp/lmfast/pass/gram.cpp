@@ -69,8 +69,8 @@ Matrix column_moments(const Design& design, const Weights& weights) {
   return sum_over_blocks(design, {.products = 2, .squares = true}, zeros(design.cols(), 2), add);
 }
 
-// This is TSQR. Blocks merge into tasks and tasks into the total, so rounding grows as the fourth
-// root of n.
+// This is TSQR (Demmel, Grigori, Hoemmen and Langou, 2012). Blocks merge into tasks and tasks into
+// the total, so rounding grows as the fourth root of n.
 Matrix triangular_factor(const Design& design, const Weights& weights) {
   if (Source* source = design.source())
     return source->run<triangular_factor, append_rows>(design, weights);

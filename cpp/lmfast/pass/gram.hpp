@@ -1,4 +1,3 @@
-// Passes that summarise a weighted design by its second moments.
 #pragma once
 
 #include "lmfast/data/block.hpp"
@@ -11,7 +10,7 @@ inline void symmetrize(MatrixRef a) { a.triangularView<Eigen::StrictlyLower>() =
 // ZᵀWZ
 Matrix gram(const Design& design, const Weights& weights, Precision precision = Precision::float64);
 
-// ZᵀWZ for each group of rows, side by side. `groups` holds each row's, from 0 to count − 1.
+// ZᵀWZ for each group of rows, side by side. `groups` gives each row a code below `count`.
 Matrix grams_by_group(const Design& design, const Weights& weights, const ArrayView& groups,
                       Index count);
 
@@ -22,7 +21,7 @@ Matrix column_moments(const Design& design, const Weights& weights);
 // singular values that the Gram matrix has lost.
 Matrix triangular_factor(const Design& design, const Weights& weights);
 
-// For E = Z·V, formed row by row so that a small E keeps its digits.
+// Moments of E = Z·V for directions V. E is formed row by row, so that a small E keeps its digits.
 struct Images {
   Matrix cross;    // ZᵀWE
   Vector squares;  // the diagonal of EᵀWE

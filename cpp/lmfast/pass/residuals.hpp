@@ -10,9 +10,8 @@ struct ResidualMoments {
   Vector squares;  // the diagonal of EᵀWE
 };
 
-// For a design [Z, Y] and E = Y − Z·(coef + coef_low). The design must be unshifted, since
-// subtracting rounds. `origin` is applied to the exact sums instead; unless it is zero, Z starts
-// with the ones.
+// The design is [Z, Y], and E = Y − Z·(coef + coef_low). It must be unshifted, since subtracting
+// rounds. `origin` is applied to the exact sums instead; if it is not zero, Z starts with the ones.
 ResidualMoments residual_moments(const Design& design, const Weights& weights, const Matrix& coef,
                                  const Matrix& coef_low, const Vector& origin);
 

@@ -5,8 +5,7 @@
 
 namespace lmfast {
 
-// ‖middleᵀ·q‖² for q = rootᵀ·z, or NaN if that is below floor·‖q‖². An empty `middle` is the
-// identity.
+// Returns ‖middleᵀ·q‖² for q = rootᵀ·z, or NaN if it is below floor·‖q‖². An empty `middle` is I.
 Vector quadratic_forms(const Design& design, const Matrix& root, const Matrix& middle = {},
                        double floor = 0);
 

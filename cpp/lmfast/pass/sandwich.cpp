@@ -35,7 +35,7 @@ struct Sums {
   Matrix grams;
   Matrix meat;
   bool triangular;
-  ClusterSums clusters;  // without codes, those of all
+  ClusterSums clusters;  // if it has no codes, it has a column for every cluster
 
   void operator+=(const Sums& next) {
     totals += next.totals;
@@ -76,7 +76,7 @@ class SandwichPass {
     }
   }
 
-  // Of the rows at hand.
+  // Sums over the rows that are in memory.
   Sums collect() {
     const Index triangles = Index{whitening_.size() > 0} + Index{leverage_ != nullptr};
     const Workload workload{.products = 1 + Index{held_clusters_ > 0} + (triangles * cols_ / 2),
@@ -169,8 +169,8 @@ class SandwichPass {
     kernel::add_gram(work, sums.meat, ahead);
   }
 
-  // With several scores a row's leverage is the matrix W·(I ⊗ z)ᵀ·H⁻¹·(I ⊗ z), for its own
-  // Hessian W by scores.
+  // Applies the leverage correction. With several scores, a row's leverage is the matrix
+  // W·(I ⊗ z)ᵀ·H⁻¹·(I ⊗ z), where W is the row's Hessian with respect to its scores.
   void inflate(RowRange rows, const PanelView<double>& z, const PanelView<double>& roots,
                PanelView<double> lifted, MatrixRef derivative, Lookahead& ahead) const {
     const Matrix& root = *leverage_->root;

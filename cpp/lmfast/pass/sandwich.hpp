@@ -9,8 +9,8 @@ namespace lmfast {
 
 struct MeatRecipe {
   const Clusters* clusters = nullptr;
-  // Each row's contribution is divided by (1 − leverage) to this power, which takes a root of the
-  // inverse Hessian: H⁻¹ = root·rootᵀ.
+  // Each row's contribution is divided by (1 − leverage) to this power. Leverages need `root`,
+  // where H⁻¹ = root·rootᵀ.
   double leverage_power = 0;
   const Matrix* root = nullptr;
   bool triangular = false;  // give R from a QR of the contributions, where RᵀR is the meat
@@ -26,11 +26,10 @@ struct SandwichSums {
   Matrix meat;
 };
 
-// The sums are by the coefficients of Z·whitening, or of Z if `whitening` is empty.
+// Derivatives are with respect to the coefficients of Z·whitening, or of Z if `whitening` is empty.
 SandwichSums sandwich(const Design& design, const Loss& loss, const Matrix& params,
                       const Matrix& whitening, bool with_hessian, const MeatRecipe* meat = nullptr);
 
-// `count` copies of a matrix along the diagonal.
 Matrix block_diagonal(const Matrix& block, Index count);
 
 }  // namespace lmfast

@@ -1,12 +1,10 @@
-// The pass behind prediction.
 #pragma once
 
 #include "lmfast/data/block.hpp"
 
 namespace lmfast {
 
-// Calls use(rows, Z·coef for those rows), from several threads. The scores are padded, and `use`
-// may overwrite them.
+// Calls use(rows, their padded scores Z·coef) from several threads. It may overwrite the scores.
 template <class Use>
 void for_each_score_block(const Design& design, const ConstMatrixRef& coef, const Use& use) {
   visit_blocks(design, {.products = 1, .width = coef.cols()},

@@ -1,5 +1,4 @@
-// Calls and their results as flat arrays of numbers, which can be stored or sent to other
-// processes.
+// Calls and their results as flat arrays of numbers, to be stored or sent to other processes.
 //
 // A call is the number of a function followed by its arguments. A plain value travels as its
 // members; a design or a loss as the call that builds it; and an array of rows as a mere name for
@@ -24,7 +23,7 @@ enum class Role : std::uint8_t { x, y, weights, offset, trials, groups, derived 
 // Some rows of the data. Indexed by Role; an array that is not given is empty.
 using Chunk = std::array<ArrayView, static_cast<std::size_t>(Role::derived)>;
 
-// Stands in a view for rows that are in a source's chunks.
+// Identifies the array that a view stands for, when its rows are in a source's chunks.
 struct Remote {
   Source* source;
   Role role;
@@ -33,7 +32,7 @@ struct Remote {
 
 class Writer;
 
-// A polymorphic argument.
+// The base of polymorphic arguments, such as designs and losses, that can go in a message.
 class Portable {
  public:
   virtual ~Portable() = default;
@@ -48,7 +47,7 @@ concept Dense = std::is_base_of_v<Eigen::EigenBase<T>, T>;
 template <class T>
 concept HasMembers = requires(T value) { T::members(value); };
 
-// What holds the values that a T views.
+// The type that owns the values which a T only views.
 template <class T>
 struct Owned {
   using Type = T;
@@ -123,7 +122,7 @@ class Reader {
   std::vector<std::unique_ptr<const void, void (*)(const void*)>> kept_;
 };
 
-// What can be done with the calls of one function.
+// The entry points of one registered function: build an object, answer a pass, or merge answers.
 struct Routine {
   const void* (*evaluate)(Reader& arguments) = nullptr;
   Message (*answer)(Reader& arguments) = nullptr;

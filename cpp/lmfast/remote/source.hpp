@@ -9,7 +9,7 @@
 
 namespace lmfast {
 
-// What a source does with a request: the first on each chunk, the second on their results.
+// A source calls answer() on each chunk, and combines the results with merge_answers().
 Message answer(MessageView request, const Chunk& chunk);
 Message merge_answers(MessageView request, MessageView first, MessageView second);
 
@@ -52,7 +52,7 @@ class Source : Uncopyable {
  public:
   virtual ~Source() = default;
 
-  // Pass(arguments...) over all the rows. Results merge by Merge(total, next), or else by +=.
+  // Runs Pass(arguments...) over all the rows. Results merge by Merge(total, next), or else by +=.
   template <auto Pass, auto Merge = nullptr>
   auto run(const auto&... arguments) {
     const Message request = Request<Pass, Merge>::of(arguments...);
@@ -61,24 +61,24 @@ class Source : Uncopyable {
         known != known_.end() ? known->second : ask(request, false));
   }
 
-  // The same on just one large chunk.
+  // Runs the pass on just one large chunk.
   template <auto Pass>
   auto run_on_one(const auto&... arguments) {
     using Result = Callable<Pass>::Result;
     return from_message<Result>(ask(Request<Pass, keep_first<Result>>::of(arguments...), true));
   }
 
-  // Spares a pass, whose result an earlier one has brought along.
+  // Caches the result of a pass, so that run() with these arguments need not read the rows.
   template <auto Pass>
   void remember(const Callable<Pass>::Result& result, const auto&... arguments) {
     known_.emplace_back(Request<Pass, nullptr>::of(arguments...), to_message(result));
   }
 
-  // Codes of Role::groups run from 0 to below this, and rows of positive weight have them all.
+  // Codes of Role::groups run from 0 to group_count − 1, and each has a row of positive weight.
   Index group_count = 0;
 
  protected:
-  // The merged answers of all the chunks that have rows.
+  // Returns the merged answers of all the chunks that have rows.
   virtual Message ask(const Message& request, bool one_chunk) = 0;
 
  private:
@@ -93,7 +93,7 @@ class RowValues {
   RowValues() = default;
   explicit RowValues(Matrix values);
 
-  // Make(arguments...) is a matrix of this shape. With rows < 0, they are counted.
+  // Make(arguments...) must return a rows × cols matrix. If rows < 0, a pass counts them.
   template <auto Make>
   static RowValues of(Source* source, Index rows, Index cols, const auto&... arguments) {
     if (source == nullptr) return RowValues(Make(arguments...));
@@ -111,7 +111,7 @@ class RowValues {
   ArrayView view_;
 };
 
-// The matrix behind the view of RowValues that are in memory, as they are on any chunk.
+// Views RowValues as a matrix. They must be in memory, as they always are within a chunk.
 inline Eigen::Map<const Matrix> matrix_of(const ArrayView& values) {
   return {reinterpret_cast<const double*>(values.data), values.rows, values.cols};
 }
