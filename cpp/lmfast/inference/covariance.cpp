@@ -8,10 +8,9 @@
 namespace lmfast {
 namespace {
 
-// A combination rests on a lone direction if that makes this share of its classical variance.
+// A combination has no robust error if lone directions give this share of its classical variance.
 constexpr double kLoneShare = 1e-8;
 
-// One target's covariance.
 class Variances {
  public:
   Variances(const Covariance& covariance, Index target)
@@ -28,7 +27,6 @@ class Variances {
       meat_ = covariance.meats.middleCols(target * root_.cols(), root_.cols());
   }
 
-  // Which parameters of one score take part in each dependency.
   [[nodiscard]] Eigen::ArrayXX<bool> involved() const {
     Matrix null = covariance_.null;
     Matrix slack = covariance_.slack;

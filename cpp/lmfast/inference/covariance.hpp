@@ -1,6 +1,6 @@
 // The covariance of a fit's parameters, and what follows from it.
 //
-// It is held in factors and in working coordinates, as spread²·root·S·Sᵀ·rootᵀ. Multiplied out in
+// It is held in factors and in working coordinates, as sigma²·root·S·Sᵀ·rootᵀ. Multiplied out in
 // the given units it would cancel: with a timestamp, xᵀ·Σ·x has no correct digit.
 #pragma once
 
@@ -14,7 +14,7 @@ struct Covariance {
   Standardizer coordinates;
   Matrix root;  // of the inverse Hessian, with the weights as given; a row for each parameter
 
-  // Least squares has a spread and a meat for each target.
+  // Least squares has a sigma and a meat for each target.
   Vector sigmas;
   Matrix meats;  // each S, side by side; empty for the identity, which is the classical covariance
   double resolution = 1e-10;  // a robust error this far below the classical one is rounding
@@ -28,12 +28,10 @@ struct Covariance {
 };
 
 // Results are in the given units, with the parameters of each score in turn. They are NaN for what
-// the data cannot identify, and where a robust variance vanishes, in whole or in part, by
-// construction.
+// the data cannot identify, and where any part of a robust variance vanishes by construction.
 Vector standard_errors(const Covariance& covariance, Index target);
 Matrix covariance_matrix(const Covariance& covariance, Index target);
 
-// The standard error of the score of each row.
 Vector score_errors(const Covariance& covariance, Index target, const ArrayView& x);
 
 // zᵀ·(ZᵀWZ)⁻¹·z for each row: its leverage for each unit of its weight.

@@ -13,6 +13,7 @@ namespace {
 // Up to this condition number, a Gram matrix is as good as one of whitened columns: 12 digits.
 constexpr double kWellConditioned = 1e4;
 
+// The sandwich estimators HC0 (White, 1980) and HC1 to HC3 (MacKinnon and White, 1985).
 class RobustErrors : Uncopyable {
  public:
   RobustErrors(const CovarianceOptions& options, const Weights& weights, Index rank) {
@@ -40,7 +41,7 @@ class RobustErrors : Uncopyable {
 
   [[nodiscard]] Index clusters() const { return clusters_ ? clusters_->count() : 0; }
 
-  // For the pass that finds the Hessian. Leverages have to wait for its result.
+  // The recipe to run within the Hessian's pass, or null if leverages must wait for that Hessian.
   [[nodiscard]] const MeatRecipe* fused() const {
     return recipe_.leverage_power > 0 ? nullptr : &recipe_;
   }
@@ -80,7 +81,7 @@ class RobustErrors : Uncopyable {
   double correction_ = 1;
 };
 
-// All but the sigmas and meats. `root` is for the working weights.
+// Fills in a Covariance but for its sigmas and meats. `root` is for the working weights.
 Covariance outline(const Regressors& x, const RankRevealingFactor& space, Matrix root) {
   if (x.weights().scale() != 1) root *= std::sqrt(x.weights().scale());
   Covariance covariance{0, x.intercept(), x.columns().coordinates, std::move(root)};
@@ -104,7 +105,7 @@ bool has_singular_meat(const Covariance& covariance) {
   return pivots.size() > 0 && pivots.minCoeff() < 1e-4 * pivots.maxCoeff();
 }
 
-// With the intercept that makes the residuals sum to zero. The reported one is too coarse for that.
+// Refits the intercept so that the residuals sum to zero. The reported one is too coarse for that.
 Matrix working_params(const LinearSolution& solution, Index target) {
   Matrix params = solution.coef.col(target);
   if (!solution.x.intercept()) return params;
@@ -115,7 +116,7 @@ Matrix working_params(const LinearSolution& solution, Index target) {
   return params;
 }
 
-// The factor of the normal equations, measured again if it has lost too many digits.
+// Reuses the factor of the normal equations, or measures it again if it has lost too many digits.
 std::optional<Information> linear_information(const LinearSolution& solution, const Design& design,
                                               bool robust) {
   const auto& [x, y, moments, space, coef, sse] = solution;

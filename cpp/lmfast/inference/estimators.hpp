@@ -6,7 +6,7 @@
 
 namespace lmfast {
 
-// Solved normal equations, in working coordinates.
+// The normal equations and their solution, in working coordinates.
 struct LinearSolution {
   const Regressors& x;
   const Standardized& y;

@@ -7,7 +7,7 @@ namespace lmfast {
 std::optional<Information> measure_information(const Design& design, const Loss& loss,
                                                const Ridge& ridge, const Matrix& params,
                                                Matrix whitening, const MeatRecipe* meat) {
-  // Whitening the columns cannot cure what lies between classes, so the last try asks for less.
+  // Whitening the columns cannot cure collinearity between classes, so the last limit is looser.
   for (const double limit : {kCovarianceLimit, kCovarianceLimit, 1e3 * kCovarianceLimit}) {
     SandwichSums sums = sandwich(design, loss, params, whitening, true, meat);
     Matrix& hessian = sums.hessian;

@@ -15,12 +15,12 @@ namespace lmfast {
 inline constexpr double kCovarianceLimit = 1e7;
 
 struct Information {
-  Matrix whitening;  // the others are by the coefficients of Z·whitening; empty for Z itself
+  Matrix whitening;  // `root` and `meat` refer to the columns Z·whitening, or to Z if it is empty
   Matrix root;       // H⁻¹ = root·rootᵀ
   LossTotals totals;
   Matrix meat;  // if it was asked for
 
-  // The root by the coefficients of Z, for `width` scores.
+  // Returns the root for the coefficients of Z itself, with `width` scores.
   [[nodiscard]] Matrix unwhitened_root(Index width = 1) const {
     return whitening.size() == 0 ? root : product(block_diagonal(whitening, width), root);
   }

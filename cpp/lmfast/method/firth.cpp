@@ -53,7 +53,6 @@ Matrix leverages_of(const Design& design, const Family& loss, const Vector& poin
       .cwiseProduct(matrix_of(unit_leverages));
 }
 
-// The weights, with 0 for the rows of at least this leverage.
 Matrix weights_below(const Weights& weights, const ArrayView& leverages, double high) {
   return Matrix::NullaryExpr(leverages.rows, 1, [&](Index i, Index) {
     return leverages(i) < high ? weights[i] / weights.scale() : 0;
@@ -100,10 +99,10 @@ class FirthObjective final : public Objective {
   [[nodiscard]] double hessian_cost() const override { return 0.5; }
   [[nodiscard]] bool hessian_is_rough() const override { return true; }
 
-  // Of the inverse information, at the last point.
+  // A root of the inverse information, at the last point evaluated.
   [[nodiscard]] const Matrix& root() const { return root_; }
 
-  // Of each row, at the last point.
+  // The leverage of each row, at the last point evaluated.
   [[nodiscard]] RowValues leverages() const {
     const Design& design = basis_.design();
     return RowValues::of<leverages_of>(design.source(), design.rows(), 1, design, loss_, point_,
@@ -113,8 +112,8 @@ class FirthObjective final : public Objective {
  private:
   const Reparameterization& basis_;
   const Family& loss_;
-  Vector point_;      // the last
-  Matrix whitening_;  // that it needed
+  Vector point_;      // the last point evaluated
+  Matrix whitening_;  // the whitening that its Hessian needed
   Matrix root_;
   RowValues unit_leverages_;
 };
@@ -137,9 +136,8 @@ Vector ridge_start(const Reparameterization& basis, const Family& loss, Vector s
   return minimize(objective, std::move(start), options).point;
 }
 
-// Each way of keeping some far rows in doubt, and so informative, can be a minimum of its own.
-// Where there are such rows, these starts lie a few standard errors off the line from `null` to
-// `best`.
+// Each choice of which high-leverage rows stay unsaturated can give a local minimum. If there are
+// such rows, this returns starts a few standard errors off the line from `null` to `best`.
 std::vector<Vector> scattered_starts(const Reparameterization& basis, const Family& loss,
                                      const Vector& null, const Vector& best) {
   const Index count = std::clamp<Index>(kFewValues / (basis.design().rows() * best.size()), 16, 48);

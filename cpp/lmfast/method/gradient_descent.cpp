@@ -6,7 +6,7 @@
 
 namespace lmfast {
 
-// The passes run in working coordinates, for accuracy; the steps are those of the given ones.
+// Passes run in working coordinates for accuracy, but the steps are those on the columns as given.
 Solution solve_by_descent(const Problem& problem, const SolverOptions& options) {
   const Family& loss = *problem.family;
   const Weights& weights = loss.weights();

@@ -189,7 +189,7 @@ Matrix GramPath::merged(const std::function<double(Index part)>& count) const {
 // It stops short at the first strength whose equations pass the condition number `limit`.
 Solutions GramPath::solve(const Matrix& moments, double total_weight, PenaltyGrid& grid,
                           double limit) const {
-  // A column that is far from the middle of all the rows may have cancelled in some of them.
+  // Give up if a column is so far from its shift in these rows that centring it would cancel.
   for (Index j = 1; x_.intercept() && j <= x_.size(); ++j) {
     if (grid.chosen() && square(moments(0, j)) > (1 - 1 / limit) * moments(0, 0) * moments(j, j))
       return {};

@@ -1,6 +1,5 @@
-// Penalised least squares that reads X once, for the Gram matrix of each part of a
-// cross-validation. Sums of those are the moments of all the rows, and of every training and
-// held-out set.
+// Penalised least squares that reads X once, for the Gram matrix of each cross-validation part.
+// Sums of those are the moments of all the rows, and of every training and held-out set.
 #pragma once
 
 #include "lmfast/data/splits.hpp"
@@ -13,10 +12,10 @@ class GramPath {
  public:
   GramPath(const Problem& problem, const Splits& splits);
 
-  // Solves for the first strengths, as far as rounding leaves them nine digits.
+  // Solves for the strengths in order, and stops at the first that would have under nine digits.
   Solutions solve(PenaltyGrid& grid) const;
 
-  // The mean held-out squared errors of one split, likewise for the first strengths.
+  // Returns one split's held-out mean squared error for each strength, and may stop early too.
   [[nodiscard]] Vector validate(PenaltyGrid grid, Index split, const Vector& part_weights) const;
 
  private:
@@ -30,7 +29,7 @@ class GramPath {
   Regressors x_;
   Standardized y_;
   Splits splits_;
-  Matrix parts_;  // their Gram matrices, side by side
+  Matrix parts_;  // the Gram matrix of each part, side by side
   Matrix moments_;
 };
 

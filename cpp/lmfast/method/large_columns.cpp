@@ -9,8 +9,8 @@
 namespace lmfast {
 namespace {
 
-// Columns whose entries are a hundred times the typical ones beside their penalty, largest first,
-// and then nearly full columns, as far as there is room for them.
+// Picks the columns whose entries, relative to their penalty, are a hundred times the typical ones,
+// largest first; and then nearly full columns, as far as there is room for them.
 Indices choose_large_columns(const Regressors& x) {
   constexpr Index kMaxFull = 64;
   const ArrayView& values = x.columns().values;

@@ -13,14 +13,14 @@ class LargeColumns : Uncopyable {
  public:
   explicit LargeColumns(const Regressors& x);
 
-  // Their parameters, in rising order, with the intercept among them.
+  // The indices of their parameters, in rising order, with the intercept among them.
   [[nodiscard]] const Indices& indices() const { return indices_; }
 
-  // An equivalent of the whole design, and of its ridge.
+  // The whole design after the rotation, and its ridge.
   [[nodiscard]] const Standardized& columns() const { return columns_; }
   [[nodiscard]] const Vector& ridge() const { return ridge_; }
 
-  // Parameters of x as those of columns(), and back.
+  // These convert parameters for x to those for columns(), and back.
   [[nodiscard]] Matrix rotate(Matrix params) const;
   [[nodiscard]] Matrix unrotate(Matrix params) const;
 

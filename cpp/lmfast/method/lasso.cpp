@@ -1,8 +1,7 @@
-// Any family with an elastic net, by proximal Newton on a working set (Lee, Sun and Saunders,
-// 2014).
+// Any family with an elastic net, by proximal Newton on a working set.
 //
 // Most parameters stay zero, so the solver works on those in use and the likeliest of the rest. One
-// pass then checks the optimality condition of all the others, and brings in any that fail it.
+// pass then checks the KKT conditions of all the others, and brings in any that fail.
 #include <set>
 #include "lmfast/method/methods.hpp"
 
@@ -104,8 +103,8 @@ class Lasso {
     return solution;
   }
 
-  // A zero is optimal while its slope is at most its l1. This is their ratio, and infinite for
-  // parameters in use or unpenalised.
+  // Returns |slope| / l1 for each parameter, since a zero is optimal while that is at most 1. It is
+  // infinite for parameters that are in use or unpenalised.
   [[nodiscard]] Vector kkt_violations(const ElasticNet& net) const {
     Vector ratios = all_.gradient.cwiseAbs().cwiseQuotient(net.l1);
     for (Index j = 0; j < ratios.size(); ++j) {
@@ -126,7 +125,7 @@ class Lasso {
     const Index in_use = (kkt_violations.array() == kInfinity).count();
     const Index wanted = (2 * in_use) + kSpare;
     if (wanted < params_.size() / 2) {
-      // Those that tie with the last one stay too: duplicate columns must be seen together.
+      // Variables that tie with the last one stay too: duplicate columns must be seen together.
       std::ranges::nth_element(variables, variables.begin() + wanted, [&](Index i, Index j) {
         return kkt_violations[i] > kkt_violations[j];
       });
@@ -160,7 +159,7 @@ class Lasso {
   std::unique_ptr<ProximalNewton> newton_;
 };
 
-// The given start, unless the null model is better: far from the data, curvature has vanished.
+// Uses the given start unless its loss is far above the null model's, where curvature can vanish.
 Matrix lasso_start(const Problem& problem, const WorkingLoss& working, const Standardized& x,
                    const NullModel& null, const Matrix& given, const ElasticNet& net) {
   Matrix contrasts = working.start(null, {}, x.coordinates);

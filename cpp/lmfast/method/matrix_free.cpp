@@ -12,11 +12,11 @@
 namespace lmfast {
 namespace {
 
-// What has been shown to be right to six digits.
+// Says what has been proved right to six digits.
 enum class Proof : std::uint8_t { none, of_objective, of_coefficients };
 
-// In place of the Hessian it gives a matrix that is exact for the large columns, and diagonal for
-// what they leave of the others. Scores are coupled as the ridge is.
+// An objective whose stand-in for the Hessian is exact for the large columns, and diagonal for the
+// Schur complement of the others. Scores are coupled as in the ridge.
 class DiagonallyScaled final : public Objective {
  public:
   DiagonallyScaled(const LargeColumns& x, bool intercept, const Loss& loss)
@@ -61,9 +61,9 @@ class DiagonallyScaled final : public Objective {
   }
 
  private:
-  // With more columns than rows, a faint ridge alone holds most directions. Steps that are scaled
-  // by the ridge never enter those, where any other diagonal would and then be slow to leave.
-  // Returns the multiple of the ridge to scale by, or 0 for the curvatures themselves.
+  // With more columns than rows, most directions have only a faint ridge as curvature. Steps scaled
+  // by the ridge never enter those; with any other diagonal they would, and be slow to leave.
+  // Returns the multiple of the ridge to scale by, or 0 to scale by the curvatures themselves.
   [[nodiscard]] double multiple_of_ridge(const Vector& curvatures) const {
     constexpr double kFaint = 300;
     const auto ridge = ridge_.diagonal.array();
@@ -145,8 +145,8 @@ std::optional<Solution> solve_matrix_free(const Problem& problem, const NullMode
   SolverSummary summary = minimize(objective, flat(start), settings);
   const bool loose = options.tolerance > kLooseTolerance;
 
-  // Steps also look small where a direction is far softer than the preconditioner says, so the fit
-  // goes on until the ridge vouches for it.
+  // Steps also look small along a direction with far less curvature than the preconditioner says,
+  // so the fit goes on until the bound from the ridge proves the optimum.
   constexpr int kMaxRestarts = 4;
   Proof proof = Proof::none;
   for (int restarts = 0; summary.stop == Stop::converged && !loose; ++restarts) {

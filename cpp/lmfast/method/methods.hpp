@@ -7,26 +7,25 @@
 
 namespace lmfast {
 
-// Least squares with any ridge. Among several minimisers it gives the one of least norm.
+// Solves least squares with any ridge. Among several minimisers it gives the one of least norm.
 Solution solve_normal_equations(const Problem& problem);
 
-// Any other family with any ridge, by Newton's method and L-BFGS. It chooses coordinates, a start
-// and a preconditioner, and afterwards makes sure that the estimate exists.
+// Solves any other family with any ridge, by Newton's method and L-BFGS. It chooses coordinates, a
+// start and a preconditioner, and afterwards makes sure that the estimate exists.
 Solution solve_by_newton(const Problem& problem, const NullModel& null,
                          const SolverOptions& options);
 
-// Any family with l1, for each strength in turn. It chooses the strengths if need be.
+// Solves any family with l1, for each strength in turn. It chooses the strengths if need be.
 Solutions solve_lasso(const Problem& problem, const NullModel& null, const SolverOptions& options,
                       PenaltyGrid& grid);
 
-// Any family with a ridge on very wide sparse data, in memory proportional to the rows and columns.
-// With `trial_iterations`, it returns nothing unless it can show within so many that it has the
-// optimum to six digits.
+// Solves any family with a ridge on very wide sparse data, in memory linear in rows and columns.
+// With `trial_iterations`, it returns nothing unless it proves six digits within that many.
 std::optional<Solution> solve_matrix_free(const Problem& problem, const NullModel& null,
                                           const SolverOptions& options,
                                           std::optional<int> trial_iterations);
 
-// Plain gradient descent on the columns as given. It leaves the rank to the caller.
+// Runs plain gradient descent on the columns as given. It leaves the rank to the caller.
 Solution solve_by_descent(const Problem& problem, const SolverOptions& options);
 
 }  // namespace lmfast

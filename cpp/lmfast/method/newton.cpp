@@ -1,4 +1,4 @@
-// Newton's method and L-BFGS on the columns, with a matrix of parameters by parameters.
+// Newton's method and L-BFGS, for fits that can afford a p × p matrix.
 #include "lmfast/inference/estimators.hpp"
 #include "lmfast/method/firth.hpp"
 #include "lmfast/method/methods.hpp"
@@ -97,7 +97,7 @@ class NewtonFit {
     return minimize(objective_, std::move(start), settings);
   }
 
-  // Something cheaper than a Hessian to begin with, where that is worth having.
+  // Returns a first preconditioner that is cheaper than a Hessian, where that is worth having.
   [[nodiscard]] std::optional<Preconditioner> first_preconditioner() const {
     if (options_.solver == Solver::newton) return std::nullopt;
     const double cost = options_.solver == Solver::lbfgs ? kInfinity : objective_.hessian_cost();

@@ -70,8 +70,8 @@ std::optional<Preconditioner> PenalizedLoss::factor(Matrix hessian, const Vector
     if (singular || !(error < 0.02) || diagonal.minCoeff() < 1e-25) return std::nullopt;
   }
 
-  // Where probabilities have saturated, curvature vanishes and Newton's step is wild. Damping in
-  // proportion to the gradient bounds each coordinate's step, and fades at the optimum.
+  // Where probabilities have saturated, curvature vanishes and Newton's step is huge. Levenberg
+  // damping in proportion to the gradient bounds each coordinate's step, and fades at the optimum.
   const auto reach = 10 * (1 + point.array().abs());
   // If the curvature rests on a narrow band of rows, the Hessian is singular only in these
   // coordinates. A slow fit pays to find better ones.

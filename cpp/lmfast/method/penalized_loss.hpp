@@ -20,7 +20,7 @@ class PenalizedLoss final : public Objective {
   [[nodiscard]] bool hessian_is_rough() const override { return curvature_ == Curvature::by_class; }
   [[nodiscard]] double penalty(const Vector& point) const;
 
-  // Where a solver ended, with the parameters of this design.
+  // Converts a solver's summary to a Solution, whose parameters are still those of this design.
   [[nodiscard]] Solution solution(SolverSummary summary, Solver solver) const {
     return {.params = shaped(summary.point),
             .loss = summary.history.back() - penalty(summary.point),
@@ -29,7 +29,6 @@ class PenalizedLoss final : public Objective {
             .solver = solver};
   }
 
-  // The point as a matrix, with a column for each score.
   [[nodiscard]] Eigen::Map<const Matrix> shaped(const Vector& point) const {
     return {point.data(), design_.cols(), loss_.width()};
   }

@@ -6,9 +6,9 @@
 namespace lmfast {
 namespace {
 
-// Lifts a gradient by contrasts to one by classes, where it sums to zero; solves for each class;
-// and takes contrasts again. The direction that all classes share never enters. A family without
-// classes has just one diagonal, and nothing to lift.
+// Converts a gradient for the contrasts to one for all classes, which sums to zero; solves for each
+// class; and takes contrasts again, so the direction that all classes share never enters. A family
+// without classes has just one diagonal, and nothing to convert.
 template <class SolveClass>
 Preconditioner by_class(const Matrix& diagonals, SolveClass solve_class) {
   const Index cols = diagonals.rows();
@@ -36,7 +36,7 @@ Factor factor_with_ridge(Matrix block, const Ridge& ridge, double share) {
   return cholesky(std::move(block));
 }
 
-// moments(design, weights) over the total weight, on `rows` rows or more.
+// Returns moments(design, weights) per unit of weight, from a sample of at least `rows` rows.
 template <class Moments>
 Matrix mean_of(const Design& design, const Weights& weights, Index rows, const Moments& moments) {
   if (rows >= design.rows() || design.parts().sparse())

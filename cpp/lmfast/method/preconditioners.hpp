@@ -6,14 +6,14 @@
 
 namespace lmfast {
 
-// From each class's own block of the Hessian, side by side and without the ridge.
+// Factors each class's own block of the Hessian. `blocks` has them side by side, without the ridge.
 Preconditioner block_preconditioner(const Matrix& blocks, const Loss& loss, const Ridge& ridge);
 
-// The Hessian at the null model, from the columns' Gram matrix.
+// Approximates the Hessian at the null model, from the columns' Gram matrix.
 Preconditioner gram_preconditioner(const Design& design, const Family& loss, const Ridge& ridge,
                                    bool from_sample);
 
-// The same, as if the (centred) columns were uncorrelated.
+// Approximates the Hessian at the null model as if the (centred) columns were uncorrelated.
 Preconditioner diagonal_preconditioner(const Design& design, const Family& loss, const Ridge& ridge,
                                        bool intercept, bool from_sample);
 

@@ -52,7 +52,7 @@ RowValues misses_at(const Design& design, const Classifier& loss, const Matrix& 
                                        params);
 }
 
-// The misses of each class's rows.
+// Sums the misses into a confusion matrix, with a row for each true class.
 Matrix total_misses(const Classifier& loss, const ArrayView& misses) {
   if (Source* source = misses.source()) return source->run<total_misses>(loss, misses);
   Matrix totals = Matrix::Zero(loss.classes(), loss.classes());
@@ -61,7 +61,7 @@ Matrix total_misses(const Classifier& loss, const ArrayView& misses) {
   return totals;
 }
 
-// The squares of the misses between two classes.
+// Returns each row's squared miss between classes k and l, or 0 if it belongs to neither.
 Matrix squared_misses(const Classifier& loss, const ArrayView& misses, Index k, Index l) {
   return Matrix::NullaryExpr(misses.rows, 1, [&, all = matrix_of(misses)](Index i, Index) {
     return (misses_from(loss, i, l, k) ? square(all(i, l)) : 0) +
@@ -75,8 +75,8 @@ Matrix misses_between(const ArrayView& misses, double least, double most) {
   return (all > least && all <= most).cast<double>();
 }
 
-// Links each class but the first to the one that it is most confused with among those before it,
-// which makes a maximum spanning tree. Returns (class, parent) in that order.
+// Builds a maximum spanning tree of the classes by Prim's algorithm, where an edge weighs how much
+// its two classes are confused. Returns the (class, parent) pairs in the order that they joined.
 std::vector<std::pair<Index, Index>> confusion_tree(const Classifier& loss,
                                                     const ArrayView& misses) {
   if (loss.classes() == 2) return {{1, 0}};
@@ -98,7 +98,7 @@ std::vector<std::pair<Index, Index>> confusion_tree(const Classifier& loss,
 }
 
 // Keeping only the pairs of classes on a tree makes A block diagonal in the differences along its
-// links. The gradient by a link's difference is the sum of those by the classes beyond it.
+// edges. The gradient for an edge's difference is the sum of those for the classes beyond it.
 bool rules_out_separation(const Design& design, const Classifier& loss, const Ridge& pins,
                           const Vector& point, const Vector& whole_gradient,
                           const Vector& gradient_noise) {
@@ -124,8 +124,8 @@ bool rules_out_separation(const Design& design, const Classifier& loss, const Ri
   return bound < 0.25;
 }
 
-// Those of the settled rows that a null vector moves by more than rounding: each is its image under
-// the null vectors, scaled to a largest entry of 1.
+// Returns the image under the null vectors of each settled row that they move by more than
+// rounding, scaled to a largest entry of 1.
 Matrix free_rows(const Design& design, const ArrayView& settled, const Matrix& null,
                  const Matrix& null_errors, const Rounding& rounding) {
   using Entries = std::vector<double>;

@@ -1,10 +1,10 @@
-// Whether the maximum-likelihood estimate exists.
+// Whether the maximum-likelihood estimate exists (Albert and Anderson, 1984).
 //
 // A direction v separates if it gives every row's true class a margin mᵢₖ ≥ 0 over every other
 // class k. The gradient g then has −g·v = Σ aᵢₖ·mᵢₖ for the misses a of Classifier::write_misses,
-// and so (g·v)² ≥ Σ aᵢₖ²·mᵢₖ² = vᵀAv, over any set of rows and classes. If A has full rank, gᵀA⁻¹g
-// < 1 rules out every such v. Any Hessian is at most Σ w·m², so a squared decrement below min(w·q²)
-// does too.
+// and so (g·v)² ≥ Σ aᵢₖ²·mᵢₖ² = vᵀAv, over any set of rows and classes. If A has full rank,
+// gᵀA⁻¹g < 1 rules out every such v. Any Hessian is at most Σ w·m², so a squared decrement below
+// min(w·q²), for the probabilities q of wrong classes, does too.
 #pragma once
 
 #include "lmfast/family/classifier.hpp"
@@ -13,7 +13,7 @@
 
 namespace lmfast {
 
-// Tries the bound that is free, then a sample of rows, then all rows.
+// Tries the free bound on the decrement, and then the bound from A on a sample and on all rows.
 bool estimate_exists(const Reparameterization& basis, const Classifier& loss,
                      const SolverSummary& summary);
 

@@ -6,7 +6,7 @@ namespace lmfast {
 
 namespace {
 
-// Columns by classes: the greatest values, and then the greatest negated values.
+// Returns each column's maximum in each class, and then beside those its negated minimum.
 Matrix extremes(const ArrayView& x, const Classifier& loss) {
   if (Source* source = x.source()) return source->run<extremes, keep_larger<Matrix>>(x, loss);
   const Index classes = loss.classes();
@@ -36,8 +36,8 @@ ClassRanges::ClassRanges(const ArrayView& x, const Classifier& loss, bool interc
   low_ = -most.rightCols(loss.classes());
 }
 
-// If no class straddles the threshold and they are not all on one side: the smallest group among
-// those below it, those on it and those above it.
+// Groups the classes into those below, on and above the threshold, and returns the smallest group.
+// Returns none if a class straddles the threshold, or if all are in one group.
 Indices ClassRanges::classes_split_at(Index column, double threshold) const {
   std::vector<Indices> groups(3);
   for (Index k = 0; k < low_.cols(); ++k) {

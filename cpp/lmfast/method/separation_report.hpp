@@ -10,7 +10,6 @@ struct SeparationReport {
   Indices classes;
 };
 
-// The range of each column within each class.
 class ClassRanges {
  public:
   ClassRanges(const ArrayView& x, const Classifier& loss, bool intercept);
@@ -18,7 +17,7 @@ class ClassRanges {
   // The columns that separate some classes alone. Finding one is itself a proof of separation.
   [[nodiscard]] SeparationReport single_columns() const;
 
-  // Those, if there are any; or else what a separating direction of parameters uses.
+  // Names the single columns, if there are any, or else what a separating direction uses.
   [[nodiscard]] SeparationReport report(const Matrix& direction) const;
 
  private:

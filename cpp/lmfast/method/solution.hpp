@@ -19,12 +19,12 @@ struct SumsOfSquares {
 
 struct Solution {
   Matrix params;       // a column for each score or target, the intercept first
-  Vector first_class;  // of a softmax with l1: the parameters that `params` are contrasts against
+  Vector first_class;  // for a softmax with l1, the parameters that `params` are contrasts against
   double loss = 0;     // without the penalty
   std::vector<double> history;  // of the objective
   bool converged = true;
   Solver solver = Solver::cholesky;
-  Index rank = 0;                        // of a lasso, that of the columns in use
+  Index rank = 0;                        // for a lasso, the rank of the columns in use
   Indices aliased;                       // the columns among which the minimiser is not unique
   std::optional<Covariance> covariance;  // only at an optimum
 
@@ -38,7 +38,7 @@ struct Solution {
 
 using Solutions = std::vector<Solution>;
 
-// The `params` of several solutions or fits.
+// Joins the `params` of several solutions or fits.
 template <class Solved>
 Matrix side_by_side(const std::vector<Solved>& solved) {
   const Index width = solved.front().params.cols();

@@ -41,7 +41,7 @@ Index rows_to_sample(const Design& design, const Family& loss, double hessian_co
 }
 
 struct SampleFit {
-  std::function<Ridge(double)> ridge_for;  // a sample of this total weight
+  std::function<Ridge(double)> ridge_for;  // gives the ridge for a sample of this total weight
   const Vector& start;
   const std::optional<Preconditioner>& given;
   double total_weight;
@@ -78,8 +78,7 @@ struct SampleFit {
   }
 };
 
-// A source has no sample at hand, but one of its chunks is as good. Empty if that is too unlike
-// the whole, or too small.
+// A source has no sample at hand, so one chunk serves. Returns empty if that is atypical or small.
 Vector fit_one_chunk(const Design& design, const Family& loss, const Ridge& ridge,
                      const Vector& start, const Vector& curvatures, double total_weight) {
   const double part = loss.weights().total() / total_weight;

@@ -18,9 +18,9 @@ std::optional<WarmStart> fit_sample(const Reparameterization& basis, const Famil
                                     const std::optional<Preconditioner>& preconditioner,
                                     double tolerance);
 
-// The ridge for this part of rows whose columns have these sums of `squares`, and a prior worth one
-// row. That holds a level that is separated or singular there, though never more firmly than the
-// column's own rows could.
+// Returns the ridge for a share `part` of the rows, plus a prior worth one row. `squares` are the
+// columns' sums of squares over all rows. The prior restrains a level that is separated or singular
+// in the sample, though never more firmly than the column's own rows could.
 Ridge steadying_ridge(const Ridge& ridge, const Vector& squares, const Weights& weights,
                       double part = 1);
 

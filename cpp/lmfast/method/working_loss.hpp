@@ -68,8 +68,7 @@ class WorkingLoss {
   double deviation_ = 1;
 };
 
-// Defined in lasso.cpp. Fills in the params, rank and aliased columns from a minimiser over some
-// `variables`.
+// Sets params, rank and aliased from a minimiser over `variables`. It is defined in lasso.cpp.
 void settle_ties(const Ties& ties, const Vector& point, const Indices& variables,
                  const WorkingPenalty& penalty, bool intercept, Solution& solution);
 

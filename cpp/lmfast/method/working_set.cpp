@@ -76,7 +76,7 @@ class ColumnQuadratic final : public Quadratic {
   Vector gradient_;  // before any move
 };
 
-// From a Hessian by the loss's parameters to one by those at `places`.
+// Converts a Hessian for the loss's parameters to one for the variables at `places`.
 Matrix lift_hessian(const Matrix& hessian, const Matrix& contrasts, const Indices& places) {
   const Index width = contrasts.cols();
   const Index cols = hessian.cols() / width;
@@ -100,7 +100,7 @@ Matrix gram_weights(const Design& design, const Loss& loss, const Matrix& params
   return row_derivatives(design, loss, params, Curvature::full).roots.cwiseAbs2();
 }
 
-// The derivatives by all the columns of `whole`, at the scores of some.
+// Returns the derivatives for all the columns of `whole`, at the scores some·params.
 Derivatives derivatives_by_all(const Design& whole, const Design& some, const Loss& loss,
                                const Matrix& params) {
   if (Source* source = whole.source())
@@ -184,7 +184,7 @@ std::unique_ptr<Quadratic> WorkingSet::expand(const Vector& point, bool precise)
   return std::make_unique<DenseQuadratic>(lift_hessian(found.hessian, contrasts_, places_));
 }
 
-// A row's Hessian by scores is the sum of these, each times the row's weight in that Gram matrix.
+// A row's Hessian by scores is Σ gram_share(g) times the row's weight in Gram matrix g.
 Matrix WorkingSet::gram_share(Index gram) const {
   const Matrix alone = loss_.hessian(Vector::Unit(loss_.grams(Curvature::full), gram).transpose());
   return contrasts_ * Matrix(alone * contrasts_.transpose());

@@ -10,8 +10,7 @@
 
 namespace lmfast {
 
-// The derivatives by a loss's own parameters, as those by parameters that `contrasts` takes to
-// them.
+// Converts derivatives for the loss's parameters Θ·contrasts to derivatives for Θ.
 inline Evaluation by_scores(const Derivatives& found, const Matrix& contrasts) {
   const Matrix gradient = found.gradient * contrasts.transpose();
   return {
@@ -31,7 +30,7 @@ class WorkingSet final : public ModelledObjective {
   [[nodiscard]] std::unique_ptr<Quadratic> expand(const Vector& point, bool precise) const override;
   [[nodiscard]] double hessian_cost() const override;
 
-  // With the gradient by all the parameters.
+  // Evaluates the loss with its gradient for all the parameters, not just the working set.
   [[nodiscard]] Evaluation evaluate_all(const Vector& point) const;
 
  private:
@@ -45,9 +44,9 @@ class WorkingSet final : public ModelledObjective {
   const Loss& loss_;
   const Matrix& contrasts_;
   Indices variables_;
-  Indices columns_;  // of the whole design that the variables use
-  Indices places_;   // of each variable in a matrix of those columns by scores
-  Matrix copy_;      // of those columns, where it is small
+  Indices columns_;  // the columns of the whole design that the variables use
+  Indices places_;   // each variable's index in a matrix of those columns by scores
+  Matrix copy_;      // a copy of those columns, if it is small
   Standardized copied_;
   std::unique_ptr<Design> design_;
   std::unique_ptr<ColumnStore> store_;  // if too_wide_for_hessian()

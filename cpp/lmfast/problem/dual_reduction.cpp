@@ -11,8 +11,8 @@ namespace lmfast {
 
 namespace {
 
-// Measures each row from a point such that all columns but the last are the Householder contrasts:
-// they span the centred columns and are as well conditioned.
+// Shifts each row so that all columns but the last become Householder contrasts, which span the
+// centred columns and are as well conditioned as those.
 void take_contrasts(MatrixRef a) {
   const Vector last = a.col(a.cols() - 1);
   Vector origin = Vector::Zero(a.rows());
@@ -37,8 +37,8 @@ Matrix exact_cross(const Matrix& a, const Matrix& b) {
 
 }  // namespace
 
-// Xᵀ: a row for each feature and a column for each live observation, or with an intercept for each
-// of their contrasts.
+// The design Xᵀ, with a row for each feature and a column for each observation of positive weight.
+// With an intercept, the columns are the contrasts of those observations.
 class DualReduction::Transposed final : public Design {
  public:
   Transposed(const DualReduction& space, bool unit_free)

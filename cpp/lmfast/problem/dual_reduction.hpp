@@ -15,14 +15,14 @@ class DualReduction {
   // columns in the ridge's units, and the unpenalised ones follow its coordinates.
   explicit DualReduction(const Problem& problem);
 
-  // The same problem on those coordinates, without errors. It must not outlive this object.
+  // Returns the problem on those coordinates, without errors. It must not outlive this object.
   [[nodiscard]] Problem reduced(const Problem& problem) const;
   [[nodiscard]] bool orthogonal() const { return unit_free_.has_value(); }
 
-  // From the parameters of the reduced problem to those for X.
+  // Converts the parameters of the reduced problem to those for X.
   [[nodiscard]] Matrix expand(const Matrix& params) const;
 
-  // From the rank of the reduced problem to the rank and the aliased columns of X.
+  // Converts the rank and the aliased columns of the reduced problem to those of X.
   void expand_rank(bool penalized, Index& rank, Indices& aliased) const;
 
  private:
@@ -37,7 +37,7 @@ class DualReduction {
   Standardized transposed_;
   Vector epsilons_;
   bool intercept_;
-  Vector stretch_;  // of each feature, so that its ridge is the plain one; empty for ones
+  Vector stretch_;  // scales each feature so that its ridge is the plain one; empty for ones
   Indices free_;    // unpenalised features, whose stretch is 0
   Indices live_;    // rows of positive weight
   double scale_;    // keeps the squares of X in range
@@ -45,11 +45,11 @@ class DualReduction {
 
   // Q = A[:, kept]·R⁻¹ for the observations A, or else it is held by graded_.
   Factor factor_;
-  std::optional<Factor> unit_free_;  // of A with each feature in units of its rounding
+  std::optional<Factor> unit_free_;  // the factor of A, with features in units of their rounding
   std::optional<PivotedQr> graded_;
   Indices graded_order_;
-  Indices large_;    // features that graded_ holds only as combinations,
-  Matrix rotation_;  // which are its columns
+  Indices large_;    // features that graded_ holds only in rotated form
+  Matrix rotation_;  // its columns are the combinations of those features
 };
 
 }  // namespace lmfast

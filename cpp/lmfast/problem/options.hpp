@@ -19,7 +19,7 @@ struct CovarianceOptions {
   [[nodiscard]] bool robust() const { return errors > Errors::classical; }
 };
 
-// These say what is estimated.
+// These options say what is estimated.
 struct RegressionOptions {
   bool intercept = true;
   double l2 = 0;
@@ -30,7 +30,7 @@ struct RegressionOptions {
   bool firth = false;        // for two classes and no other penalty
 };
 
-// A caller can name those up to gradient_descent. A fit reports the one that finished it.
+// A caller can ask for any solver up to gradient_descent. A fit reports the one that finished it.
 enum class Solver : std::uint8_t {
   automatic,
   newton,
@@ -53,7 +53,7 @@ enum class Method : std::uint8_t {
   dual
 };
 
-// These say how the estimate is found.
+// These options say how the estimate is found.
 struct SolverOptions {
   Solver solver = Solver::automatic;
   double tolerance = 1e-8;

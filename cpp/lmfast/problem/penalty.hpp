@@ -1,4 +1,4 @@
-// From a penalty on the columns as given, or as standardised, to one in working coordinates.
+// Converts a penalty on the given or standardised columns to one in working coordinates.
 #pragma once
 
 #include "lmfast/problem/regressors.hpp"
@@ -9,11 +9,11 @@ namespace lmfast {
 // Columns in sound coordinates, and their weighted deviations there: about the mean if there is an
 // intercept, and else about zero. A column that is constant to rounding has the deviation 0.
 struct MeasuredColumns {
-  // In one pass, as a rule. Throws InvalidInput for values that are not finite.
+  // This usually takes one pass. Throws InvalidInput for values that are not finite.
   MeasuredColumns(const ArrayView& values, const Weights& weights, bool intercept,
                   std::string_view name = "X");
 
-  // From their Gram matrix, which starts with the ones if there is an intercept.
+  // Reads the deviations from a Gram matrix, which starts with the ones if there is an intercept.
   MeasuredColumns(Standardized standardized, const Matrix& gram, double total_weight,
                   bool intercept);
 
@@ -24,12 +24,12 @@ struct MeasuredColumns {
   void set_deviations(const Vector& means, const Vector& mean_squares);
 };
 
-// The same ridge, with the deviations that `standardize` calls for.
+// Returns the penalty with its `deviations` filled in, if `standardize` calls for them.
 Penalty measured_ridge(Penalty penalty, const MeasuredColumns& x);
 
 struct ZeroingPenalty {
   double strength = 0;  // the least that holds every penalised parameter at zero
-  // The same, were each column in the units of the one that varies least.
+  // What `strength` would be if every column had the units of the one that varies least.
   double in_least_units = 0;
 };
 
@@ -42,7 +42,7 @@ class WorkingPenalty {
   // The problem's penalty times `strength`. An infinite one holds every penalised parameter at 0.
   [[nodiscard]] ElasticNet operator()(double strength) const;
 
-  // From the gradient where the penalised parameters are zero.
+  // Finds where a lasso path starts, from the gradient with the penalised parameters at zero.
   [[nodiscard]] ZeroingPenalty zeroing_l1(const Matrix& gradient) const;
 
   // The least and the greatest l2 worth trying, for a loss of this total curvature by score.

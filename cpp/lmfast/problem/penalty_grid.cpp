@@ -9,8 +9,8 @@ PenaltyGrid PenaltyGrid::from(Index first, double factor) const {
   return rest;
 }
 
-// Where units differ so much that the smallest column could enter only in the second half of the
-// grid, or never, the grid runs as far past that column's start as it would past the first.
+// The grid normally ends at `ratio` times its start. If units differ so much that the smallest
+// column would enter in its second half, or never, it ends at `ratio` times that column's entry.
 void PenaltyGrid::choose_for_lasso(ZeroingPenalty zeroing, const Problem& problem) {
   const double ratio = problem.weights().positive_rows() > problem.x.cols ? 1e-4 : 1e-2;
   const bool blinded = zeroing.in_least_units < std::sqrt(ratio) * zeroing.strength;
@@ -19,8 +19,8 @@ void PenaltyGrid::choose_for_lasso(ZeroingPenalty zeroing, const Problem& proble
 
 void PenaltyGrid::choose_for_ridge(const WorkingPenalty& penalty, const Family& family) {
   const auto [least, greatest] = penalty.ridge_range(family.curvatures().minCoeff());
-  // A far fainter ridge would hold separated classes only in name. The column in the smallest units
-  // must still be set free.
+  // A ridge below 1e-14 of the greatest barely restrains separated classes, so the grid stops
+  // there, provided that the column in the smallest units is by then almost unpenalised.
   const bool separable = family.classifier() != nullptr;
   space_out(greatest, separable ? std::clamp(1e-14 * greatest, least, 100 * least) : least);
 }

@@ -18,7 +18,6 @@ class PenaltyGrid {
   [[nodiscard]] Index size() const { return chosen() ? count_of(strengths_) : count_; }
   [[nodiscard]] const std::vector<double>& strengths() const { return strengths_; }
 
-  // The strengths from the `first` on, each times `factor`.
   [[nodiscard]] PenaltyGrid from(Index first, double factor = 1) const;
 
   void choose_for_lasso(ZeroingPenalty zeroing, const Problem& problem);

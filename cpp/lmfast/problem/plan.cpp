@@ -5,7 +5,7 @@
 namespace lmfast {
 namespace {
 
-// A Gram matrix costs about as much as one pass for each so many columns.
+// A Gram matrix of p columns costs about as much as p / kGramColumnsPerPass passes.
 constexpr Index kGramColumnsPerPass = 20;
 // Beyond this many columns, a lasso uses too small a part of the Gram matrix to repay it.
 constexpr Index kMaxLassoGram = 4000;

@@ -1,5 +1,4 @@
-// Every choice that depends on the shape of a problem. plan() chooses the methods, and they take
-// their finer choices from the rest of this file.
+// Every choice that depends on a problem's shape: plan() picks methods, and they consult the rest.
 #pragma once
 
 #include "lmfast/data/splits.hpp"
@@ -8,8 +7,8 @@
 namespace lmfast {
 
 struct Plan {
-  // Each solves for as many of the remaining penalties as it can vouch for, and the next takes
-  // over. The last solves all the rest.
+  // Each solves as many of the remaining penalties as it reliably can, and the last solves the
+  // rest.
   std::vector<Method> methods;
   // If set, matrix_free hands over unless it proves its result within so many iterations.
   std::optional<int> trial_iterations;
@@ -17,7 +16,7 @@ struct Plan {
   bool splits_in_parallel = false;
 };
 
-// For so many strengths of the problem's penalty. Refuses a solver that it cannot honour.
+// Plans for `strengths` values of the problem's penalty. Refuses a solver that it cannot honour.
 Plan plan(const Problem& problem, const SolverOptions& options, Index strengths = 1,
           const Splits& splits = {});
 
@@ -63,7 +62,7 @@ inline Precision hessian_precision(const Design& design) {
 // part of the fit, so it is taken in single precision.
 inline constexpr Index kMaxFloat64Sample = 256;
 
-// The search factors a row for each row and class. Past both limits, that would take minutes.
+// The search factors a matrix of rows × classes rows. Past both limits, that would take minutes.
 inline bool can_search_for_separation(const Design& design, Index classes) {
   constexpr double kMaxParameters = 500;
   constexpr double kMaxWork = 2e12;
@@ -72,8 +71,8 @@ inline bool can_search_for_separation(const Design& design, Index classes) {
   return classes == 2 || parameters < kMaxParameters || rows * square(parameters) < kMaxWork;
 }
 
-// Whether a lasso keeps the columns in use, and does without their Hessian. Of dense fits, only an
-// elastic net has so many more variables than the data have dimensions.
+// Whether a lasso works on a copy of the columns in use, in place of their Hessian. Among dense
+// fits, only an elastic net can have so many more variables than the data have dimensions.
 inline bool lasso_keeps_columns(const Design& whole, Index variables, Index scores) {
   constexpr Index kCheapHessian = 1000;
   if (is_huge(whole.parts().x->values)) return true;
@@ -87,8 +86,8 @@ inline constexpr Index kMaxCopied = 1 << 22;
 // A Hessian of this many parameters takes 3 GB, and a lasso that needs a larger one is refused.
 inline constexpr Index kMaxLassoHessian = 20000;
 
-// Whether many such fits are solved a packet at a time. With more parameters, a fit's arithmetic
-// outweighs the fixed costs that the lanes share.
+// Whether many small fits of this problem are solved at once, one in each SIMD lane. With more
+// parameters, a fit's arithmetic outweighs the fixed costs that the lanes share.
 inline bool solves_in_lanes(const Problem& problem) {
   constexpr Index kMaxParameters = 64;
   return problem.family->is_least_squares() && !problem.penalty.any() &&

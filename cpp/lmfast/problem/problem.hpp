@@ -22,7 +22,7 @@ struct Penalty {
     return {strength * l1, strength * l2, factors, standardize, deviations, firth};
   }
 
-  // The ridge is ½·l2·‖ridge_units() ∘ β‖². They are empty for ones.
+  // The ridge is ½·l2·‖ridge_units() ∘ β‖². An empty result stands for ones.
   [[nodiscard]] Vector ridge_units() const {
     if (deviations.size() == 0) return factors.cwiseSqrt();
     return factors.size() == 0 ? deviations : factors.cwiseSqrt().cwiseProduct(deviations);
@@ -54,7 +54,7 @@ void check_shapes(const Observations& data, bool intercept);
 // Checks the data, and the options against each other. Passes check the values as they read them.
 Problem pose(const Observations& data, std::string_view family, const RegressionOptions& options);
 
-// The same for data that are already checked.
+// Checks only the options, for data that are already checked.
 Problem pose(const ArrayView& x, std::shared_ptr<const Family> family,
              const RegressionOptions& options);
 

@@ -18,22 +18,22 @@ struct RankRevealingFactor : Dependence {
 // Beyond this condition number, refinement on a Cholesky factor gains too few digits a step.
 inline constexpr double kCholeskyLimit = 1e11;
 
-// Cholesky, if the condition estimate and the rank rule both vouch for the columns that it keeps.
-// `gram` includes the ridge. The dropped columns are only suspects.
+// Returns the Cholesky factor if the condition estimate and the rank rule both vouch for the
+// columns that it keeps. `gram` includes the ridge. Dropped columns are not yet confirmed.
 std::optional<RankRevealingFactor> factor_gram(const Matrix& gram, const Rounding& rounding,
                                                double total_weight);
 
-// Cholesky where it can be trusted, with one more pass to confirm each dependency on the data
-// themselves; otherwise QR of the data. `ridge` is the diagonal that `gram` includes.
+// Uses Cholesky where it can be trusted, with one more pass to confirm each dependency on the data
+// themselves, and otherwise QR of the data. `ridge` is the diagonal that `gram` includes.
 RankRevealingFactor analyze_columns(const Design& design, const Weights& weights,
                                     const Matrix& gram, const Vector& ridge,
                                     const Rounding& rounding,
                                     double cholesky_limit = kCholeskyLimit);
 
-// With x's own rounding, which is judged from the values if the rank is in doubt.
+// Uses x's own rounding, which is judged from the values if the rank is in doubt.
 RankRevealingFactor analyze_columns(Regressors& x, const Matrix& gram);
 
-// From the data's triangular factor, which does not include the ridge.
+// Finds the rank from the data's triangular factor, which does not include the ridge.
 RankRevealingFactor analyze_triangle(Matrix triangle, const Matrix& gram, const Vector& ridge,
                                      const Rounding& rounding, double total_weight);
 

@@ -45,7 +45,7 @@ Vector Regressors::penalty_roots() const {
   return Vector::Constant(x_.values.cols, root);
 }
 
-// An unpenalised column counts for next to nothing, which leaves it the least norm among equals.
+// An unpenalised column gets a tiny unit, so it only breaks ties between equal penalties.
 Vector Regressors::norm_units() const {
   const auto units = ridge_units_.array();
   if (units.size() == 0 || !(units > 0).any()) return {};

@@ -9,7 +9,7 @@ namespace lmfast {
 
 class Regressors {
  public:
-  // Of a penalty, only the ridge matters here.
+  // Only the ridge of the penalty is used.
   explicit Regressors(const Problem& problem)
       : Regressors(problem.x, problem.weights(), problem.intercept, problem.penalty) {}
   Regressors(const ArrayView& x, const Weights& weights, bool intercept,
@@ -25,30 +25,29 @@ class Regressors {
   [[nodiscard]] Index first_slope() const { return Index{intercept_}; }
   [[nodiscard]] Index size() const { return first_slope() + x_.values.cols; }
 
-  // By parameter, in working coordinates.
+  // These three have an entry for each parameter, in working coordinates.
   [[nodiscard]] const Vector& ridge() const { return ridge_; }
   [[nodiscard]] const Rounding& rounding() const { return rounding_; }
   [[nodiscard]] Vector scales() const;
 
   // The ridge is ½·‖penalty_roots() ∘ coef‖² in the given units, for the working weights.
   [[nodiscard]] Vector penalty_roots() const;
-  // Those of NullSpace, in which the least norm is also the least penalty.
+  // Returns NullSpace::units such that the least norm is also the least penalty.
   [[nodiscard]] Vector norm_units() const;
 
   [[nodiscard]] Matrix to_given(const Matrix& at) const { return x_.coordinates.to_given(at); }
   [[nodiscard]] Matrix to_working(const Matrix& at) const { return x_.coordinates.to_working(at); }
   [[nodiscard]] Matrix gradient_as_given(const Matrix& gradient) const;
 
-  // Their Gram matrix with the ridge added, and with the targets as last columns if there are any.
-  // If it shows that the coordinates were guessed badly, they are measured and it is taken again.
-  // Throws InvalidInput for values that are not finite.
+  // Returns the Gram matrix plus the ridge, with any targets last. If it shows badly guessed
+  // coordinates, they are measured and it is retaken. Throws InvalidInput for NaN or infinity.
   Matrix settle_gram(Standardized* targets = nullptr);
 
-  // Nine rows say nothing of the size of a column that is mostly constant. This brings any column
-  // that is far from a size of 1 near it, in `gram` too, whose rows have this total weight.
+  // Nine rows say nothing of the size of a column that is mostly constant. This rescales any column
+  // whose size is far from 1, here and in `gram`, whose rows have this total weight.
   void rescale_by(Matrix& gram, double total_weight);
 
-  // If a Gram matrix from settle_gram() hints at far-out rows and there are some, this discounts
+  // If a Gram matrix from settle_gram() hints at far-out rows and there are some, this downweights
   // them in weights() and returns true. The result serves for finding rank and coordinates.
   bool downweight_far_rows(const Matrix& gram);
 

@@ -57,7 +57,7 @@ void Reparameterization::analyze_all(Regressors& x) {
   const bool far_rows = downweighted.downweight_far_rows(moments);
   x.rescale_by(moments, x.weights().total());
   RankRevealingFactor space = analyze_columns(x, moments);
-  if (far_rows) {  // They soon lose their curvature, so they must not shape the coordinates.
+  if (far_rows) {  // Far rows soon lose their curvature, so they must not shape the coordinates.
     Matrix downweighted_moments = downweighted.settle_gram();
     downweighted.rescale_by(downweighted_moments, downweighted.weights().total());
     RankRevealingFactor downweighted_space = analyze_columns(downweighted, downweighted_moments);
@@ -93,14 +93,14 @@ void Reparameterization::analyze_all(Regressors& x) {
   space_ = std::move(space);
 }
 
-// S such that ‖S·θ‖² is twice the least penalty with the scores of standardised parameters θ.
+// Returns S such that ½·‖S·θ‖² is the least penalty that gives the scores of standardised θ.
 Matrix Reparameterization::penalty_root() const {
   Matrix shortest = x_.to_given(Matrix::Identity(x_.size(), x_.size()));
   null_.shorten(shortest, x_.first_slope());
   return x_.penalty_roots().asDiagonal() * shortest.bottomRows(x_.size() - x_.first_slope());
 }
 
-// Sampling m rows of p columns alone shrinks the least eigenvalue by (1 − √(p/m))².
+// Sampling m rows of p columns shrinks the least eigenvalue by (1 − √(p/m))² (Marchenko–Pastur).
 void Reparameterization::note_conditioning(const Matrix& gram, double condition,
                                            Index sampled_rows) {
   const double share =

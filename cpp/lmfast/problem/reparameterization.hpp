@@ -24,13 +24,13 @@ class Reparameterization {
     return rank_ < x_.size() ? null_.involved(x_.first_slope()) : Indices{};
   }
 
-  // Of the standardised columns. It is empty, as for full rank, if a sample was enough.
+  // The factor of the standardised columns. If a sample was enough, it is empty and has full rank.
   [[nodiscard]] const RankRevealingFactor& space() const { return space_; }
 
   // Whether the columns' variances alone make a good preconditioner.
   [[nodiscard]] bool nearly_uncorrelated() const { return nearly_uncorrelated_; }
 
-  // Whether a sample of rows was enough to show every column.
+  // Whether a sample of rows was enough to prove full rank.
   [[nodiscard]] bool sampled() const { return sampled_; }
 
   // About Σ w·z² for each column of design().
@@ -45,7 +45,7 @@ class Reparameterization {
     return 4 * kEpsilon * whitening_.cwiseAbs().colwise().sum();
   }
 
-  // Parameters with the same scores. Those in the given units have the least norm.
+  // These convert parameters and keep their scores. to_given() picks those of least norm.
   [[nodiscard]] Matrix to_standardized(const Matrix& params) const;
   [[nodiscard]] Matrix to_given(const Matrix& params) const;
   [[nodiscard]] Matrix from_given(const Matrix& params) const;

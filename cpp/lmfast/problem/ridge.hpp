@@ -23,7 +23,7 @@ struct Ridge {
     if (dense.size() > 0) hessian += factor * dense;
   }
 
-  // For several scores, coupled as Loss::ridge_coupling() says.
+  // Adds the ridge for several scores, coupled as Loss::ridge_coupling() says.
   void add_to(MatrixRef hessian, const Matrix& coupling) const {
     const Index cols = diagonal.size();
     for (Index k = 0; k < coupling.rows(); ++k) {
@@ -34,7 +34,7 @@ struct Ridge {
 
   static auto members(auto& self) { return std::tie(self.diagonal, self.dense); }
 
-  // The same penalty on γ, where θ = transform·γ.
+  // Restates the penalty in terms of γ, where θ = transform·γ.
   [[nodiscard]] Ridge transformed(const Matrix& transform) const {
     return {Vector::Zero(transform.cols()), product(transform.transpose(), times(transform))};
   }

@@ -6,8 +6,8 @@
 namespace lmfast {
 namespace {
 
-// The columns that come near a dependency without the help of any that is rounded more finely than
-// `finest`. One that is exactly constant shows nothing of its rounding, and nor do too few rows.
+// Flags the columns that are nearly dependent without the help of any that is rounded more finely
+// than `finest`. A constant column shows nothing of its rounding, and nor do too few rows.
 Eigen::ArrayX<bool> dependent_among_coarse(const Rounding& by_value, double finest,
                                            const Matrix& gram, Index rows, double total_weight) {
   Eigen::ArrayX<bool> dependent = Eigen::ArrayX<bool>::Zero(by_value.epsilons.size());

@@ -12,22 +12,21 @@ namespace lmfast {
 struct Rounding {
   Vector epsilons;
   Vector origin;            // working value + origin = stored value · scale
-  Index exact_columns = 0;  // leading columns that carry none
+  Index exact_columns = 0;  // leading columns that have no rounding
 
   // Below, `gram` is that of the working columns, and its rows have `total_weight`.
 
-  // The exact columns are eliminated first, so they have no part in the condition and get 0.
+  // Returns the column norms, with 0 for exact columns: being eliminated first, they do not count.
   [[nodiscard]] Vector norms(const Matrix& gram) const;
 
-  // Those of the rank rule, for columns of these norms.
+  // Returns the budgets of the rank rule (linalg/rank.hpp) for columns of these norms.
   [[nodiscard]] Vector budgets(const Vector& norms, double total_weight) const;
 
   // Whether rounding to `epsilon` could explain a direction, if the Gram matrix has this condition.
   [[nodiscard]] bool could_matter(double epsilon, const Matrix& gram, double total_weight,
                                   double condition) const;
 
-  // Sets `epsilons` from the values of x, which follows the exact columns. Returns whether any
-  // changed.
+  // Sets `epsilons` from the values of x, the inexact columns. Returns whether any changed.
   bool judge(const ArrayView& x, const Weights& weights, const Matrix& gram, double total_weight);
 
   static auto members(auto& self) {

@@ -72,8 +72,8 @@ bool CoordinateDescent::minimize(Vector start, const Vector& gradient, ElasticNe
   return false;
 }
 
-// Where columns nearly cancel, a slope's rounding is large, but lies along the support. What the
-// support leaves of each zero's slope and column shows which would gain the most by entering.
+// Adds to the support the zero that would gain most, if any. Where columns nearly cancel, a slope's
+// rounding is large but lies along the support, so the support is projected out first.
 bool CoordinateDescent::enter_best() {
   const Vector along = factor_.forward(descent(factor_.members()));
   Index best = -1;
@@ -117,7 +117,7 @@ void CoordinateDescent::set(Index j, double value) {
   point_[j] = value;
 }
 
-// Returns how many variables joined or left the support.
+// Runs one sweep of soft thresholding. Returns how many variables joined or left the support.
 Index CoordinateDescent::sweep() {
   Index changes = 0;
   for (Index j = 0; j < point_.size(); ++j) {
@@ -144,7 +144,7 @@ bool CoordinateDescent::solve_on_support() {
   return true;
 }
 
-// Conjugate gradients, then as much of that step as helps, with zeros where signs would change.
+// Runs conjugate gradients and takes as much of the step as helps, zeroing any change of sign.
 bool CoordinateDescent::solve_by_gradients(const Indices& support, Index max_steps) {
   const Vector x = point_(at(support));
   const Vector l1 = penalty_.l1(at(support));
@@ -191,7 +191,7 @@ bool CoordinateDescent::solve_by_gradients(const Indices& support, Index max_ste
   return left <= enough && !crossed;
 }
 
-// Newton steps, each as far as the first change of sign. That variable then leaves.
+// Takes Newton steps, each cut at the first change of sign, where that variable leaves the support.
 void CoordinateDescent::solve_by_factor() {
   const Indices members = factor_.members();
   Vector reached = point_;
@@ -209,7 +209,7 @@ void CoordinateDescent::solve_by_factor() {
     factor_.remove(crossing.place);
     poll_for_cancellation();
   }
-  // At a tie, rounding can leave a speck whose whole effect on its own slope is lost beside l1.
+  // At a tie, rounding can leave a tiny value whose effect on its slope is lost beside l1: zero it.
   for (const Index j : members)
     set(j, std::abs(reached[j]) * curvature(j) < 1e-13 * penalty_.l1[j] ? 0 : reached[j]);
   drop_zeros();
@@ -222,7 +222,7 @@ void CoordinateDescent::drop_zeros() {
 }
 
 void CoordinateDescent::update_factor() {
-  // Those most likely to stay come first, where leaving would cost the most.
+  // The variables most likely to stay come first, since removing an early column costs the most.
   Indices wanted = support();
   const auto weight = [&](Index j) {
     return penalty_.l1[j] == 0 ? kInfinity : square(point_[j]) * curvature(j);
@@ -256,8 +256,8 @@ ActiveFactor::Explained CoordinateDescent::explain(const ActiveFactor& factor, I
   return factor.explain(std::move(column));
 }
 
-// If j depends on the members, the objective is linear along that dependency. The point slides
-// down it until j or a member is zero.
+// Adds j to the factor. If j depends on the members, the objective is linear along that dependency,
+// so the point first moves downhill along it until j or a member is zero.
 void CoordinateDescent::admit(Index j) {
   while (point_[j] != 0) {
     const ActiveFactor::Explained column = explain(factor_, j);

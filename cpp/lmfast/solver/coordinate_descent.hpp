@@ -1,9 +1,9 @@
 // Minimises a quadratic plus an elastic net.
 //
-// Sweeps of coordinate descent find the support and its signs quickly, but crawl to the optimum if
-// columns are correlated. With the signs fixed the objective is a plain quadratic, so after a few
-// sweeps that is solved outright. The two alternate until no zero violates its optimality
-// condition. The support's factor is kept, so a nearby problem costs little.
+// Coordinate descent, as in glmnet (Friedman, Hastie and Tibshirani, 2010), finds the support and
+// its signs quickly, but is slow to converge if columns are correlated. With the signs fixed the
+// objective is a plain quadratic, which after a few sweeps is solved outright. The two alternate
+// until no zero violates its KKT condition. The support's factor is kept for nearby problems.
 #pragma once
 
 #include <memory>
@@ -14,7 +14,7 @@
 
 namespace lmfast {
 
-// With no more variables, a factor is worth forming once conjugate gradients prove slow.
+// Up to this many variables, a factor is worth forming once conjugate gradients prove slow.
 inline constexpr Index kMaxToFactor = 4000;
 
 class CoordinateDescent {
@@ -27,16 +27,16 @@ class CoordinateDescent {
     unsettled_ = true;
   }
 
-  // From `start`, where the quadratic has this gradient. `size` is the norm of the response, by
-  // which rounding is judged. Returns whether the optimum was reached; if not, the Hessian may be
-  // too ill-conditioned, and a RootQuadratic would do better.
+  // Starts at `start`, where the quadratic has this gradient. `size` is the norm of the response,
+  // by which rounding is judged. Returns whether the optimum was reached; if not, the Hessian may
+  // be too ill-conditioned, and a RootQuadratic would do better.
   bool minimize(Vector start, const Vector& gradient, ElasticNet penalty, double size);
   [[nodiscard]] const Vector& point() const { return point_; }
 
-  // Of the support's equilibrated Hessian.
+  // Estimates the condition number of the equilibrated Hessian on the support.
   [[nodiscard]] double condition();
 
-  // The other minimisers, if the Hessian can be factored.
+  // Describes the other minimisers, if the Hessian can be factored.
   [[nodiscard]] Ties ties();
 
  private:
@@ -68,7 +68,7 @@ class CoordinateDescent {
   ElasticNet penalty_;
   Vector point_;
   ActiveFactor factor_;
-  double noise_ = 0;        // of a slope, for a column of norm 1
+  double noise_ = 0;        // the rounding error of a slope, for a column of norm 1
   bool unsettled_ = false;  // the Hessian changes between calls, so a factor would not last
   bool stiff_ = false;      // conjugate gradients have failed on it
 };

@@ -1,5 +1,4 @@
-// Corrects a preconditioner by what recent steps revealed of the true curvature (limited-memory
-// BFGS).
+// Limited-memory BFGS: corrects a preconditioner by the curvature that recent steps revealed.
 #pragma once
 
 #include <ranges>
@@ -17,14 +16,14 @@ class LbfgsMemory {
     const std::size_t most_pairs = step.size() > 30000 ? 8 : 30;
     const double curvature = step.dot(gradient_change);
     if (!(curvature > 0)) return;
-    // One direction in which the preconditioner is far too soft must not shrink the steps in all
-    // the others, which would pass for convergence.
+    // The scale has a floor: one direction whose curvature the preconditioner underestimates must
+    // not shrink the steps in all the others, which would pass for convergence.
     scale_ = std::max(0.1, curvature / gradient_change.dot(preconditioner.solve(gradient_change)));
     if (pairs_.size() == most_pairs) pairs_.erase(pairs_.begin());
     pairs_.push_back({std::move(step), std::move(gradient_change), curvature});
   }
 
-  // −H⁻¹·gradient, by the two-loop recursion.
+  // Returns −H⁻¹·gradient, by the two-loop recursion (Nocedal, 1980).
   Vector direction(const Vector& gradient, const Preconditioner& preconditioner) {
     Vector v = -gradient;
     for (Pair& pair : std::views::reverse(pairs_)) {
@@ -32,8 +31,7 @@ class LbfgsMemory {
       v -= pair.share * pair.gradient_change;
     }
     v = preconditioner.solve(v);
-    // A preconditioner that is wrong is usually wrong in size too; one that is nearly right is left
-    // alone.
+    // An inaccurate preconditioner is usually wrong in scale too; an accurate one is left alone.
     if (!pairs_.empty() && preconditioner.error > 0.1) v *= scale_;
     for (const Pair& pair : pairs_) {
       v += (pair.share - (pair.gradient_change.dot(v) / pair.curvature)) * pair.step;

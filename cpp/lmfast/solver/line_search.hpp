@@ -1,4 +1,4 @@
-// Backtracking until Armijo's condition holds, for Newton's method and for proximal Newton.
+// Backtracking to the condition of Armijo (1966), for Newton's method and for proximal Newton.
 #pragma once
 
 #include "lmfast/solver/objective.hpp"

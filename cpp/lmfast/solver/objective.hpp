@@ -14,9 +14,9 @@ inline constexpr int kMaxIterations = 10000;
 struct Preconditioner {
   std::function<Vector(const Vector&)> solve;  // M⁻¹·v
   Vector diagonal;
-  double error = 1;  // about how far it is from the Hessian, relative to it
+  double error = 1;  // roughly its relative distance from the Hessian
 
-  // For M⁻¹ = root·rootᵀ.
+  // Makes the preconditioner with M⁻¹ = root·rootᵀ.
   static Preconditioner from_root(Matrix root, const Vector& diagonal, double error) {
     return {[root = std::move(root)](const Vector& v) {
               return Vector(root * Vector(root.transpose() * v));
@@ -30,7 +30,7 @@ struct Evaluation {
   Vector gradient;
   std::optional<Preconditioner> hessian;
   double curvature = 0;    // the total over rows; it turns a decrement into a change of score
-  bool unbounded = false;  // the value falls for ever along this point's own direction
+  bool unbounded = false;  // scaling this point up lowers the value for ever
   // A squared Newton decrement below this proves that a minimiser exists.
   double existence_bound = 0;
   double noise = 0;  // the error of the value, where that is more than a sum's rounding
@@ -44,7 +44,7 @@ class Objective : Uncopyable {
 
   virtual Evaluation evaluate(const Vector& point, bool with_hessian) = 0;
 
-  // What a Hessian adds to an evaluation, in evaluations without one.
+  // The extra cost of a Hessian, counted in evaluations without one.
   [[nodiscard]] virtual double hessian_cost() const = 0;
 
   // Whether the Hessian is too large to form, so that evaluate() gives a preconditioner instead.

@@ -33,14 +33,14 @@ class Finish {
  private:
   double size_ = 0;
   double ratio_ = 1;
-  int flat_steps_ = 0;  // whose fall is lost in rounding
+  int flat_steps_ = 0;  // consecutive steps whose fall is lost in rounding
   int fresh_steps_ = 0;
 };
 
 }  // namespace
 
-// Where probabilities have saturated, curvature vanishes and Newton's step is wild. Damping is a
-// ridge about the present point, in proportion to the subgradient.
+// Where probabilities have saturated, curvature vanishes and Newton's step is huge. Levenberg
+// damping adds a ridge about the present point, in proportion to the subgradient.
 bool ProximalNewton::solve_model(ElasticNet penalty, double unit) {
   given_gradient_ = here_.gradient;
   if (damping_ > 0) {
@@ -61,7 +61,7 @@ ProximalNewton::Proposal ProximalNewton::propose(const Vector& target,
   Proposal proposal{target - point_};
   const Vector& step = proposal.step;
   double curvature = 0;  // stepᵀ·H·step
-  double alone = 0;      // the most of it that one coordinate would make
+  double alone = 0;      // the largest Hⱼⱼ·stepⱼ²
   for (Index j = 0; j < step.size(); ++j) {
     const double subgradient = std::abs(penalty.subgradient(j, point_[j], here_.gradient[j]));
     if (subgradient > proposal.violation)
@@ -79,7 +79,7 @@ ProximalNewton::Proposal ProximalNewton::propose(const Vector& target,
 
 ProximalSummary ProximalNewton::minimize(const ElasticNet& penalty,
                                          const ProximalOptions& options) {
-  constexpr double kFreshRate = 3e-3;    // what a step with a new Hessian leaves of the error
+  constexpr double kFreshRate = 3e-3;    // the share of the error left by a step with a new Hessian
   constexpr double kHessianLimit = 1e9;  // a condition number
   ProximalSummary summary{.history = {here_.value + penalty.value(point_)}};
   Finish finish;
@@ -94,7 +94,7 @@ ProximalSummary ProximalNewton::minimize(const ElasticNet& penalty,
       descent_ = std::make_unique<CoordinateDescent>(function_.expand(point_, precise_));
       waste_ = 0;
     }
-    // What fails is tried with a fresh Hessian, and then with a precise one.
+    // A failed step is tried again with a fresh Hessian, and then with a precise one.
     const auto escalate = [&] {
       waste_ = kInfinity;
       return !fresh || !std::exchange(precise_, true);
@@ -167,6 +167,7 @@ bool ProximalNewton::search(const Vector& direction, const ElasticNet& penalty) 
   return true;
 }
 
+// Applies the BFGS update to the model's Hessian, if it holds one.
 void ProximalNewton::learn(const Vector& step, const Vector& gradient_change) {
   Matrix* hessian = descent_->model().hessian();
   if (hessian == nullptr) return;

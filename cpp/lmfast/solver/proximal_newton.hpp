@@ -1,7 +1,7 @@
-// Minimises a smooth convex function plus an elastic net. Each step goes to the minimiser of a
-// quadratic model plus the penalty. The model's Hessian is corrected by BFGS, and is taken afresh
-// once the passes that its age has cost would have paid for a new one. It lasts from one penalty to
-// the next.
+// Proximal Newton (Lee, Sun and Saunders, 2014) for a smooth convex function plus an elastic net.
+// Each step goes to the minimiser of a quadratic model plus the penalty. The model's Hessian is
+// corrected by BFGS, lasts from one penalty to the next, and is retaken once the extra passes that
+// it has caused would have paid for a new one.
 #pragma once
 
 #include "lmfast/solver/coordinate_descent.hpp"
@@ -37,7 +37,7 @@ class ProximalNewton {
 
   ProximalSummary minimize(const ElasticNet& penalty, const ProximalOptions& options);
 
-  // Of the last minimiser.
+  // Describes the minimisers that tie with the last one found.
   [[nodiscard]] Ties ties() { return descent_ ? descent_->ties() : Ties{}; }
 
  private:
@@ -47,8 +47,8 @@ class ProximalNewton {
     double smooth_change = 0;  // by the model
     double promised = 0;       // the fall that the slope and the penalty alone would give
     double size = 0;
-    double violation = 0;  // the largest entry of the subgradient,
-    Index worst = 0;       // which is this one's
+    double violation = 0;  // the largest entry of the subgradient
+    Index worst = 0;       // the index of that entry
   };
 
   bool solve_model(ElasticNet penalty, double unit);
@@ -58,10 +58,10 @@ class ProximalNewton {
   void learn(const Vector& step, const Vector& gradient_change);
 
   ModelledObjective& function_;
-  Vector point_;  // the last that was evaluated; a minimiser is one small step beyond it
+  Vector point_;  // the last point evaluated; a minimiser is one small step beyond it
   Evaluation here_;
   std::unique_ptr<CoordinateDescent> descent_;
-  Vector given_gradient_;  // to the model
+  Vector given_gradient_;  // the gradient that the model was given
   bool precise_ = false;
   double damping_ = 0;
   double waste_ = 0;  // evaluations that a fresh Hessian would have saved

@@ -64,12 +64,12 @@ class Progress {
   double decrement_ = 0;
   double least_decrement_ = kInfinity;
   double size_ = kInfinity;
-  double longest_ = 0;  // coordinate of the step
+  double longest_ = 0;  // the largest coordinate of the step
   double ratio_ = 0;
   double expected_ = 1;  // the error after the step over the error before it
   double cautious_ = 1;
   int stagnant_ = 0;  // steps since the least decrement
-  int steady_ = 0;    // steps on end that barely changed it
+  int steady_ = 0;    // consecutive steps that barely changed the decrement
   bool was_fresh_ = false;
 };
 
@@ -141,8 +141,7 @@ class QuasiNewton {
     return std::nullopt;
   }
 
-  // Whether many steps on end, and the next, gain less than the objective says its value is good
-  // to.
+  // Whether many consecutive steps, and the next one, gain less than the error of the value.
   [[nodiscard]] bool lost_in_noise(double decrement_squared) const {
     const Index earlier = count_of(summary_.history) - 1 - options_.max_flat_steps;
     return earlier >= 0 &&

@@ -12,10 +12,10 @@ struct QuasiNewtonOptions {
   Refresh refresh = Refresh::when_it_pays;
   double tolerance = 1e-8;  // on the error that remains, as a step_size()
   int max_iterations = kMaxIterations;
-  int max_flat_steps = 20;  // whose fall in value is lost to rounding
-  // Asked of a slow fit's point after 40, 160, 640, … iterations. True says there is no minimiser.
+  int max_flat_steps = 20;  // the limit on steps whose fall in value is lost to rounding
+  // If set, it is called after 40, 160, 640, … iterations. True means that there is no minimiser.
   std::function<bool(const Vector& point, Index iterations)> known_unbounded;
-  // Stands in for the first Hessian.
+  // If set, it stands in for the first Hessian.
   std::optional<Preconditioner> preconditioner;
   // A safe point and its value. The first step goes there if the start is far worse.
   Vector fallback_start;

@@ -8,12 +8,12 @@
 namespace lmfast {
 
 struct Ties {
-  Matrix directions;  // in which a minimiser can move and stay one,
-  Vector signs;       // so long as each entry keeps this sign or is zero; 0 allows either
-  Vector norms;  // of the columns. Each direction adds a column of norm 1 and takes it away again.
+  Matrix directions;  // in which a minimiser can move and remain one
+  Vector signs;       // each entry must keep this sign or be zero; 0 allows either
+  Vector norms;       // of the columns; a direction trades one unit-norm column for others
 
-  // The norm is ‖units ∘ x‖. An entry of the wrong sign counts so much more that it is pressed to
-  // zero, and the projection is repeated until those entries stay the same.
+  // Minimises ‖units ∘ x‖ over the ties. An entry of the wrong sign gets a huge weight, which
+  // presses it to zero, and the projection is repeated until the set of such entries is stable.
   [[nodiscard]] Vector shortest(const Vector& start, Vector units) const {
     constexpr double kPressure = 1e5;
     if (directions.size() == 0) return start;
