@@ -1,4 +1,4 @@
-// Between NumPy and the core.
+// Conversions between NumPy arrays and the core's types.
 #pragma once
 
 #include <pybind11/numpy.h>
@@ -57,7 +57,7 @@ inline Matrix to_matrix(py::handle object) {
   return Matrix::NullaryExpr(values.rows, values.cols, values);
 }
 
-// Copied if need be. An array that came out of a pickle may not be aligned.
+// An array that is copied if it is not contiguous or aligned, as one from a pickle may not be.
 template <class T>
 using Packed =
     py::array_t<T, int{py::array::c_style} | int{py::detail::npy_api::NPY_ARRAY_ALIGNED_}>;
@@ -68,7 +68,7 @@ std::span<const T> values_of(const Packed<T>& array) {
   return {array.data(), static_cast<std::size_t>(array.size())};
 }
 
-// The transpose, or a vector as one column.
+// Views a row-major array as its column-major transpose, or a vector as one column.
 inline Eigen::Map<const Matrix> by_columns(const Doubles& array) {
   if (array.ndim() == 1) return {array.data(), array.shape(0), 1};
   return {array.data(), array.shape(1), array.shape(0)};

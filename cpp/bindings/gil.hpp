@@ -1,4 +1,4 @@
-// Between the interpreter's thread and a fit.
+// Releasing and retaking the GIL around a fit, safely even while the interpreter exits.
 #pragma once
 
 #include <pybind11/pybind11.h>
@@ -27,7 +27,7 @@ auto unless_exiting(const Call& call) {
   }
 }
 
-// From any thread.
+// Runs `call` with the GIL held. Any thread may use it.
 template <class Call>
 auto with_gil(const Call& call) {
   sleep_if_exiting();
@@ -54,7 +54,7 @@ class WithoutGil {
   PyThreadState* state_ = PyEval_SaveThread();
 };
 
-// Runs `work` on up to `threads` threads, without the GIL and with an ear for Ctrl-C.
+// Runs `work` on up to `threads` threads without the GIL, and polls for Ctrl-C meanwhile.
 template <class Work>
 auto released(int threads, const Work& work) {
   finalising = Py_IsInitialized() == 0;  // No other thread may take the GIL by then.

@@ -6,7 +6,7 @@
 
 namespace lmfast::bindings {
 
-// The members in order.
+// The tuple lists the members of Covariance in order.
 inline py::object to_state(const std::optional<Covariance>& covariance) {
   if (!covariance) return py::none();
   const auto vector = [](const Vector& values) { return to_array(values.data(), values.size()); };

@@ -34,7 +34,7 @@ void assign(T& field, py::handle source, py::handle name) {
   }
 }
 
-// From a ModelData.
+// Reads the arrays of a Python ModelData.
 inline Observations to_observations(py::handle given) {
   Observations data;
   assign(data.x, given, "X"_key);
@@ -47,7 +47,7 @@ inline Observations to_observations(py::handle given) {
   return data;
 }
 
-// From the classes of the same names in _core/options.py.
+// These two read the Python classes RegressionOptions and SolverOptions, of _core/options.py.
 inline RegressionOptions to_regression_options(py::handle given) {
   RegressionOptions options;
   assign(options.intercept, given, "intercept"_key);

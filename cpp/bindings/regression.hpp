@@ -66,7 +66,7 @@ inline py::dict fit(std::string_view family, py::handle data, bool one, py::hand
   return to_fields(released(threads, run), one);
 }
 
-// strengths, count, min_ratio, whether splits scale them, tick
+// Holds the strengths, their count, min_ratio, whether splits scale them, and a progress callback.
 using Grid = std::tuple<std::vector<double>, Index, std::optional<double>, bool, py::handle>;
 
 inline py::tuple path(std::string_view family, py::handle data, bool one, py::handle options,

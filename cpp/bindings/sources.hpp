@@ -46,7 +46,7 @@ class PythonSource final : public Source {
  public:
   explicit PythonSource(py::function ask) : ask_(std::move(ask)) {}
 
-  // A table that stands for each array, given the shape of one of its rows; or None for None.
+  // Returns a table to stand for each array, given the shape of one of its rows; None stays None.
   static py::list tables(py::function ask, const Doubles& first_pass,
                          const std::array<std::optional<Indices>, std::tuple_size_v<Chunk>>& shapes,
                          const std::array<Doubles, 2>& class_and_group_weights) {

@@ -1,4 +1,3 @@
-// One fit, from its problem to its report.
 #pragma once
 
 #include "lmfast/fit/report.hpp"

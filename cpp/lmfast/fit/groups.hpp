@@ -1,4 +1,3 @@
-// A separate fit for each group of rows.
 #pragma once
 
 #include "lmfast/fit/many_fits.hpp"
@@ -6,8 +5,8 @@
 namespace lmfast {
 
 struct Grouping {
-  std::span<const Index> rows;    // in the order of their groups; empty if that is their own order
-  std::span<const Index> starts;  // of each group among them, and then their number
+  std::span<const Index> rows;    // sorted by group; empty if the rows are in that order already
+  std::span<const Index> starts;  // where each group begins, and lastly the number of rows
 
   [[nodiscard]] Index count() const { return count_of(starts) - 1; }
   [[nodiscard]] Index size(Index group) const { return starts[group + 1] - starts[group]; }
@@ -19,7 +18,7 @@ struct Grouping {
   }
 };
 
-// For a family with one score, and one target. A group may be empty.
+// The family must have one score, and y one target. A group may be empty.
 void fit_groups(const Problem& whole, const Grouping& groups, const ManyFits& out);
 
 }  // namespace lmfast

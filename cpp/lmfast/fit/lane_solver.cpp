@@ -30,7 +30,7 @@ Packet LaneSolver::pin_constant_columns() {
   if (simd::sum(count) == 0) return count;
   count = Packet{};
   for (Index j = 1; j < size_; ++j) {
-    // Squares underflow before products do.
+    // A square can underflow to 0 when products do not, so the whole column must be 0.
     for (Index i = 0; i <= size_; ++i)
       constant_[j] = gram[place(std::min(i, j), std::max(i, j))] == 0 ? constant_[j] : Packet{};
     gram[place(j, j)] += constant_[j];

@@ -7,7 +7,7 @@
 
 namespace lmfast {
 
-// Reads [1, X, y] about one of its rows, times the roots of the weights.
+// Reads [1, X, y], centred on one chosen row and multiplied by the roots of the weights.
 class AnchoredRows {
  public:
   AnchoredRows(const Problem& whole, Index max_rows)
@@ -69,13 +69,13 @@ class LaneSolver {
 
   LaneSolver(bool intercept, const Vector& epsilons);
 
-  // Columns of [1, X, y], and entries in a triangle of their Gram matrix.
+  // These count the columns of [1, X, y], and the entries in a triangle of their Gram matrix.
   [[nodiscard]] Index cols() const { return size_ + 1; }
   [[nodiscard]] Index entries() const { return place(0, cols()); }
   static constexpr Index place(Index i, Index j) { return (j * (j + 1) / 2) + i; }
 
-  // The problems: the upper triangle of the Gram matrix of columns less `shifts`, and the number of
-  // rows of positive weight. solve() overwrites the first.
+  // The inputs, one problem in each lane: the upper triangle of the Gram matrix of the columns less
+  // `shifts`, and the number of rows of positive weight. solve() overwrites `gram`.
   Packets gram;
   Packets shifts;
   simd::Packet rows{};

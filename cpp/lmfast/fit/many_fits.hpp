@@ -44,7 +44,7 @@ class CopiedRows : Uncopyable {
     require_finite(family.offset(), "offset");
   }
 
-  // It must not outlive the copy.
+  // The result must not outlive this copy.
   [[nodiscard]] Problem problem(Errors errors) const {
     const Response own{data.y, Weights(data.x.rows, data.sample_weight), data.offset};
     return {data.x, whole_.family->on(own), whole_.intercept, whole_.penalty, {errors, cluster_}};
@@ -81,7 +81,7 @@ struct ManyFits {
     status[k] = why;
   }
 
-  // Records fit(errors), which fits n_obs[k] finite rows of `whole`, or else why there is none.
+  // Stores fit(errors) as result k, or a status that says why it failed. n_obs[k] must be set.
   void record(Index k, const Problem& whole, const std::function<Fit(Errors)>& fit) const {
     const bool penalized = whole.penalty.any();
     if (n_obs[k] < (penalized ? 1 : size)) return leave_out(k, Status::too_few_rows);

@@ -10,8 +10,7 @@ namespace lmfast {
 struct Path {
   // If the unpenalised columns alone separate the classes, there is just one fit, which says so.
   std::vector<Fit> fits;
-  // Penalties by splits: the weighted mean loss of the held-out rows. For least squares it is the
-  // mean squared error.
+  // The held-out rows' weighted mean loss (squared error for least squares), penalties by splits.
   Matrix held_out_losses;
   Vector held_out_weights;
   bool splits_converged = true;

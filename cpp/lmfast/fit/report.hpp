@@ -1,4 +1,4 @@
-// Makes a fit of a solution: it adds the statistics, in the units of the weights as given.
+// Turns a Solution into a Fit by adding the statistics, in the units of the weights as given.
 #pragma once
 
 #include "lmfast/method/separation_report.hpp"
@@ -12,12 +12,12 @@ struct ResidualStatistics {
   double r2 = 0;   // uncentred without an intercept
   double log_likelihood = 0;
   double sigma = 0;        // meaningless with a penalty
-  double f_statistic = 0;  // of all the slopes; likewise
+  double f_statistic = 0;  // tests all the slopes; meaningless with a penalty
 };
 
 struct Fit : Solution {
   Index n_obs = 0;
-  // What the rules on options made of the penalties and the errors that were asked for.
+  // The penalties and the errors that were used, after the rules on options were applied.
   double l1 = 0;
   double l2 = 0;
   Errors errors = Errors::none;

@@ -53,7 +53,7 @@ class Rolling {
     Matrix middle;  // the Gram matrix about that row
   };
 
-  // By the weight as given, which can underflow beside the largest.
+  // Tests the weight as given, since a working weight can underflow beside the largest.
   [[nodiscard]] bool counts(Index row) const {
     return weights_.uniform() || weights_.values()(row) > 0;
   }
@@ -89,7 +89,7 @@ class Rolling {
     return all;
   }
 
-  // Returns whether that was all. The windows that are left have the status not_converged.
+  // Returns whether every window was solved. Those that were not get the status not_converged.
   [[nodiscard]] bool solve_in_lanes(RowRange blocks) const {
     std::vector<Tile> tiles;
     AnchoredRows reader(whole_, kMaxTileRows);
@@ -124,7 +124,7 @@ class Rolling {
     LaneSolver::Packets tails(tile_rows_ * cols);
     LaneSolver::Packets before(tile_rows_ * entries);  // the sums of each window's head
     LaneSolver::Packets running(entries);
-    // Calls visit(place, its new sum) for sums + z·zᵀ.
+    // Calls visit(place, value) for each entry of the packed triangle of sums + z·zᵀ.
     const auto add_square = [cols](const simd::Packet* z, const simd::Packet* sums,
                                    const auto& visit) {
       for (Index j = 0, place = 0; j < cols; ++j) {
@@ -167,7 +167,7 @@ class Rolling {
     return complete;
   }
 
-  // Row i of each lane's tile.
+  // Solves the window that ends at row i of each lane's tile.
   bool solve_row(LaneSolver& solver, std::span<const Tile> lanes, Index i) const {
     for (int lane = 0; lane < count_of(lanes); ++lane)
       solver.rows[lane] = static_cast<double>(
@@ -199,7 +199,7 @@ class Rolling {
     return false;
   }
 
-  // The same scheme on triangles, for windows that are ill-conditioned or fitted almost exactly.
+  // Solves the windows that the lanes left (ill-conditioned or almost exact fits), by merging QRs.
   void solve_the_rest(RowRange block) const {
     Indices merged;
     for (Index row = block.first; row < block.end(); ++row) {

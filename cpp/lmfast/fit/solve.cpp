@@ -44,7 +44,7 @@ Solutions solve_dual(const Problem& problem, const NullModel& null, SolverOption
   return solutions;
 }
 
-// For the methods that take one ridge at a time. It returns nothing if the method hands over.
+// Runs a method that takes one ridge at a time. Returns nothing if the method hands over.
 std::optional<Solution> solve_one(Method method, const Problem& problem, const NullModel& null,
                                   const SolverOptions& options, const Plan& chosen) {
   if (method == Method::normal_equations) return solve_normal_equations(problem);

@@ -6,7 +6,7 @@
 
 namespace lmfast {
 
-// With an offset, this takes a small fit of its own.
+// With an offset, the null model takes a small fit of its own.
 NullModel fit_null_model(const Problem& problem);
 
 // A solution for each strength of the grid, which is chosen on the way if it was not given. A

@@ -19,9 +19,9 @@ Matrix squared_up(Matrix rows) {
 }
 
 // Cholesky loses digits in proportion to the condition number. Where that would show, it is
-// repeated on the columns that it whitens (CholeskyQR2), which is as exact as Householder's QR and
-// several times faster. The rows will be gone when the rank is decided, so any doubt about x's
-// rounding is settled here.
+// repeated on the columns that it whitens (CholeskyQR2; Fukaya et al., 2014), which is as exact as
+// Householder QR and several times faster. The rows will be gone when the rank is decided, so any
+// doubt about x's rounding is settled here.
 Matrix factor_rows(const Design& design, Regressors& x, const Matrix& moments) {
   const Weights& weights = x.weights();
   constexpr double kHarmless = 1e3;
@@ -140,7 +140,7 @@ StreamingQr StreamingQr::of(const ArrayView& x, const ArrayView& y, const ArrayV
           r / std::sqrt(weights.total())};
 }
 
-// Both go to coordinates about the mean of all their rows, and then one absorbs the other.
+// Moves both factors to coordinates about their joint mean, and appends one to the other.
 void StreamingQr::operator+=(StreamingQr other) {
   if (other.weights.total > weights.total) std::swap(*this, other);
   if (other.empty()) return;

@@ -13,16 +13,16 @@ struct StreamingQr {
   double log_weights = 0;
   Vector epsilons;           // of X
   Standardizer coordinates;  // of [X, Y]
-  Matrix r;  // RᵀR is the Gram matrix of [1, X, Y] over the total weight; very few rows stay as
-             // they are
+  // RᵀR is the Gram matrix of [1, X, Y] per unit of weight. Very few rows are kept unfactored.
+  Matrix r;
 
-  // Empty if no row has a positive weight. Throws InvalidInput for values that are not finite.
+  // The result is empty if no row has a positive weight. Throws InvalidInput for NaN or infinity.
   static StreamingQr of(const ArrayView& x, const ArrayView& y, const ArrayView& sample_weight,
                         bool intercept);
 
   [[nodiscard]] bool empty() const { return weights.positive == 0; }
 
-  // The triangle of the same rows without the other columns of X.
+  // Returns the factor of the same rows with only these columns of X.
   [[nodiscard]] StreamingQr select(const Indices& columns) const;
 
   // The covariance may only be the classical one.

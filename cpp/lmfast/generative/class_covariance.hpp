@@ -94,7 +94,7 @@ class PooledInverse {
   }
 
   Vector scale_;
-  Vector units_;  // a scaled slope times this is what the pseudo-inverse makes short
+  Vector units_;  // the pseudo-inverse minimises the norm of the scaled slopes times these
   double size_;   // the factor is that of the covariance times this
   Factor factor_;
   NullSpace null_;

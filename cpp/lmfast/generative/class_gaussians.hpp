@@ -25,8 +25,8 @@ struct GenerativeFit {
   Matrix means;  // columns by classes
   Index n_obs = 0;
 
-  // Of x·scale, so as to stay in range: p × p matrices or p-vectors of variances, side by side.
-  // There is one for each class, or one for all.
+  // `dispersion` holds p × p covariances or p-vectors of variances side by side, one for each class
+  // or one for all. They are those of x·scale, so as to stay in range.
   Vector scale;
   Matrix dispersion;
 
@@ -37,13 +37,12 @@ struct GenerativeFit {
   Matrix whitening;
   Vector constants;
 
-  // Where `params` would cancel (a deciding column, a far-off class), the same linear posterior
-  // about as few classes r as serve, side by side: the log-odds of every class against r are [1, x
-  // − mean_r] times these.
+  // Where `params` would cancel (a deciding column, a far-off class), these restate them about a
+  // few reference classes r, side by side: log-odds against r are [1, x − mean_r] times a block.
   Matrix local_params;
 };
 
-// What every generative fit starts with.
+// The summary and the class priors, which every generative fit starts with.
 struct ClassTotals : ClassSummary {
   ClassTotals(const LabelledData& data, Scatter wanted);
 
@@ -65,13 +64,13 @@ struct ClassGaussians final : ClassTotals {
   // If the rows are gone, they all count as distinct.
   [[nodiscard]] bool more_distinct_rows_than(Index count) const;
 
-  // The part of a fit that does not depend on the model.
+  // Fills in the part of a fit that does not depend on the model.
   [[nodiscard]] GenerativeFit outline(Matrix dispersion) const;
 
   const LabelledData& data;
-  Matrix offsets;    // the means, from the shifts; columns by classes, like the next three
+  Matrix offsets;    // the means less the shifts; columns by classes, like the next three
   Matrix means;      // in the given units
-  Matrix rounding;   // of the stored values, as a deviation
+  Matrix rounding;   // the rounding error of the stored values, as a deviation
   Matrix variances;  // 0 where rounding explains them
   Vector pooled_variances;
   Matrix covariances;  // as `scatter` asks
@@ -80,8 +79,8 @@ struct ClassGaussians final : ClassTotals {
   Vector floors;
 };
 
-// A floor over the variance that it stands in for. It makes a difference between classes worth
-// about 1e8 in log-odds.
+// A zero variance is replaced by this share of the pooled variance, or of the squared gap between
+// classes. That makes a difference between classes worth about 1e8 in log-odds.
 inline constexpr double kVarianceFloor = 1e-8;
 
 }  // namespace lmfast

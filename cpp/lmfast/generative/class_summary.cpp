@@ -141,7 +141,7 @@ void ClassSummary::take_roots(const ArrayView& x, const ArrayView& y,
   }
 }
 
-// The scatter of a class is that of its two parts, and that of the gap between their means.
+// Two parts' scatters add, plus a term for the gap between means (Chan, Golub and LeVeque, 1979).
 void ClassSummary::merge_roots(const ClassSummary& other) {
   const Index cols = scale.size();
   const Index count = scatter == Scatter::pooled ? totals.size() : 1;

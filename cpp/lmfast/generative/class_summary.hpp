@@ -12,7 +12,7 @@ struct ClassSummary {
   Vector scale;
   Matrix shifts;  // columns by classes; near enough to the means that a variance does not cancel
 
-  // With the weights times unit_scale(weights.most). A class may have no rows.
+  // These sums use the weights times unit_scale(weights.most). A class may have no rows.
   Vector totals;
   ClassSums sums;
 
@@ -20,11 +20,11 @@ struct ClassSummary {
   // that a Gram matrix loses, for rows that cannot be read again. It may be empty.
   Matrix roots;
 
-  // In one pass, as a rule. Throws InvalidInput for values that are not finite.
+  // This usually takes one pass. Throws InvalidInput for values that are not finite.
   static ClassSummary of(const ArrayView& x, const ArrayView& y, const ArrayView& sample_weight,
                          Index classes, Scatter scatter);
 
-  // Of (x − shift)·scale; 0 for an empty class.
+  // Returns each class's mean of (x − shift)·scale, or 0 for an empty class.
   [[nodiscard]] Matrix shifted_means() const;
 
   void drop_empty_classes();
@@ -32,7 +32,6 @@ struct ClassSummary {
   // Sets `roots`, from the summarised rows themselves wherever a Gram matrix is ill-conditioned.
   void take_roots(const ArrayView& x, const ArrayView& y, const ArrayView& sample_weight);
 
-  // Sets `roots` from the Gram matrices, if they are empty.
   void fill_roots();
 
   void operator+=(ClassSummary other);

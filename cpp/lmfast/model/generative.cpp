@@ -166,8 +166,7 @@ GenerativeFit fit_bernoulli_nb(const LabelledData& data, double alpha, bool coun
   const Eigen::ArrayXXd log_on = on.log().max(kLogOfNothing) - log_total;
   const Eigen::ArrayXXd log_off = off.log().max(kLogOfNothing) - log_total;
 
-  // A column that is the same in every row says nothing, though smoothing would have it favour the
-  // larger classes.
+  // A constant column says nothing, though smoothing would have it favour the larger classes.
   Vector varies =
       (counts.sums.rowwise().sum().array() > 0 && counts.squares.rowwise().sum().array() > 0)
           .cast<double>();

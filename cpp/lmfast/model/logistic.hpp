@@ -1,5 +1,4 @@
-// Logistic regression: binary or grouped outcomes, by maximum likelihood, with a ridge or by
-// Firth's method.
+// Logistic regression of binary or grouped outcomes: plain, penalised or by Firth's method.
 #pragma once
 
 #include "lmfast/fit/fit.hpp"

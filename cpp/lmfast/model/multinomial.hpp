@@ -5,8 +5,7 @@
 
 namespace lmfast {
 
-// `y` holds class indices, and every class has some weight. The parameters are contrasts against
-// class 0.
+// `y` holds class indices, and every class needs some weight. Parameters are contrasts to class 0.
 inline LikelihoodFit fit_multinomial(const ArrayView& x, const ArrayView& y, Index classes,
                                      const ArrayView& sample_weight,
                                      const LikelihoodOptions& options) {

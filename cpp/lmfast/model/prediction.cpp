@@ -28,7 +28,7 @@ void write_binary(const double* scores, Index count, Output output, double* out)
   }
 }
 
-// The first of the largest scores in each row.
+// Writes the index of each row's largest score, or of the first one in a tie.
 void write_labels(const PanelView<double>& scores, bool reference, Index count, double* out) {
   for (Index i = 0; i < count; i += kLanes) {
     Packet best = simd::broadcast(reference ? 0 : -kInfinity);

@@ -1,5 +1,4 @@
-// Prediction: scores and their output in one threaded pass, written straight into the caller's
-// array.
+// Prediction in one threaded pass, which writes straight into the caller's array.
 #pragma once
 
 #include "lmfast/array/array_view.hpp"
@@ -27,12 +26,11 @@ struct QuadraticModel {
 
 void predict(const ArrayView& x, const QuadraticModel& model, Output output, RowMajorMap out);
 
-// The local_params of a GenerativeFit. Each row is scored about the reference that is nearest
-// to the class that it favours.
+// Predicts from the local_params of a GenerativeFit. Each row is scored about the reference class
+// nearest to the class that it favours.
 void predict_locally(const ArrayView& x, const ConstMatrixRef& means, const ConstMatrixRef& params,
                      Output output, RowMajorMap out);
 
-// The softmax of each row of z, or its logarithm.
 void softmax(const ArrayView& z, Output output, RowMajorMap out);
 
 // The mean of y for each score in the column z.
