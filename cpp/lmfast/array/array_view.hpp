@@ -30,6 +30,7 @@ struct ArrayView {
   const std::string* names = nullptr;  // of the columns, for messages
   const Table* table = nullptr;        // if set, it holds the values, and `data` is null
   const Remote* remote = nullptr;      // if set, the rows are in chunks: see remote/source.hpp
+  bool epsilons_are_judged = false;    // from the values, so no fit need do that again
   Index first_col = 0;                 // the view's first column within the remote array
 
   // Views an Eigen matrix or vector of doubles, which must outlive the view.

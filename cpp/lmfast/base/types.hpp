@@ -88,7 +88,7 @@ inline Indices first_indices(Index count) {
 }
 
 // Hashes an index to a number in [0, 1), as a repeatable stand-in for a uniform draw.
-inline double scatter(Index index) {
+inline double pseudo_random(Index index) {
   auto bits = static_cast<std::uint64_t>(index + 1) * 0x9E3779B97F4A7C15U;
   bits = (bits ^ (bits >> 31U)) * 0xBF58476D1CE4E5B9U;
   return static_cast<double>(bits >> 11U) * 0x1p-53;

@@ -15,7 +15,8 @@ void SampledDesign::for_each_run(RowRange range, const Visit& visit) const {
   for (Index row = range.first; row < range.end();) {
     const Index run = row / kRun;
     const Index count = std::min((run + 1) * kRun, range.end()) - row;
-    const auto gap = static_cast<Index>((static_cast<double>(run) + scatter(run)) / runs * skipped);
+    const auto gap =
+        static_cast<Index>((static_cast<double>(run) + pseudo_random(run)) / runs * skipped);
     visit(RowRange{row + gap, count}, row - range.first);
     row += count;
   }

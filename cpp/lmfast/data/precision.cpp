@@ -151,12 +151,18 @@ bool rounded_to_float16(std::span<const double> values) {
          }) >= kProof;
 }
 
-// The widest spacing of which all the `gaps` are multiples to within `error`, or 0 if it is below
-// `finest`. This is Euclid's algorithm, with a bound on the error of each remainder. The errors
-// grow least if the short gaps come first.
-double common_spacing(std::span<double> gaps, double error, double finest) {
+// The widest grid that these sorted values lie on, to within the rounding of numbers of this
+// `size`, or 0 if it is far finer than float32's. This is Euclid's algorithm, with a bound on the
+// error of each remainder. The errors grow least if the short gaps come first.
+double common_spacing(std::span<const double> values, double size) {
+  const double error = 2 * kEpsilon * size;
+  const double finest = 0x1p-30 * size;
+  std::vector<double> gaps(values.size() - 1);
+  std::ranges::transform(values.subspan(1), values, gaps.begin(),
+                         [](double a, double b) { return std::abs(a - b); });
+  std::erase(gaps, 0);
   std::ranges::sort(gaps);
-  double spacing = gaps.front();
+  double spacing = gaps.empty() ? size : gaps.front();
   double spacing_error = error;
   for (const double gap : gaps) {
     if (spacing <= finest) return 0;
@@ -183,15 +189,22 @@ double common_spacing(std::span<double> gaps, double error, double finest) {
 // Returns the epsilon that such a grid shows, or 0.
 double epsilon_of_scaled_grid(std::span<double> values) {
   constexpr Index kAtEnd = 24;  // so many are all an even number of steps apart once in 1e7
+  if (count_of(values) < 2 * kAtEnd) return 0;
+  const double size = Eigen::Map<Vector>(values.data(), count_of(values)).lpNorm<Eigen::Infinity>();
+  // The few values at each end are quick to find, and nearly always show that there is no grid.
+  const auto extremes_on_grid = [&](auto order) {
+    std::array<double, 6> end{};
+    std::ranges::partial_sort_copy(values, end, order);
+    return common_spacing(end, size) > 0;
+  };
+  if (!extremes_on_grid(std::less()) && !extremes_on_grid(std::greater())) return 0;
   std::ranges::sort(values);
   values = values.first(std::ranges::unique(values).begin() - values.begin());
   if (count_of(values) < 2 * kAtEnd) return 0;
-  const double size = std::max(-values.front(), values.back());
+
   const double range = values.back() - values.front();
   for (const auto end : {values.last(kAtEnd), values.first(kAtEnd)}) {
-    std::array<double, kAtEnd - 1> gaps{};
-    std::ranges::transform(end.subspan(1), end, gaps.begin(), std::minus());
-    const double spacing = common_spacing(gaps, 2 * kEpsilon * size, 0x1p-30 * size);
+    const double spacing = common_spacing(end, size);
     if (spacing == 0 || spacing > 0x1p-14 * range) continue;
     const auto on_grid = [&](double parts) {
       return std::ranges::count_if(values, [&](double value) {
@@ -215,10 +228,11 @@ Vector epsilons_by_value(const ArrayView& x, const Weights& weights) {
   for (Index k = 0; k < count_of(rows); ++k) rows[k] = k * x.rows / count_of(rows);
   std::erase_if(rows, [&](Index i) { return weights[i] == 0; });
   std::vector<double> values(rows.size());
+  const Standardizer as_given = Standardizer::identity(1);
   for (Index j = 0; j < x.cols; ++j) {
     const ArrayView column = x.column(j);
     if (!column.given() || column.scalar > Scalar::float32 || epsilons[j] > kFloatEpsilon) continue;
-    std::ranges::transform(rows, values.begin(), column);
+    column.pack(rows, as_given.shift.data(), as_given.scale.data(), values.data(), 0);
     if (!std::ranges::all_of(values, [](double value) { return std::isfinite(value); })) continue;
     if (rounded_to_float16(values)) {
       epsilons[j] = kHalfEpsilon;

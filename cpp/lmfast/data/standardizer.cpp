@@ -16,7 +16,7 @@ std::array<Index, kGuessRows> rows_to_guess_from(const Weights& weights) {
   std::array<Index, kGuessRows> picked{};
   const Index rows = weights.rows();
   for (int k = 0; k < kGuessRows; ++k) {
-    auto row = static_cast<Index>((k + scatter(k)) * static_cast<double>(rows) / kGuessRows);
+    auto row = static_cast<Index>((k + pseudo_random(k)) * static_cast<double>(rows) / kGuessRows);
     for (Index tried = 0; tried < rows && weights[row] == 0; ++tried) row = (row + 1) % rows;
     picked[k] = row;
   }

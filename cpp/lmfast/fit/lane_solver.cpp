@@ -112,7 +112,7 @@ void LaneSolver::solve() {
     sound &= (variances[j] > 1e-300) & (variances[j] < 1e300);
     variances[j] = simd::sqrt(variances[j]);
   }
-  sound &= (looseness < 0.1) & (kGramError * condition < kPromisedError) &
+  sound &= (looseness < kRankMargin) & (kGramError * condition < kPromisedError) &
            keeps_sse(magnitude, sse) & keeps_coefficients(magnitude, condition, variance);
   sound_ = sound ? simd::broadcast(1.0) : Packet{};
 }

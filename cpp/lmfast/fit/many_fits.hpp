@@ -37,6 +37,7 @@ class CopiedRows : Uncopyable {
             copy(family.offset())};
     cluster_ = copy(whole.covariance.cluster);
     data.x.column_epsilons = epsilons_.data();
+    data.x.epsilons_are_judged = whole.x.epsilons_are_judged;
     if (cluster_.given()) renumber(values_.col(first - 1));
     if (values_.leftCols(first).allFinite()) return;
     require_finite(whole.x, "X");

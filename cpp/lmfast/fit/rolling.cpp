@@ -185,7 +185,7 @@ class Rolling {
     return complete;
   }
 
-  [[nodiscard]] StreamingQr triangle_of(RowRange rows) const {
+  [[nodiscard]] StreamingQr factor_of(RowRange rows) const {
     const CopiedRows copy(whole_, rows, rows.count);
     return StreamingQr::of(copy.data.x, copy.data.y, copy.data.sample_weight, whole_.intercept);
   }
@@ -214,7 +214,7 @@ class Rolling {
       poll_for_cancellation();
     }
     if (merged.empty()) return;
-    const auto add = [&](StreamingQr& sum, RowRange rows) { sum += triangle_of(rows); };
+    const auto add = [&](StreamingQr& sum, RowRange rows) { sum += factor_of(rows); };
     const std::vector<StreamingQr> shared = middles(block, StreamingQr{whole_.intercept}, add);
     parallel_for(count_of(shared), [&](Index tile) {
       const RowRange rows = tile_of(block, tile);
@@ -255,6 +255,7 @@ void rolling_least_squares(const Problem& whole, Index window, Index least_rows,
   const Vector epsilons = judged_epsilons(whole.x, whole.weights(), whole.intercept);
   ArrayView x = whole.x;
   x.column_epsilons = epsilons.data();
+  x.epsilons_are_judged = true;
   const Problem judged{x, whole.family, whole.intercept, {}, {Errors::classical}};
   Rolling(judged, epsilons, window, least_rows, out).run();
 }

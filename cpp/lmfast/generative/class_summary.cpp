@@ -37,7 +37,11 @@ Vector epsilons_within_classes(const ClassSummary& all, const ArrayView& x,
     pooled += all.sums.grams.middleCols(first, x.cols);
   Rounding rounding{all.epsilons,
                     all.shifts.cwiseAbs().rowwise().maxCoeff().cwiseProduct(all.scale)};
-  rounding.judge(x, weights, pooled, weights.total());
+  const Factor factor = cholesky(pooled);
+  const double condition =
+      factor.rank() < x.cols ? kInfinity : factor.inverse_norm(pooled.diagonal().cwiseSqrt());
+  if (rounding.in_doubt(x, weights, pooled, weights.total(), condition))
+    rounding.judge(x, weights, pooled, weights.total());
   return rounding.epsilons;
 }
 

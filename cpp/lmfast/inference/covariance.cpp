@@ -41,10 +41,10 @@ class Variances {
     Matrix rows = root_;
     for (Index first = 0; first < rows.rows(); first += size_)
       rows.row(first) -= origin_.transpose() * root_.middleRows(first, size_);
-    const Matrix pulled = robust() ? product(rows, meat_) : rows;
+    const Matrix sandwiched = robust() ? product(rows, meat_) : rows;
     const Eigen::ArrayX<bool> unidentified = involved().rowwise().any();
     const Vector lengths = rows.cwiseAbs2().rowwise().sum();
-    const Vector variances = pulled.cwiseAbs2().rowwise().sum();
+    const Vector variances = sandwiched.cwiseAbs2().rowwise().sum();
     Vector unseen = Vector::Zero(size_);
     if (covariance_.lone.size() > 0) {
       Matrix lone = covariance_.lone;
@@ -57,7 +57,7 @@ class Variances {
       return lost ? kNaN : sigma_ * scales_[j % size_];
     });
     if (matrix != nullptr) {
-      *matrix = pulled * pulled.transpose();
+      *matrix = sandwiched * sandwiched.transpose();
       *matrix = units.asDiagonal() * *matrix * units.asDiagonal();
       symmetrize(*matrix);
     }

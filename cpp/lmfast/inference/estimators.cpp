@@ -190,19 +190,19 @@ std::optional<Covariance> linear_covariance(const LinearSolution& solution,
   return covariance;
 }
 
-std::optional<Covariance> likelihood_covariance(const Reparameterization& basis, const Family& loss,
-                                                const Matrix& params,
+std::optional<Covariance> likelihood_covariance(const Reparameterization& basis,
+                                                const Family& family, const Matrix& params,
                                                 const CovarianceOptions& options) {
   std::optional<RobustErrors> robust;
-  if (options.robust()) robust.emplace(options, loss.weights(), basis.rank() * loss.width());
+  if (options.robust()) robust.emplace(options, family.weights(), basis.rank() * family.width());
   const std::optional<Information> information = measure_information(
-      basis.design(), loss, basis.ridge(), params, {}, robust ? robust->fused() : nullptr);
+      basis.design(), family, basis.ridge(), params, {}, robust ? robust->fused() : nullptr);
   if (!information) return std::nullopt;
 
-  const Matrix inner = information->unwhitened_root(loss.width());
+  const Matrix inner = information->unwhitened_root(family.width());
   const Index size = basis.regressors().size();
-  Matrix root(loss.width() * size, inner.cols());
-  for (Index k = 0; k < loss.width(); ++k) {
+  Matrix root(family.width() * size, inner.cols());
+  for (Index k = 0; k < family.width(); ++k) {
     root.middleRows(k * size, size) =
         basis.to_standardized(inner.middleRows(k * params.rows(), params.rows()));
     for (const Index j : basis.space().dropped) root.row((k * size) + j).setZero();
@@ -210,15 +210,15 @@ std::optional<Covariance> likelihood_covariance(const Reparameterization& basis,
   Covariance covariance = outline(basis.regressors(), basis.space(), std::move(root));
   covariance.sigmas = Vector::Ones(1);
   if (robust) {
-    const double row_weight = loss.weights().mean();
+    const double row_weight = family.weights().mean();
     covariance.clusters = robust->clusters();
     covariance.meats =
-        robust->meat_root(basis.design(), loss, params, *information) / std::sqrt(row_weight);
+        robust->meat_root(basis.design(), family, params, *information) / std::sqrt(row_weight);
     covariance.resolution = 1e-6;  // the estimate is good to about 1e-8
-    covariance.sigmas[0] = std::sqrt(row_weight) / std::sqrt(loss.weights().scale());
+    covariance.sigmas[0] = std::sqrt(row_weight) / std::sqrt(family.weights().scale());
   }
   if (!basis.regressors().penalized() && has_singular_meat(covariance)) {
-    const Matrix lone = lone_directions(basis.design(), loss.weights(), options.cluster);
+    const Matrix lone = lone_directions(basis.design(), family.weights(), options.cluster);
     if (lone.size() > 0) covariance.lone = basis.to_standardized(lone);
   }
   return covariance;

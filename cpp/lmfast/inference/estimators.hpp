@@ -24,8 +24,8 @@ std::optional<Covariance> linear_covariance(const LinearSolution& solution,
 
 // `params` are those of basis.design(). With a ridge, this is the Laplace approximation to the
 // posterior. There is none if the Hessian is singular to rounding.
-std::optional<Covariance> likelihood_covariance(const Reparameterization& basis, const Family& loss,
-                                                const Matrix& params,
+std::optional<Covariance> likelihood_covariance(const Reparameterization& basis,
+                                                const Family& family, const Matrix& params,
                                                 const CovarianceOptions& options);
 
 }  // namespace lmfast

@@ -12,7 +12,7 @@ namespace {
 // The weights times a power of a pseudo-random number that a cluster's rows share.
 Matrix marked_weights(const Weights& weights, const ArrayView& cluster, Index draw, Index power) {
   return Matrix::NullaryExpr(weights.rows(), 1, [&](Index i, Index) {
-    const double mark = scatter((2 * static_cast<Index>(cluster(i))) + draw);
+    const double mark = pseudo_random((2 * static_cast<Index>(cluster(i))) + draw);
     return weights[i] / weights.scale() * (power == 1 ? mark : mark * mark);
   });
 }

@@ -29,7 +29,7 @@ class ActiveFactor {
   struct Explained {
     Vector above;  // its entries of R above the diagonal
     double pivot;  // the square of its diagonal entry
-    bool wholly;
+    bool dependent;
     Vector rest;  // the remainder of its column of C
   };
 

@@ -147,7 +147,7 @@ double Factor::inverse_norm(const Vector& sizes) const {
 double estimate_inverse_norm(const Vector& sizes, const std::function<void(Vector&)>& solve) {
   constexpr int kIterations = 2;
   const auto d = sizes.array();
-  Vector x = Vector::NullaryExpr(sizes.size(), [](Index j) { return scatter(j) - 0.45; });
+  Vector x = Vector::NullaryExpr(sizes.size(), [](Index j) { return pseudo_random(j) - 0.45; });
   double norm = x.norm();
   for (int iteration = 0; iteration < kIterations && norm > 0; ++iteration) {
     x.array() *= d * (1 / norm);

@@ -25,9 +25,11 @@ Tridiagonal::Tridiagonal(Matrix a)
 
 Vector Tridiagonal::solve(Vector b, double shift) const {
   const Index size = b.size();
-  if (size == 0) return b;
-  const auto q = Eigen::householderSequence(reflectors_, taus_).setLength(size - 1).setShift(1);
-  b.applyOnTheLeft(q.transpose());
+  const auto reflect = [&](Index k) {
+    const auto v = reflectors_.col(k).tail(size - k - 1);
+    b.tail(v.size()) -= (taus_[k] * v.dot(b.tail(v.size()))) * v;
+  };
+  for (Index k = 0; k + 1 < size; ++k) reflect(k);
   Vector pivots = reflectors_.diagonal().array() + shift;
   for (Index k = 1; k < size; ++k) {
     const double multiple = off_diagonal_[k - 1] / pivots[k - 1];
@@ -36,7 +38,7 @@ Vector Tridiagonal::solve(Vector b, double shift) const {
   }
   for (Index k = size - 1; k >= 0; --k)
     b[k] = (b[k] - (k + 1 < size ? off_diagonal_[k] * b[k + 1] : 0)) / pivots[k];
-  b.applyOnTheLeft(q);
+  for (Index k = size - 2; k >= 0; --k) reflect(k);
   return b;
 }
 

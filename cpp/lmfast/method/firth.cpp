@@ -12,25 +12,25 @@ namespace {
 // none. This is the loss with those data added, at the point where the leverages were taken.
 class AugmentedLoss final : public Loss {
  public:
-  AugmentedLoss(const Family& loss, const ArrayView& unit_leverages)
-      : loss_(loss), unit_leverages_(unit_leverages) {}
+  AugmentedLoss(const Family& family, const ArrayView& unit_leverages)
+      : family_(family), unit_leverages_(unit_leverages) {}
 
   void serialize(Writer& out) const override {
-    out.construct<AugmentedLoss>(loss_, unit_leverages_);
+    out.construct<AugmentedLoss>(family_, unit_leverages_);
   }
 
   LossTotals differentiate(RowRange rows, MatrixRef scores, Curvature curvature,
                            MatrixRef roots) const override {
     Vector own_roots(scores.rows());
-    loss_.differentiate(rows, scores, Curvature::full, own_roots);
-    const Weights& weights = loss_.weights();
+    family_.differentiate(rows, scores, Curvature::full, own_roots);
+    const Weights& weights = family_.weights();
     for (Index i = 0; i < rows.count; ++i) {
       const Index row = rows.first + i;
       if (own_roots[i] == 0) continue;
       // The derivative is w·(p − y), and the extra data add h·(p − ½).
       const double leverage = square(own_roots[i]) * unit_leverages_(row);
       const double share = weights.scale() * leverage / weights[row];
-      scores(i, 0) += share * (scores(i, 0) + (weights[row] * (loss_.y()(row) - 0.5)));
+      scores(i, 0) += share * (scores(i, 0) + (weights[row] * (family_.y()(row) - 0.5)));
       if (curvature != Curvature::none) own_roots[i] *= std::sqrt(1 + share);
     }
     if (curvature != Curvature::none) roots.col(0) = own_roots;
@@ -38,7 +38,7 @@ class AugmentedLoss final : public Loss {
   }
 
  private:
-  const Family& loss_;
+  const Family& family_;
   ArrayView unit_leverages_;
 };
 
@@ -46,9 +46,9 @@ Matrix unit_leverages_of(const Design& design, const Matrix& root) {
   return quadratic_forms(design, root);
 }
 
-Matrix leverages_of(const Design& design, const Family& loss, const Vector& point,
+Matrix leverages_of(const Design& design, const Family& family, const Vector& point,
                     const ArrayView& unit_leverages) {
-  return row_derivatives(design, loss, point, Curvature::full)
+  return row_derivatives(design, family, point, Curvature::full)
       .roots.cwiseAbs2()
       .cwiseProduct(matrix_of(unit_leverages));
 }
@@ -61,29 +61,29 @@ Matrix weights_below(const Weights& weights, const ArrayView& leverages, double 
 
 class FirthObjective final : public Objective {
  public:
-  FirthObjective(const Reparameterization& basis, const Family& loss)
-      : basis_(basis), loss_(loss) {}
+  FirthObjective(const Reparameterization& basis, const Family& family)
+      : basis_(basis), family_(family) {}
 
   Evaluation evaluate(const Vector& point, bool with_hessian) override {
     const Design& design = basis_.design();
     const Ridge& pins = basis_.ridge();
     const std::optional<Information> information =
-        measure_information(design, loss_, pins, point, whitening_);
+        measure_information(design, family_, pins, point, whitening_);
     if (!information) return {.value = kInfinity};
     whitening_ = information->whitening;
     const Matrix& root = root_ = information->unwhitened_root();
     point_ = point;
     unit_leverages_ =
         RowValues::of<unit_leverages_of>(design.source(), design.rows(), 1, design, root);
-    const AugmentedLoss augmented(loss_, unit_leverages_.view());
+    const AugmentedLoss augmented(family_, unit_leverages_.view());
 
     // The root is triangular, and its diagonal multiplies to 1 / √(det H).
     double penalty = 0;
     for (Index j = 0; j < root.cols(); ++j) penalty += std::log(root(j, j));
-    Evaluation result{.value = information->totals.loss + (loss_.weights().scale() * penalty),
+    Evaluation result{.value = information->totals.loss + (family_.weights().scale() * penalty),
                       .gradient = derivatives(design, augmented, point).gradient,
                       .curvature = information->totals.curvature,
-                      .noise = 10 * kEpsilon * kCovarianceLimit * loss_.weights().scale()};
+                      .noise = 10 * kEpsilon * kCovarianceLimit * family_.weights().scale()};
     if (!with_hessian) return result;
 
     // The exact Hessian would cost n·p³. That of the augmented data is exact for a saturated model,
@@ -105,13 +105,13 @@ class FirthObjective final : public Objective {
   // The leverage of each row, at the last point evaluated.
   [[nodiscard]] RowValues leverages() const {
     const Design& design = basis_.design();
-    return RowValues::of<leverages_of>(design.source(), design.rows(), 1, design, loss_, point_,
+    return RowValues::of<leverages_of>(design.source(), design.rows(), 1, design, family_, point_,
                                        unit_leverages_.view());
   }
 
  private:
   const Reparameterization& basis_;
-  const Family& loss_;
+  const Family& family_;
   Vector point_;      // the last point evaluated
   Matrix whitening_;  // the whitening that its Hessian needed
   Matrix root_;
@@ -123,13 +123,13 @@ double highest_of(const RowValues& leverages) {
 }
 
 // Passes with a ridge cost a fraction of Firth's, and end near the same point.
-Vector ridge_start(const Reparameterization& basis, const Family& loss, Vector start,
+Vector ridge_start(const Reparameterization& basis, const Family& family, Vector start,
                    double strength) {
-  Ridge ridge = steadying_ridge(basis.ridge(), basis.squares(), loss.weights());
+  Ridge ridge = steadying_ridge(basis.ridge(), basis.squares(), family.weights());
   ridge.diagonal *= strength;
-  PenalizedLoss objective(basis.design(), loss, ridge, true);
+  PenalizedLoss objective(basis.design(), family, ridge, true);
   QuasiNewtonOptions options{.tolerance = 1e-4, .max_iterations = 50};
-  if (std::optional<WarmStart> guess = fit_sample(basis, loss, start, {}, options.tolerance)) {
+  if (std::optional<WarmStart> guess = fit_sample(basis, family, start, {}, options.tolerance)) {
     start = std::move(guess->point);
     options.preconditioner = std::move(guess->preconditioner);
   }
@@ -138,37 +138,37 @@ Vector ridge_start(const Reparameterization& basis, const Family& loss, Vector s
 
 // Each choice of which high-leverage rows stay unsaturated can give a local minimum. If there are
 // such rows, this returns starts a few standard errors off the line from `null` to `best`.
-std::vector<Vector> scattered_starts(const Reparameterization& basis, const Family& loss,
+std::vector<Vector> scattered_starts(const Reparameterization& basis, const Family& family,
                                      const Vector& null, const Vector& best) {
   const Index count = std::clamp<Index>(kFewValues / (basis.design().rows() * best.size()), 16, 48);
-  FirthObjective at_null(basis, loss);
+  FirthObjective at_null(basis, family);
   if (!at_null.evaluate(null, false).finite() || highest_of(at_null.leverages()) < 0.25) return {};
   Index draw = 0;
   std::vector<Vector> starts;
   for (Index k = 0; k < count; ++k) {
     const double reach = std::ldexp(3.0, static_cast<int>(k % 4));
     Vector offset(at_null.root().cols());
-    for (double& entry : offset) entry = reach * ((2 * scatter(draw++)) - 1);
-    const double stretch = k % 3 == 0 ? 0 : 3 * scatter(draw++);
+    for (double& entry : offset) entry = reach * ((2 * pseudo_random(draw++)) - 1);
+    const double stretch = k % 3 == 0 ? 0 : 3 * pseudo_random(draw++);
     starts.emplace_back(null + (stretch * (best - null)) +
-                        (std::sqrt(loss.weights().scale()) * (at_null.root() * offset)));
+                        (std::sqrt(family.weights().scale()) * (at_null.root() * offset)));
   }
   return starts;
 }
 
 }  // namespace
 
-SolverSummary minimize_firth(const Reparameterization& basis, const Family& loss, Vector start,
+SolverSummary minimize_firth(const Reparameterization& basis, const Family& family, Vector start,
                              const QuasiNewtonOptions& options) {
   constexpr double kHighLeverage = 0.2;
   constexpr double kWeak = 1e-3;
   const auto descend_from = [&](Vector point) {
-    FirthObjective objective(basis, loss);
+    FirthObjective objective(basis, family);
     SolverSummary found = minimize(objective, std::move(point), options);
     // Where every row is saturated, the last step can be wild, and its value is only a prediction.
     const double most = found.evaluation.value + found.evaluation.noise;
     if (found.stop == Stop::converged &&
-        !(found.decrement_squared < 1e-3 * loss.weights().scale() &&
+        !(found.decrement_squared < 1e-3 * family.weights().scale() &&
           objective.evaluate(found.point, false).value <= most + (1e-9 * std::abs(most)))) {
       found.stop = Stop::stalled;
       found.point = found.evaluated_point;
@@ -177,29 +177,29 @@ SolverSummary minimize_firth(const Reparameterization& basis, const Family& loss
     return found;
   };
   if (start.size() > 0) return descend_from(std::move(start));
-  FirthObjective first(basis, loss);
+  FirthObjective first(basis, family);
   SolverSummary best =
-      minimize(first, ridge_start(basis, loss, options.fallback_start, 1), options);
+      minimize(first, ridge_start(basis, family, options.fallback_start, 1), options);
   if (best.stop != Stop::converged) return best;
   const RowValues held = first.leverages();
   const ArrayView& leverages = held.view();
   const double highest = highest_of(held);
   const bool small = leverages.rows * best.point.size() <= kFewValues;
   std::vector<Vector> starts;
-  if (small) starts = scattered_starts(basis, loss, options.fallback_start, best.point);
+  if (small) starts = scattered_starts(basis, family, options.fallback_start, best.point);
   if (highest < kHighLeverage && starts.empty()) return best;
 
   starts.push_back(options.fallback_start);
-  starts.push_back(ridge_start(basis, loss, options.fallback_start, kWeak));
+  starts.push_back(ridge_start(basis, family, options.fallback_start, kWeak));
   if (small) {
     for (const double stretch : {1e-4, 2.0, 4.0}) starts.emplace_back(stretch * best.point);
   }
   const DerivedWeights others(
-      loss.weights(),
-      RowValues::of<weights_below>(leverages.source(), leverages.rows, 1, loss.weights(), leverages,
-                                   std::max(kHighLeverage, 0.8 * highest)));
+      family.weights(),
+      RowValues::of<weights_below>(leverages.source(), leverages.rows, 1, family.weights(),
+                                   leverages, std::max(kHighLeverage, 0.8 * highest)));
   if (others->positive_rows() > 0) {
-    const auto rest = loss.reweighted(*others);
+    const auto rest = family.reweighted(*others);
     starts.push_back(ridge_start(basis, *rest, options.fallback_start, kWeak));
   }
   for (Vector& point : starts) {

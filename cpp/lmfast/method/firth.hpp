@@ -9,7 +9,7 @@ namespace lmfast {
 
 // `start` is in the coordinates of `basis`. The objective is not convex: a row of high leverage can
 // hold a local minimum of its own. So without a start, several are tried where there are such rows.
-SolverSummary minimize_firth(const Reparameterization& basis, const Family& loss, Vector start,
+SolverSummary minimize_firth(const Reparameterization& basis, const Family& family, Vector start,
                              const QuasiNewtonOptions& options);
 
 }  // namespace lmfast

@@ -8,14 +8,14 @@ namespace lmfast {
 
 // Passes run in working coordinates for accuracy, but the steps are those on the columns as given.
 Solution solve_by_descent(const Problem& problem, const SolverOptions& options) {
-  const Family& loss = *problem.family;
-  const Weights& weights = loss.weights();
+  const Family& family = *problem.family;
+  const Weights& weights = family.weights();
   Regressors regressors(problem);
   const InputDesign design(problem.intercept, regressors.columns());
   const Ridge ridge{regressors.ridge(), {}};
-  PenalizedLoss objective(design, loss, ridge, regressors.penalized());
-  const Matrix lift =
-      cholesky(loss.ridge_coupling()).solve_many(Matrix::Identity(loss.width(), loss.width()));
+  PenalizedLoss objective(design, family, ridge, regressors.penalized());
+  const Matrix lift = cholesky(family.ridge_coupling())
+                          .solve_many(Matrix::Identity(family.width(), family.width()));
   const double rate = options.learning_rate ? *options.learning_rate / weights.scale() : [&] {
     // The Hessian's trace bounds its norm, so this rate always descends.
     const double trace =
@@ -25,8 +25,8 @@ Solution solve_by_descent(const Problem& problem, const SolverOptions& options) 
   }();
   // The preconditioner only judges whether the gradient is small.
   const Preconditioner judge =
-      diagonal_preconditioner(design, loss, ridge, problem.intercept, false);
-  SolverSummary summary{.point = Vector::Zero(design.cols() * loss.width())};
+      diagonal_preconditioner(design, family, ridge, problem.intercept, false);
+  SolverSummary summary{.point = Vector::Zero(design.cols() * family.width())};
   if (options.start.size() > 0) summary.point = regressors.to_working(options.start).reshaped();
   while (true) {
     const Evaluation here = objective.evaluate(summary.point, false);
@@ -50,7 +50,7 @@ Solution solve_by_descent(const Problem& problem, const SolverOptions& options) 
   if (found.converged && problem.covariance.wanted()) {
     const Reparameterization basis(regressors, false);
     found.covariance =
-        likelihood_covariance(basis, loss, basis.from_given(found.params), problem.covariance);
+        likelihood_covariance(basis, family, basis.from_given(found.params), problem.covariance);
   }
   return found;
 }

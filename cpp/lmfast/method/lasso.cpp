@@ -68,9 +68,9 @@ class Lasso {
     ProximalSummary summary;
     for (bool first = true; first || (summary.converged && !holds_all()); first = false) {
       if (!set_ || !holds_all()) {
-        const Vector violations = kkt_violations(net);
-        if (!set_ || misses_any(violations)) {
-          choose_variables(violations);
+        const Vector ratios = kkt_ratios(net);
+        if (!set_ || misses_any(ratios)) {
+          choose_variables(ratios);
         } else if (!first) {
           break;
         }
@@ -105,7 +105,7 @@ class Lasso {
 
   // Returns |slope| / l1 for each parameter, since a zero is optimal while that is at most 1. It is
   // infinite for parameters that are in use or unpenalised.
-  [[nodiscard]] Vector kkt_violations(const ElasticNet& net) const {
+  [[nodiscard]] Vector kkt_ratios(const ElasticNet& net) const {
     Vector ratios = all_.gradient.cwiseAbs().cwiseQuotient(net.l1);
     for (Index j = 0; j < ratios.size(); ++j) {
       if (flat(params_)[j] != 0 || net.l1[j] == 0) ratios[j] = kInfinity;
@@ -113,26 +113,25 @@ class Lasso {
     return ratios;
   }
 
-  [[nodiscard]] bool misses_any(const Vector& kkt_violations) const {
-    Vector outside = kkt_violations;
+  [[nodiscard]] bool misses_any(const Vector& kkt_ratios) const {
+    Vector outside = kkt_ratios;
     for (const Index j : set_->variables()) outside[j] = 0;
     return outside.maxCoeff() > 1;
   }
 
-  void choose_variables(const Vector& kkt_violations) {
+  void choose_variables(const Vector& kkt_ratios) {
     constexpr Index kSpare = 64;
     Indices variables = first_indices(params_.size());
-    const Index in_use = (kkt_violations.array() == kInfinity).count();
+    const Index in_use = (kkt_ratios.array() == kInfinity).count();
     const Index wanted = (2 * in_use) + kSpare;
     if (wanted < params_.size() / 2) {
       // Variables that tie with the last one stay too: duplicate columns must be seen together.
-      std::ranges::nth_element(variables, variables.begin() + wanted, [&](Index i, Index j) {
-        return kkt_violations[i] > kkt_violations[j];
-      });
-      const double least = kkt_violations[variables[wanted]];
+      std::ranges::nth_element(variables, variables.begin() + wanted,
+                               [&](Index i, Index j) { return kkt_ratios[i] > kkt_ratios[j]; });
+      const double least = kkt_ratios[variables[wanted]];
       variables = first_indices(params_.size());
       std::erase_if(variables, [&](Index j) {
-        return kkt_violations[j] < least || (kkt_violations[j] == 0 && j > 0);
+        return kkt_ratios[j] < least || (kkt_ratios[j] == 0 && j > 0);
       });
     }
     newton_.reset();

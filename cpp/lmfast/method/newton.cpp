@@ -12,9 +12,9 @@ namespace lmfast {
 namespace {
 
 // The weights of the rows that are not yet classified beyond doubt, and 0 for the others.
-Matrix unsettled_weights(const Design& design, const Classifier& loss, const Matrix& params) {
-  const Matrix misses = lmfast::misses(design, loss, params);
-  const Weights& weights = loss.weights();
+Matrix unsettled_weights(const Design& design, const Classifier& family, const Matrix& params) {
+  const Matrix misses = lmfast::misses(design, family, params);
+  const Weights& weights = family.weights();
   return Matrix::NullaryExpr(misses.rows(), 1, [&](Index i, Index) {
     return misses.row(i).sum() > 1e-5 * weights[i] ? weights[i] / weights.scale() : 0;
   });
@@ -25,11 +25,11 @@ class NewtonFit {
   NewtonFit(const Problem& problem, Regressors& x, const SolverOptions& options, bool thorough)
       : problem_(problem),
         x_(x),
-        loss_(*problem.family),
-        classifier_(loss_.classifier()),
+        family_(*problem.family),
+        classifier_(family_.classifier()),
         options_(options),
         basis_(x, thorough),
-        objective_(basis_.design(), loss_, basis_.ridge(), !may_separate()) {}
+        objective_(basis_.design(), family_, basis_.ridge(), !may_separate()) {}
 
   // Returns nothing if a pass met values that are not finite.
   std::optional<Solution> run(const NullModel& null) {
@@ -44,9 +44,9 @@ class NewtonFit {
     Solver solver = options_.solver;
     if (solver == Solver::automatic) solver = used_hessian ? Solver::newton : Solver::lbfgs;
     Solution found = objective_.solution(std::move(summary), solver);
-    if (firth) found.loss = derivatives(basis_.design(), loss_, found.params).totals.loss;
+    if (firth) found.loss = derivatives(basis_.design(), family_, found.params).totals.loss;
     if (found.converged && problem_.covariance.wanted())
-      found.covariance = likelihood_covariance(basis_, loss_, found.params, problem_.covariance);
+      found.covariance = likelihood_covariance(basis_, family_, found.params, problem_.covariance);
     found.params = basis_.to_given(found.params);
     found.rank = basis_.rank();
     found.aliased = basis_.aliased();
@@ -62,7 +62,7 @@ class NewtonFit {
   [[nodiscard]] bool may_separate() const { return classifier_ != nullptr && !x_.penalized(); }
 
   SolverSummary solve(const NullModel& null) {
-    Matrix fallback_start = Matrix::Zero(basis_.design().cols(), loss_.width());
+    Matrix fallback_start = Matrix::Zero(basis_.design().cols(), family_.width());
     if (x_.intercept()) fallback_start.row(0) = null.intercepts;
 
     QuasiNewtonOptions settings{.tolerance = options_.tolerance,
@@ -73,7 +73,7 @@ class NewtonFit {
       settings.refresh = options_.solver == Solver::newton ? Refresh::always : Refresh::rarely;
     Vector start;
     if (options_.start.size() > 0) start = basis_.from_given(options_.start).reshaped();
-    if (problem_.penalty.firth) return minimize_firth(basis_, loss_, std::move(start), settings);
+    if (problem_.penalty.firth) return minimize_firth(basis_, family_, std::move(start), settings);
 
     settings.fallback_value = null.loss;
     if (options_.solver == Solver::newton) objective_.insist_on_full_hessians();
@@ -88,7 +88,7 @@ class NewtonFit {
     start = settings.fallback_start;
     if (automatic && !options_.max_iterations) {
       if (std::optional<WarmStart> guess =
-              fit_sample(basis_, loss_, start, settings.preconditioner, settings.tolerance)) {
+              fit_sample(basis_, family_, start, settings.preconditioner, settings.tolerance)) {
         sampled_hessian_ = !settings.preconditioner && guess->preconditioner;
         start = std::move(guess->point);
         settings.preconditioner = std::move(guess->preconditioner);
@@ -101,14 +101,14 @@ class NewtonFit {
   [[nodiscard]] std::optional<Preconditioner> first_preconditioner() const {
     if (options_.solver == Solver::newton) return std::nullopt;
     const double cost = options_.solver == Solver::lbfgs ? kInfinity : objective_.hessian_cost();
-    const bool many_classes = loss_.width() > 1;
+    const bool many_classes = family_.width() > 1;
     if (cost < (many_classes ? 15 : 4) && !objective_.hessian_is_rough()) return std::nullopt;
     if (basis_.nearly_uncorrelated()) {
-      return diagonal_preconditioner(basis_.design(), loss_, basis_.ridge(), x_.intercept(),
+      return diagonal_preconditioner(basis_.design(), family_, basis_.ridge(), x_.intercept(),
                                      basis_.sampled());
     }
     if (many_classes)
-      return gram_preconditioner(basis_.design(), loss_, basis_.ridge(), basis_.sampled());
+      return gram_preconditioner(basis_.design(), family_, basis_.ridge(), basis_.sampled());
     return std::nullopt;
   }
 
@@ -154,10 +154,10 @@ class NewtonFit {
   // Returns the optimum of the other rows if that is better for all of them, or else `point`.
   Vector past_settled_rows(const Vector& point, double value) {
     const Design& design = basis_.design();
-    const DerivedWeights unsettled(
-        loss_.weights(), RowValues::of<unsettled_weights>(design.source(), design.rows(), 1, design,
+    const DerivedWeights unsettled(family_.weights(), RowValues::of<unsettled_weights>(
+                                                          design.source(), design.rows(), 1, design,
                                                           *classifier_, objective_.shaped(point)));
-    const std::unique_ptr<Family> rest = loss_.reweighted(*unsettled);
+    const std::unique_ptr<Family> rest = family_.reweighted(*unsettled);
     PenalizedLoss objective(design, *rest, basis_.ridge(), true);
     const Vector candidate = minimize(objective, point, {.max_iterations = 20}).point;
     return objective_.evaluate(candidate, false).value < value * (1 - 1e-12) ? candidate : point;
@@ -172,7 +172,7 @@ class NewtonFit {
 
   const Problem& problem_;
   const Regressors& x_;
-  const Family& loss_;
+  const Family& family_;
   const Classifier* classifier_;  // null if the family has no classes to separate
   const SolverOptions& options_;
   Reparameterization basis_;

@@ -64,12 +64,12 @@ Preconditioner block_preconditioner(const Matrix& blocks, const Loss& loss, cons
 }
 
 // One factor serves all classes, which is exact unless there are both a ridge and unequal classes.
-Preconditioner gram_preconditioner(const Design& design, const Family& loss, const Ridge& ridge,
+Preconditioner gram_preconditioner(const Design& design, const Family& family, const Ridge& ridge,
                                    bool from_sample) {
   const Index rows = from_sample ? std::max(design.rows() / 8, 200 * design.cols()) : design.rows();
-  const Vector& totals = loss.curvatures();
+  const Vector& totals = family.curvatures();
   const Matrix moments =
-      mean_of(design, loss.weights(), rows, [](const Design& sample, const Weights& weights) {
+      mean_of(design, family.weights(), rows, [](const Design& sample, const Weights& weights) {
         return gram(sample, weights, Precision::float32);
       });
   const Vector sizes = totals / totals.mean();
@@ -77,21 +77,21 @@ Preconditioner gram_preconditioner(const Design& design, const Family& loss, con
   diagonals.colwise() += ridge.diagonal;
   return by_class(diagonals,
                   [sizes, factor = factor_with_ridge(totals.mean() * moments, ridge,
-                                                     ridge_share(loss, diagonals.cols()))](
+                                                     ridge_share(family, diagonals.cols()))](
                       Index k, const Vector& v) { return Vector(factor.solve(v) / sizes[k]); });
 }
 
-Preconditioner diagonal_preconditioner(const Design& design, const Family& loss, const Ridge& ridge,
-                                       bool intercept, bool from_sample) {
+Preconditioner diagonal_preconditioner(const Design& design, const Family& family,
+                                       const Ridge& ridge, bool intercept, bool from_sample) {
   const Index rows = from_sample ? std::max(design.rows() / 8, 8 * design.cols()) : design.rows();
-  const Matrix moments = mean_of(design, loss.weights(), rows, column_moments);
+  const Matrix moments = mean_of(design, family.weights(), rows, column_moments);
   Vector means = intercept ? Vector(moments.col(0)) : Vector::Zero(design.cols());
   means[0] = 0;
   Matrix diagonals =
-      (moments.col(1) - means.cwiseAbs2()).cwiseMax(0) * loss.curvatures().transpose();
-  diagonals.colwise() += ridge_share(loss, diagonals.cols()) * ridge.diagonal;
+      (moments.col(1) - means.cwiseAbs2()).cwiseMax(0) * family.curvatures().transpose();
+  diagonals.colwise() += ridge_share(family, diagonals.cols()) * ridge.diagonal;
   if (ridge.dense.size() > 0)
-    diagonals.colwise() += ridge_share(loss, diagonals.cols()) * ridge.dense.diagonal();
+    diagonals.colwise() += ridge_share(family, diagonals.cols()) * ridge.dense.diagonal();
   const Matrix inverses = (diagonals.array() > 0).select(diagonals.cwiseInverse(), 0);
   return by_class(diagonals, [means, inverses](Index k, const Vector& v) {
     Vector x = (v - (v[0] * means)).cwiseProduct(inverses.col(k));

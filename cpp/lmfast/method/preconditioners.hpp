@@ -10,11 +10,11 @@ namespace lmfast {
 Preconditioner block_preconditioner(const Matrix& blocks, const Loss& loss, const Ridge& ridge);
 
 // Approximates the Hessian at the null model, from the columns' Gram matrix.
-Preconditioner gram_preconditioner(const Design& design, const Family& loss, const Ridge& ridge,
+Preconditioner gram_preconditioner(const Design& design, const Family& family, const Ridge& ridge,
                                    bool from_sample);
 
 // Approximates the Hessian at the null model as if the (centred) columns were uncorrelated.
-Preconditioner diagonal_preconditioner(const Design& design, const Family& loss, const Ridge& ridge,
-                                       bool intercept, bool from_sample);
+Preconditioner diagonal_preconditioner(const Design& design, const Family& family,
+                                       const Ridge& ridge, bool intercept, bool from_sample);
 
 }  // namespace lmfast

@@ -9,18 +9,18 @@ namespace lmfast {
 namespace {
 
 // Whether the weight behind misses(i, k) belongs to class `label`.
-bool misses_from(const Classifier& loss, Index i, Index k, Index label) {
-  return loss.classes() == 2 ? label != k : loss.y()(i) == static_cast<double>(label);
+bool misses_from(const Classifier& family, Index i, Index k, Index label) {
+  return family.classes() == 2 ? label != k : family.y()(i) == static_cast<double>(label);
 }
 
 // One row for each entry of the misses, in column order: the margin of the true class over class k
 // as a function of all the parameters.
 class MarginDesign final : public Design {
  public:
-  MarginDesign(const Design& base, const Classifier& loss)
-      : Design(base.rows() * loss.classes(), base.cols() * loss.width(), base.source()),
+  MarginDesign(const Design& base, const Classifier& family)
+      : Design(base.rows() * family.classes(), base.cols() * family.width(), base.source()),
         base_(base),
-        loss_(loss) {}
+        family_(family) {}
 
   void pack(RowRange range, MatrixRef out) const override {
     const Index size = base_.cols();
@@ -29,9 +29,9 @@ class MarginDesign final : public Design {
       const Index first = (range.first + done) % base_.rows();
       Matrix z(std::min(range.count - done, base_.rows() - first), size);
       base_.pack({first, z.rows()}, z);
-      for (Index k = 1; k < loss_.classes(); ++k) {
+      for (Index k = 1; k < family_.classes(); ++k) {
         const Vector signs = Vector::NullaryExpr(z.rows(), [&](Index i) {
-          return static_cast<double>(misses_from(loss_, first + i, rival, k)) -
+          return static_cast<double>(misses_from(family_, first + i, rival, k)) -
                  static_cast<double>(k == rival);
         });
         out.block(done, (k - 1) * size, z.rows(), size) = signs.asDiagonal() * z;
@@ -40,32 +40,32 @@ class MarginDesign final : public Design {
     }
   }
 
-  void serialize(Writer& out) const override { out.construct<MarginDesign>(base_, loss_); }
+  void serialize(Writer& out) const override { out.construct<MarginDesign>(base_, family_); }
 
  private:
   const Design& base_;
-  const Classifier& loss_;
+  const Classifier& family_;
 };
 
-RowValues misses_at(const Design& design, const Classifier& loss, const Matrix& params) {
-  return RowValues::of<lmfast::misses>(design.source(), design.rows(), loss.classes(), design, loss,
-                                       params);
+RowValues misses_at(const Design& design, const Classifier& family, const Matrix& params) {
+  return RowValues::of<lmfast::misses>(design.source(), design.rows(), family.classes(), design,
+                                       family, params);
 }
 
 // Sums the misses into a confusion matrix, with a row for each true class.
-Matrix total_misses(const Classifier& loss, const ArrayView& misses) {
-  if (Source* source = misses.source()) return source->run<total_misses>(loss, misses);
-  Matrix totals = Matrix::Zero(loss.classes(), loss.classes());
+Matrix total_misses(const Classifier& family, const ArrayView& misses) {
+  if (Source* source = misses.source()) return source->run<total_misses>(family, misses);
+  Matrix totals = Matrix::Zero(family.classes(), family.classes());
   for (Index i = 0; i < misses.rows; ++i)
-    totals.row(static_cast<Index>(loss.y()(i))) += matrix_of(misses).row(i);
+    totals.row(static_cast<Index>(family.y()(i))) += matrix_of(misses).row(i);
   return totals;
 }
 
 // Returns each row's squared miss between classes k and l, or 0 if it belongs to neither.
-Matrix squared_misses(const Classifier& loss, const ArrayView& misses, Index k, Index l) {
+Matrix squared_misses(const Classifier& family, const ArrayView& misses, Index k, Index l) {
   return Matrix::NullaryExpr(misses.rows, 1, [&, all = matrix_of(misses)](Index i, Index) {
-    return (misses_from(loss, i, l, k) ? square(all(i, l)) : 0) +
-           (misses_from(loss, i, k, l) ? square(all(i, k)) : 0);
+    return (misses_from(family, i, l, k) ? square(all(i, l)) : 0) +
+           (misses_from(family, i, k, l) ? square(all(i, k)) : 0);
   });
 }
 
@@ -77,14 +77,14 @@ Matrix misses_between(const ArrayView& misses, double least, double most) {
 
 // Builds a maximum spanning tree of the classes by Prim's algorithm, where an edge weighs how much
 // its two classes are confused. Returns the (class, parent) pairs in the order that they joined.
-std::vector<std::pair<Index, Index>> confusion_tree(const Classifier& loss,
+std::vector<std::pair<Index, Index>> confusion_tree(const Classifier& family,
                                                     const ArrayView& misses) {
-  if (loss.classes() == 2) return {{1, 0}};
-  Matrix confusion = total_misses(loss, misses);
+  if (family.classes() == 2) return {{1, 0}};
+  Matrix confusion = total_misses(family, misses);
   confusion += confusion.transpose().eval();
   std::vector<std::pair<Index, Index>> links;
   Indices inside{0};
-  Indices outside = first_indices(loss.classes());
+  Indices outside = first_indices(family.classes());
   std::erase(outside, 0);
   while (!outside.empty()) {
     Index child = 0;
@@ -99,17 +99,17 @@ std::vector<std::pair<Index, Index>> confusion_tree(const Classifier& loss,
 
 // Keeping only the pairs of classes on a tree makes A block diagonal in the differences along its
 // edges. The gradient for an edge's difference is the sum of those for the classes beyond it.
-bool rules_out_separation(const Design& design, const Classifier& loss, const Ridge& pins,
+bool rules_out_separation(const Design& design, const Classifier& family, const Ridge& pins,
                           const Vector& point, const Vector& whole_gradient,
                           const Vector& gradient_noise) {
-  const RowValues misses = misses_at(design, loss, point.reshaped(design.cols(), loss.width()));
-  Matrix gradient = whole_gradient.reshaped(design.cols(), loss.width());
-  const auto links = confusion_tree(loss, misses.view());
+  const RowValues misses = misses_at(design, family, point.reshaped(design.cols(), family.width()));
+  Matrix gradient = whole_gradient.reshaped(design.cols(), family.width());
+  const auto links = confusion_tree(family, misses.view());
   double bound = 0;
   for (auto link = links.rbegin(); link != links.rend() && bound < 0.25; ++link) {
     const Index child = link->first;
     const Index parent = link->second;
-    const auto squares = RowValues::of<squared_misses>(design.source(), design.rows(), 1, loss,
+    const auto squares = RowValues::of<squared_misses>(design.source(), design.rows(), 1, family,
                                                        misses.view(), child, parent);
     const Weights weights(design.rows(), squares.view());
     Matrix a = gram(design, weights) / weights.scale();
@@ -159,46 +159,46 @@ Matrix ones_beside(const ArrayView& values) { return Matrix::Ones(values.rows, 1
 
 }  // namespace
 
-bool estimate_exists(const Reparameterization& basis, const Classifier& loss,
+bool estimate_exists(const Reparameterization& basis, const Classifier& family,
                      const SolverSummary& summary) {
   // Rounding gives separated data an optimum far out, whose existence proves nothing.
   Vector noise;
   if (!basis.regressors().penalized())
-    noise = basis.whitening_noise() * std::sqrt(loss.curvatures().sum());
+    noise = basis.whitening_noise() * std::sqrt(family.curvatures().sum());
   if (noise.size() == 0 && summary.decrement_squared < summary.evaluation.existence_bound)
     return true;
   const Design& design = basis.design();
   const Vector& point = summary.evaluated_point;
   const Vector& gradient = summary.evaluation.gradient;
-  const SampledDesign sample(design, loss.width() * (2 * design.cols() + 2048));
+  const SampledDesign sample(design, family.width() * (2 * design.cols() + 2048));
   if (Source* source = design.source()) {
-    if (source->run_on_one<rules_out_separation>(design, loss, basis.ridge(), point, gradient,
+    if (source->run_on_one<rules_out_separation>(design, family, basis.ridge(), point, gradient,
                                                  noise))
       return true;
   } else if (4 * sample.rows() < design.rows()) {
-    if (rules_out_separation(sample, *loss.sampled(sample)->classifier(), basis.ridge(), point,
+    if (rules_out_separation(sample, *family.sampled(sample)->classifier(), basis.ridge(), point,
                              gradient, noise))
       return true;
   }
-  return rules_out_separation(design, loss, basis.ridge(), point, gradient, noise);
+  return rules_out_separation(design, family, basis.ridge(), point, gradient, noise);
 }
 
 // Rows that are still in doubt have margin 0 along any separating direction, so it lies in their
 // null space. Whether some direction there favours all the other rows is the same question in
 // fewer dimensions, and a fit answers it. It ends at a point that classifies every row rightly.
 Matrix separating_direction(const Reparameterization& basis, const Rounding& rounding,
-                            const Classifier& loss, const Matrix& params) {
+                            const Classifier& family, const Matrix& params) {
   // The solver cannot push a miss much below the rounding of its columns.
   const double in_doubt =
       std::clamp(basis.whitening_noise().lpNorm<Eigen::Infinity>() * 10, 1e-5, 0.03);
-  const Index width = loss.width();
-  const RowValues misses = misses_at(basis.standardized(), loss, basis.to_standardized(params));
-  const MarginDesign design(basis.standardized(), loss);
+  const Index width = family.width();
+  const RowValues misses = misses_at(basis.standardized(), family, basis.to_standardized(params));
+  const MarginDesign design(basis.standardized(), family);
   Source* source = design.source();
   const auto between = [&](double least, double most) {
     return RowValues::of<misses_between>(source, design.rows(), 1, misses.view(), least, most);
   };
-  const double doubt = in_doubt * loss.weights().mean();
+  const double doubt = in_doubt * family.weights().mean();
   const RowValues doubtful = between(doubt, kInfinity);
 
   const Weights weights(design.rows(), doubtful.view());

@@ -14,12 +14,12 @@
 namespace lmfast {
 
 // Tries the free bound on the decrement, and then the bound from A on a sample and on all rows.
-bool estimate_exists(const Reparameterization& basis, const Classifier& loss,
+bool estimate_exists(const Reparameterization& basis, const Classifier& family,
                      const SolverSummary& summary);
 
 // A direction, in standardised coordinates, that misclassifies no row and favours some; or an empty
 // matrix. `params` are from a solver that has run until the objective is flat.
 Matrix separating_direction(const Reparameterization& basis, const Rounding& rounding,
-                            const Classifier& loss, const Matrix& params);
+                            const Classifier& family, const Matrix& params);
 
 }  // namespace lmfast

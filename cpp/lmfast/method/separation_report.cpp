@@ -7,15 +7,15 @@ namespace lmfast {
 namespace {
 
 // Returns each column's maximum in each class, and then beside those its negated minimum.
-Matrix extremes(const ArrayView& x, const Classifier& loss) {
-  if (Source* source = x.source()) return source->run<extremes, keep_larger<Matrix>>(x, loss);
-  const Index classes = loss.classes();
+Matrix extremes(const ArrayView& x, const Classifier& family) {
+  if (Source* source = x.source()) return source->run<extremes, keep_larger<Matrix>>(x, family);
+  const Index classes = family.classes();
   const auto none = [&] { return Matrix::Constant(x.cols, 2 * classes, -kInfinity).eval(); };
   const auto add = [&](Block& block, Matrix& most) {
     const auto [first, count] = block.rows();
     for (Index i = 0; i < count; ++i) {
-      if (loss.weights()[first + i] == 0) continue;
-      const double label = loss.y()(first + i);
+      if (family.weights()[first + i] == 0) continue;
+      const double label = family.y()(first + i);
       const Vector row = block.panel().row(i);
       for (auto k = static_cast<Index>(label); static_cast<double>(k) <= std::ceil(label); ++k) {
         most.col(k) = most.col(k).cwiseMax(row);
@@ -29,11 +29,11 @@ Matrix extremes(const ArrayView& x, const Classifier& loss) {
 
 }  // namespace
 
-ClassRanges::ClassRanges(const ArrayView& x, const Classifier& loss, bool intercept)
+ClassRanges::ClassRanges(const ArrayView& x, const Classifier& family, bool intercept)
     : intercept_(intercept) {
-  const Matrix most = extremes(x, loss);
-  high_ = most.leftCols(loss.classes());
-  low_ = -most.rightCols(loss.classes());
+  const Matrix most = extremes(x, family);
+  high_ = most.leftCols(family.classes());
+  low_ = -most.rightCols(family.classes());
 }
 
 // Groups the classes into those below, on and above the threshold, and returns the smallest group.

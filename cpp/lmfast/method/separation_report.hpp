@@ -12,7 +12,7 @@ struct SeparationReport {
 
 class ClassRanges {
  public:
-  ClassRanges(const ArrayView& x, const Classifier& loss, bool intercept);
+  ClassRanges(const ArrayView& x, const Classifier& family, bool intercept);
 
   // The columns that separate some classes alone. Finding one is itself a proof of separation.
   [[nodiscard]] SeparationReport single_columns() const;

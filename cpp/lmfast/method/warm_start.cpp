@@ -18,20 +18,20 @@ Preconditioner scaled(Preconditioner preconditioner, double factor) {
 
 // The estimate and the Hessian of a sample are off by about this much, which is also the factor
 // that each step with that Hessian leaves of the error.
-double sampling_noise(const Design& design, const Family& loss, double rows) {
-  const double rarest = std::min(1.0, loss.curvatures().minCoeff() / loss.weights().total());
+double sampling_noise(const Design& design, const Family& family, double rows) {
+  const double rarest = std::min(1.0, family.curvatures().minCoeff() / family.weights().total());
   return std::sqrt(static_cast<double>(design.cols()) / (rows * rarest));
 }
 
 // The sample size that makes the whole fit cheapest, counted in passes; or 0 for no sample.
-Index rows_to_sample(const Design& design, const Family& loss, double hessian_cost,
+Index rows_to_sample(const Design& design, const Family& family, double hessian_cost,
                      double tolerance) {
   constexpr double kMinRows = 1000;
   const auto rows = static_cast<double>(design.rows());
   double best_rows = 0;
   double best_cost = kInfinity;
   for (const double part : {1.0 / 4, 1.0 / 6, 1.0 / 10, 1.0 / 16, 1.0 / 25, 1.0 / 50, 1.0 / 100}) {
-    const double noise = sampling_noise(design, loss, part * rows);
+    const double noise = sampling_noise(design, family, part * rows);
     if (part * rows < kMinRows || !(noise < kMaxNoise)) break;
     const double cost = (part * (8 + (1.5 * hessian_cost))) +
                         (std::log(std::max(tolerance, 1e-14)) / std::log(noise));
@@ -47,23 +47,23 @@ struct SampleFit {
   double total_weight;
 
   // Each sample starts from the fit to a sample of itself.
-  [[nodiscard]] std::optional<WarmStart> start_for(const Design& design, const Family& loss,
+  [[nodiscard]] std::optional<WarmStart> start_for(const Design& design, const Family& family,
                                                    double tolerance) const {
-    const double hessian_cost = given ? 0 : PenalizedLoss(design, loss, {}, true).hessian_cost();
-    const SampledDesign sample(design, rows_to_sample(design, loss, hessian_cost, tolerance));
+    const double hessian_cost = given ? 0 : PenalizedLoss(design, family, {}, true).hessian_cost();
+    const SampledDesign sample(design, rows_to_sample(design, family, hessian_cost, tolerance));
     if (sample.rows() == 0) return std::nullopt;
-    const std::unique_ptr<Family> sample_loss = loss.sampled(sample);
-    const double weight = sample_loss->weights().total();
-    const double part = weight / loss.weights().total();
+    const std::unique_ptr<Family> sample_family = family.sampled(sample);
+    const double weight = sample_family->weights().total();
+    const double part = weight / family.weights().total();
     const bool typical =
-        (sample_loss->curvatures().array() > 0.5 * part * loss.curvatures().array()).all();
+        (sample_family->curvatures().array() > 0.5 * part * family.curvatures().array()).all();
     if (!typical) return std::nullopt;
 
     const Ridge ridge = ridge_for(weight);
-    PenalizedLoss objective(sample, *sample_loss, ridge, true);
-    const double noise = sampling_noise(design, loss, static_cast<double>(sample.rows()));
+    PenalizedLoss objective(sample, *sample_family, ridge, true);
+    const double noise = sampling_noise(design, family, static_cast<double>(sample.rows()));
     QuasiNewtonOptions options{.tolerance = noise, .max_iterations = 25};
-    std::optional<WarmStart> inner = start_for(sample, *sample_loss, noise);
+    std::optional<WarmStart> inner = start_for(sample, *sample_family, noise);
     if (given) options.preconditioner = scaled(*given, weight / total_weight);
     if (inner) options.preconditioner = std::move(inner->preconditioner);
     Vector point = minimize(objective, inner ? inner->point : start, options).point;
@@ -79,15 +79,15 @@ struct SampleFit {
 };
 
 // A source has no sample at hand, so one chunk serves. Returns empty if that is atypical or small.
-Vector fit_one_chunk(const Design& design, const Family& loss, const Ridge& ridge,
+Vector fit_one_chunk(const Design& design, const Family& family, const Ridge& ridge,
                      const Vector& start, const Vector& curvatures, double total_weight) {
-  const double part = loss.weights().total() / total_weight;
-  if (!(loss.curvatures().array() > 0.5 * part * curvatures.array()).all() ||
-      !(sampling_noise(design, loss, static_cast<double>(design.rows())) < kMaxNoise))
+  const double part = family.weights().total() / total_weight;
+  if (!(family.curvatures().array() > 0.5 * part * curvatures.array()).all() ||
+      !(sampling_noise(design, family, static_cast<double>(design.rows())) < kMaxNoise))
     return {};
-  const Ridge own = steadying_ridge(ridge, column_moments(design, loss.weights()).col(1) / part,
-                                    loss.weights(), part);
-  PenalizedLoss objective(design, loss, own, true);
+  const Ridge own = steadying_ridge(ridge, column_moments(design, family.weights()).col(1) / part,
+                                    family.weights(), part);
+  PenalizedLoss objective(design, family, own, true);
   return minimize(objective, start, {.tolerance = 1e-3, .max_iterations = 25}).point;
 }
 
@@ -99,24 +99,24 @@ Ridge steadying_ridge(const Ridge& ridge, const Vector& squares, const Weights& 
           part * ridge.dense};
 }
 
-std::optional<WarmStart> fit_sample(const Reparameterization& basis, const Family& loss,
+std::optional<WarmStart> fit_sample(const Reparameterization& basis, const Family& family,
                                     const Vector& start,
                                     const std::optional<Preconditioner>& preconditioner,
                                     double tolerance) {
   if (Source* source = basis.design().source()) {
-    Vector point = source->run_on_one<fit_one_chunk>(basis.design(), loss, basis.ridge(), start,
-                                                     loss.curvatures(), loss.weights().total());
+    Vector point = source->run_on_one<fit_one_chunk>(basis.design(), family, basis.ridge(), start,
+                                                     family.curvatures(), family.weights().total());
     return point.size() > 0 ? std::optional(WarmStart{std::move(point), preconditioner})
                             : std::nullopt;
   }
   // A sample is packed densely, which would cost more than all the rows of a sparse design.
   if (2 * effective_cols(basis.design()) < static_cast<double>(basis.design().cols()))
     return std::nullopt;
-  const double total = loss.weights().total();
+  const double total = family.weights().total();
   const auto ridge_for = [&](double weight) {
-    return steadying_ridge(basis.ridge(), basis.squares(), loss.weights(), weight / total);
+    return steadying_ridge(basis.ridge(), basis.squares(), family.weights(), weight / total);
   };
-  return SampleFit{ridge_for, start, preconditioner, total}.start_for(basis.design(), loss,
+  return SampleFit{ridge_for, start, preconditioner, total}.start_for(basis.design(), family,
                                                                       tolerance);
 }
 

@@ -13,7 +13,7 @@ struct WarmStart {
 
 // Fits a sample of the rows, if there are rows to spare. Its Hessian comes along, unless
 // `preconditioner` already serves.
-std::optional<WarmStart> fit_sample(const Reparameterization& basis, const Family& loss,
+std::optional<WarmStart> fit_sample(const Reparameterization& basis, const Family& family,
                                     const Vector& start,
                                     const std::optional<Preconditioner>& preconditioner,
                                     double tolerance);

@@ -114,22 +114,22 @@ ClassSums class_sums(const ArrayView& x, const ArrayView& y, const Weights& weig
   if (grams > 0) require_room_for_gram(x, x.cols);
   const Index row_work = x.cols * (2 + (grams > 0 ? x.cols / 2 : 0));
   // A chunk is sorted by class while it is in cache, and fills most of a panel for each.
-  const Index chunk_rows = std::clamp<Index>(classes * (grams > 0 ? 256 : 128), 512, 16384);
+  const Index batch_rows = std::clamp<Index>(classes * (grams > 0 ? 256 : 128), 512, 16384);
   const InputDesign design(false, x);
-  const Partition partition(x.rows, chunk_rows, static_cast<double>(row_work + (8 * x.cols) + 30),
+  const Partition partition(x.rows, batch_rows, static_cast<double>(row_work + (8 * x.cols) + 30),
                             merge_cost(x.cols * (classes + (grams * x.cols))));
   partition.require_room(x.cols * (classes + (grams * x.cols)));
   ClassSums total = reduce(partition, [&](RowRange task) {
     ClassAccumulator accumulator(x, weights, shifts, scale, scatter);
     std::vector<Indices> rows_of(classes);
-    Vector labels(std::min(chunk_rows, task.count));
-    for_each_block(task, chunk_rows, [&](RowRange chunk) {
-      y.read(chunk, labels.data());
-      for (Index i = 0; i < chunk.count; ++i)
-        rows_of[static_cast<Index>(labels[i])].push_back(chunk.first + i);
+    Vector labels(std::min(batch_rows, task.count));
+    for_each_block(task, batch_rows, [&](RowRange batch) {
+      y.read(batch, labels.data());
+      for (Index i = 0; i < batch.count; ++i)
+        rows_of[static_cast<Index>(labels[i])].push_back(batch.first + i);
       Lookahead ahead =
-          design.lookahead({chunk.end(), std::min(chunk.count, task.end() - chunk.end())});
-      ahead.spread_over(chunk.count * row_work);
+          design.lookahead({batch.end(), std::min(batch.count, task.end() - batch.end())});
+      ahead.spread_over(batch.count * row_work);
       for (Index k = 0; k < classes; ++k) {
         for_each_block({0, count_of(rows_of[k])}, kBlockRows, [&](RowRange part) {
           accumulator.add(k, std::span(rows_of[k]).subspan(part.first, part.count), ahead);

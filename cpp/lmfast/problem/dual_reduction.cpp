@@ -41,41 +41,41 @@ Matrix exact_cross(const Matrix& a, const Matrix& b) {
 // With an intercept, the columns are the contrasts of those observations.
 class DualReduction::Transposed final : public Design {
  public:
-  Transposed(const DualReduction& space, bool unit_free)
-      : Design(space.transposed_.values.rows, count_of(space.live_)),
-        space_(space),
+  Transposed(const DualReduction& dual, bool unit_free)
+      : Design(dual.transposed_.values.rows, count_of(dual.live_)),
+        dual_(dual),
         unit_free_(unit_free) {}
 
   void pack(RowRange range, MatrixRef out) const override {
     auto a = out.topRows(range.count);
-    const ArrayView& x = space_.transposed_.values;
+    const ArrayView& x = dual_.transposed_.values;
     if (cols() == x.cols) {
-      space_.transposed_.pack(range, a.data(), a.outerStride());
+      dual_.transposed_.pack(range, a.data(), a.outerStride());
     } else {
       a = Matrix::NullaryExpr(range.count, cols(), [&](Index i, Index j) {
-        return x(range.first + i, space_.live_[j]) * space_.scale_;
+        return x(range.first + i, dual_.live_[j]) * dual_.scale_;
       });
     }
     const Vector stored_norms = unit_free_ ? Vector(a.rowwise().stableNorm()) : Vector();
-    if (space_.intercept_) take_contrasts(a);
-    if (space_.stretch_.size() > 0) {
-      Vector stretch = space_.stretch_.segment(range.first, range.count);
+    if (dual_.intercept_) take_contrasts(a);
+    if (dual_.stretch_.size() > 0) {
+      Vector stretch = dual_.stretch_.segment(range.first, range.count);
       if (unit_free_) stretch = stretch.cwiseSign();
       a.array().colwise() *= stretch.array();
     }
     if (unit_free_) {
-      const Vector budgets = rounding_budget(space_.epsilons_.segment(range.first, range.count),
+      const Vector budgets = rounding_budget(dual_.epsilons_.segment(range.first, range.count),
                                              stored_norms, a.rowwise().stableNorm());
       a.array().colwise() /= (budgets.array() > 0).select(budgets, 1.0).array().eval();
     }
   }
 
   [[nodiscard]] Lookahead lookahead(RowRange range) const override {
-    return InputDesign(false, space_.transposed_).lookahead(range);
+    return InputDesign(false, dual_.transposed_).lookahead(range);
   }
 
  private:
-  const DualReduction& space_;
+  const DualReduction& dual_;
   bool unit_free_;
 };
 
@@ -235,8 +235,8 @@ void DualReduction::expand_rank(bool penalized, Index& rank, Indices& aliased) c
   aliased.clear();
   const Transposed design = transposed(unit_free_.has_value());
   const Factor& factor = unit_free_ ? *unit_free_ : factor_;
-  Matrix generic =
-      Matrix::NullaryExpr(cols, 2, [](Index j, Index k) { return scatter((2 * j) + k) - 0.5; });
+  Matrix generic = Matrix::NullaryExpr(
+      cols, 2, [](Index j, Index k) { return pseudo_random((2 * j) + k) - 0.5; });
   generic -= scores(design, factor.solve_many(cross(design, generic)));
   for (Index j = 0; j < cols; ++j) {
     if (generic.row(j).norm() > 1e-8) aliased.push_back(j);

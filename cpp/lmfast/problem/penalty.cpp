@@ -72,7 +72,7 @@ WorkingPenalty::WorkingPenalty(const Problem& problem, const MeasuredColumns& x,
   l1_units_ = by_parameter(factors.cwiseProduct(units) * weight_scale * response_scale, 0);
   ridge_roots_ = by_parameter(factors.cwiseSqrt().cwiseProduct(units) * std::sqrt(weight_scale), 0);
   deviations_ = by_parameter(x.deviations, 1);
-  spreads_ = by_parameter(x.deviations.cwiseQuotient(units), 1);
+  penalized_deviations_ = by_parameter(x.deviations.cwiseQuotient(units), 1);
   norm_units_ = by_parameter(x.columns.coordinates.scale, 0);
 }
 
@@ -91,15 +91,15 @@ ElasticNet WorkingPenalty::operator()(double strength) const {
 ZeroingPenalty WorkingPenalty::zeroing_l1(const Matrix& gradient) const {
   double l1 = 0;
   double standardized = 0;
-  double least_spread = std::numeric_limits<double>::max();
+  double least_deviation = std::numeric_limits<double>::max();
   for (Index j = 0; j < gradient.rows(); ++j) {
     if (l1_units_[j] == 0 || deviations_[j] == 0) continue;
     const double entry = gradient.row(j).cwiseAbs().maxCoeff() / l1_units_[j];
     l1 = std::max(l1, entry);
-    standardized = std::max(standardized, entry / spreads_[j]);
-    least_spread = std::min(least_spread, spreads_[j]);
+    standardized = std::max(standardized, entry / penalized_deviations_[j]);
+    least_deviation = std::min(least_deviation, penalized_deviations_[j]);
   }
-  return {l1 * (1 + 1e-10) / l1_, standardized * least_spread / l1_};
+  return {l1 * (1 + 1e-10) / l1_, standardized * least_deviation / l1_};
 }
 
 // A ridge equal to a column's own curvature halves its coefficient, were the column alone.

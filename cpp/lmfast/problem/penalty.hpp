@@ -57,7 +57,7 @@ class WorkingPenalty {
   Vector l1_units_;
   Vector ridge_roots_;
   Vector deviations_;
-  Vector spreads_;  // the deviations in the units that the penalty sees
+  Vector penalized_deviations_;  // the deviations in the units that the penalty sees
   Vector norm_units_;
 };
 

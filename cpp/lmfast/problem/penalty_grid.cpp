@@ -13,8 +13,8 @@ PenaltyGrid PenaltyGrid::from(Index first, double factor) const {
 // column would enter in its second half, or never, it ends at `ratio` times that column's entry.
 void PenaltyGrid::choose_for_lasso(ZeroingPenalty zeroing, const Problem& problem) {
   const double ratio = problem.weights().positive_rows() > problem.x.cols ? 1e-4 : 1e-2;
-  const bool blinded = zeroing.in_least_units < std::sqrt(ratio) * zeroing.strength;
-  space_out(zeroing.strength, (blinded ? zeroing.in_least_units : zeroing.strength) * ratio);
+  const bool units_differ = zeroing.in_least_units < std::sqrt(ratio) * zeroing.strength;
+  space_out(zeroing.strength, (units_differ ? zeroing.in_least_units : zeroing.strength) * ratio);
 }
 
 void PenaltyGrid::choose_for_ridge(const WorkingPenalty& penalty, const Family& family) {

@@ -91,11 +91,7 @@ bool Regressors::downweight_far_rows(const Matrix& gram) {
 }
 
 bool Regressors::reconsider_rounding(const Matrix& gram, double total_weight, double condition) {
-  const auto could_matter = [&](double epsilon) {
-    return rounding_.could_matter(epsilon, gram, total_weight, condition);
-  };
-  if (judged_ || !could_matter(kHalfEpsilon)) return false;
-  if (!could_matter(kFloatEpsilon) && !may_be_float16(Sketch::of(x_.values, weights_)))
+  if (judged_ || !rounding_.in_doubt(x_.values, weights_, gram, total_weight, condition))
     return false;
   judged_ = true;
   return rounding_.judge(x_.values, weights_, gram, total_weight);

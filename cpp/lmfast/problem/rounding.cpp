@@ -47,13 +47,17 @@ Vector Rounding::budgets(const Vector& norms, double total_weight) const {
   return rounding_budget(epsilons, norms + (std::sqrt(total_weight) * origin.cwiseAbs()), norms);
 }
 
-bool Rounding::could_matter(double epsilon, const Matrix& gram, double total_weight,
-                            double condition) const {
-  const double limit = kRankMargin / (2 * square(4 * epsilon) * condition);
-  for (Index j = exact_columns; j < epsilons.size(); ++j) {
-    if (gram(j, j) + (total_weight * square(origin[j])) > limit * gram(j, j)) return true;
-  }
-  return false;
+bool Rounding::in_doubt(const ArrayView& x, const Weights& weights, const Matrix& gram,
+                        double total_weight, double condition) const {
+  const auto could_matter = [&](double epsilon) {
+    const double limit = kRankMargin / (2 * square(4 * epsilon) * condition);
+    for (Index j = exact_columns; j < epsilons.size(); ++j) {
+      if (gram(j, j) + (total_weight * square(origin[j])) > limit * gram(j, j)) return true;
+    }
+    return false;
+  };
+  if (x.epsilons_are_judged || !could_matter(kHalfEpsilon)) return false;
+  return could_matter(kFloatEpsilon) || may_be_float16(Sketch::of(x, weights));
 }
 
 bool Rounding::judge(const ArrayView& x, const Weights& weights, const Matrix& gram,

@@ -22,9 +22,10 @@ struct Rounding {
   // Returns the budgets of the rank rule (linalg/rank.hpp) for columns of these norms.
   [[nodiscard]] Vector budgets(const Vector& norms, double total_weight) const;
 
-  // Whether rounding to `epsilon` could explain a direction, if the Gram matrix has this condition.
-  [[nodiscard]] bool could_matter(double epsilon, const Matrix& gram, double total_weight,
-                                  double condition) const;
+  // Whether the rounding of a narrower type could explain a direction of x, whose Gram matrix has
+  // this condition number.
+  [[nodiscard]] bool in_doubt(const ArrayView& x, const Weights& weights, const Matrix& gram,
+                              double total_weight, double condition) const;
 
   // Sets `epsilons` from the values of x, the inexact columns. Returns whether any changed.
   bool judge(const ArrayView& x, const Weights& weights, const Matrix& gram, double total_weight);

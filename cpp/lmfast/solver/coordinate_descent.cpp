@@ -83,8 +83,8 @@ bool CoordinateDescent::enter_best() {
     if (point_[j] != 0 || std::abs(model_->slope(j)) + noise(j) <= penalty_.l1[j]) continue;
     const ActiveFactor::Explained column = explain(factor_, j);
     const double slope = model_->slope(j) + column.above.dot(along);
-    const double gain =
-        (std::abs(slope) - penalty_.l1[j]) / std::sqrt(column.wholly ? curvature(j) : column.pivot);
+    const double gain = (std::abs(slope) - penalty_.l1[j]) /
+                        std::sqrt(column.dependent ? curvature(j) : column.pivot);
     if (gain > best_gain) std::tie(best, best_gain, best_slope) = std::tuple(j, gain, slope);
   }
   if (best >= 0) set(best, std::copysign(1e-200, -best_slope));
@@ -261,7 +261,7 @@ ActiveFactor::Explained CoordinateDescent::explain(const ActiveFactor& factor, I
 void CoordinateDescent::admit(Index j) {
   while (point_[j] != 0) {
     const ActiveFactor::Explained column = explain(factor_, j);
-    if (!column.wholly) return factor_.append(j, column);
+    if (!column.dependent) return factor_.append(j, column);
     Indices among = factor_.members();
     among.push_back(j);
     const Index last = factor_.size();
@@ -302,7 +302,7 @@ Ties CoordinateDescent::ties() {
   for (const Index j : tied) {
     ties.signs[j] = model_->slope(j) < 0 ? 1 : -1;
     const ActiveFactor::Explained column = explain(all, j);
-    if (!column.wholly) {
+    if (!column.dependent) {
       all.append(j, column);
       continue;
     }

@@ -12,9 +12,9 @@ class Finish {
  public:
   enum class Verdict : std::uint8_t { go_on, done, needs_fresh_hessians };
 
-  // `level` says that the subgradient is small too. A far-out row's curvature can make steps tiny
-  // when it is not; Newton's method then crawls, moving that row's score by 1 each time.
-  Verdict observe(double size, double tolerance, bool flat, bool level, bool fresh,
+  // `stationary` says that the subgradient is small too. A far-out row's curvature can make steps
+  // tiny when it is not; Newton's method then crawls, moving that row's score by 1 each time.
+  Verdict observe(double size, double tolerance, bool flat, bool stationary, bool fresh,
                   double worst_step, double last_worst_step) {
     const double last_ratio = ratio_;
     ratio_ = size_ > 0 ? size / size_ : 1;
@@ -25,7 +25,8 @@ class Finish {
         size < 1e-3 * tolerance ? 0 : std::min(std::max({ratio_, last_ratio, size}), 0.99);
     if (size * rate > tolerance * (1 - rate) && flat_steps_ <= 8) return Verdict::go_on;
     const bool crawling = worst_step / last_worst_step > 0.5;
-    return level || (fresh_steps_ > 1 && !crawling) ? Verdict::done : Verdict::needs_fresh_hessians;
+    return stationary || (fresh_steps_ > 1 && !crawling) ? Verdict::done
+                                                         : Verdict::needs_fresh_hessians;
   }
 
   [[nodiscard]] double ratio() const { return ratio_; }
@@ -108,11 +109,11 @@ ProximalSummary ProximalNewton::minimize(const ElasticNet& penalty,
     const bool sound =
         solved &&
         next.promised <= 1e-9 * (value + (kEpsilon * square(options.unit) * here_.curvature));
-    const bool level =
+    const bool stationary =
         next.violation <= std::sqrt(options.tolerance) * options.unit * here_.curvature;
     const auto verdict =
         finish.observe(next.size / options.unit, options.tolerance, -next.promised < 1e-13 * value,
-                       level, fresh, next.step[next.worst], last_step[next.worst]);
+                       stationary, fresh, next.step[next.worst], last_step[next.worst]);
     const bool done = sound && (next.size == 0 || verdict == Finish::Verdict::done);
     if (done && std::exchange(damping_, 0) > 0) continue;
     if (done) {
