@@ -49,7 +49,8 @@ inline Observations to_observations(py::handle given) {
 
 // These two read the Python classes RegressionOptions and SolverOptions, of _core/options.py.
 inline RegressionOptions to_regression_options(py::handle given) {
-  RegressionOptions options;
+  RegressionOptions options{.covariance = {Errors::automatic}};
+  if (given.is_none()) return options;
   assign(options.intercept, given, "intercept"_key);
   assign(options.l2, given, "l2"_key);
   assign(options.l1, given, "l1"_key);

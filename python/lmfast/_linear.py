@@ -265,10 +265,10 @@ def ols(
     options = specify(data, l2, l1, penalty_factor, standardize, cov)
     with data:
         fields = native.fit("gaussian", data, data.y.ndim == 1, options, None, threads(n_threads))
-    return as_linear_fit(fields, data, cov, weighted=data.weights is not None)
+    return as_linear_fit(fields, data, cov, data.weights is not None)
 
 
-def as_linear_fit(fields: Fields, data: ModelData, cov: Cov, *, weighted: bool) -> LinearFit:
+def as_linear_fit(fields: Fields, data: ModelData, cov: Cov, weighted: bool) -> LinearFit:
     if not fields.pop("converged"):
         warnings.warn("stopped without reaching an optimum", ConvergenceWarning, stacklevel=3)
     fields["_weighted"] = weighted

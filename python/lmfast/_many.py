@@ -212,7 +212,7 @@ def rolling_ols(
 
 
 def _fit_groups(
-    family: str, data: ModelData, options: RegressionOptions, n_threads: int
+    family: str, data: ModelData, options: RegressionOptions | None, n_threads: int
 ) -> ManyFits:
     _size(data)
     keys, rows, starts = group_rows(data)

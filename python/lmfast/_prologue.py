@@ -19,7 +19,7 @@ from lmfast._data.labels import encode_classes, require_classes
 from lmfast._data.model_data import ModelData
 from lmfast._data.model_frame import Request
 from lmfast._data.reader import read_column
-from lmfast._data.recipe import OF_AN_ARRAY, Recipe
+from lmfast._data.recipe import Recipe
 from lmfast._data.roles import Response
 from lmfast._streaming.chunks import is_source, require_in_memory
 
@@ -63,11 +63,11 @@ def prepare(
     if plain:
         weights = as_numbers(given["sample_weight"], "sample_weight") if given else None
         if response == "numbers":
-            return ModelData(as_matrix(X, "X"), as_matrix(y, "y"), OF_AN_ARRAY, True, None, weights)
+            return ModelData.of_arrays(as_matrix(X, "X"), as_matrix(y, "y"), None, weights)
         if response != "a number" and y.dtype.kind in "biuf":
             classes, codes = encode_classes(read_column(y, "y"), weights, threads(n_threads))
             require_classes(classes, len(codes), binary=response == "two classes")
-            return ModelData(as_matrix(X, "X"), codes, OF_AN_ARRAY, True, classes, weights)
+            return ModelData.of_arrays(as_matrix(X, "X"), codes, classes, weights)
 
     request = Request(X, y, response, fit_intercept, missing, given, threads(n_threads))
     rows = y if isinstance(X, str) else X
@@ -94,12 +94,14 @@ def specify(
     standardize: bool,
     cov: Cov,
     firth: bool = False,
-) -> RegressionOptions:
-    """Checks each option alone. The core checks them against each other."""
-    if not (standardize is firth is False):
+) -> RegressionOptions | None:
+    """Checks each option alone; the core checks them against each other. None is the defaults."""
+    plain = type(l2) is type(l1) is float and l2 == l1 == 0 and standardize is firth is False
+    if plain and type(cov) is str and cov == "auto" and penalty_factor is data.groups is None:
+        return None if data.intercept else RegressionOptions(intercept=False)
+    if not plain:
         require_flag(standardize, "standardize")
         require_flag(firth, "firth")
-    if not (type(l2) is type(l1) is float and l2 == l1 == 0):
         l2, l1 = as_nonnegative(l2, "l2"), as_nonnegative(l1, "l1")
     if type(cov) is not str or cov not in _ERRORS:
         require_choice(cov, "cov", tuple(_ERRORS))

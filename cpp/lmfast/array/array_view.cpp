@@ -23,9 +23,13 @@ void pack_singly(ArrayView x, Row row, Index skip, Index count, PackTarget to) {
   for (Index j = 0; j < x.cols; ++j) {
     const double shift = to.shift[j];
     const double scale = to.scale[j];
-    for (Index i = skip; i < count; ++i) {
-      to.out[i + (j * to.stride)] = (x.get<T>(row(i), j) - shift) * scale;
+    double* target = to.out + (j * to.stride);
+    Index i = skip;
+    for (simd::Packet values{}; i + kLanes <= count; i += kLanes) {
+      simd::unroll<kLanes>([&](int k) { values[k] = x.get<T>(row(i + k), j); });
+      simd::store(target + i, (values - shift) * scale);
     }
+    for (; i < count; ++i) target[i] = (x.get<T>(row(i), j) - shift) * scale;
   }
 }
 

@@ -9,8 +9,8 @@ namespace lmfast {
 namespace {
 
 template <class F>
-std::unique_ptr<Family> make(const Observations& data, const Weights& weights) {
-  return std::make_unique<F>(F::read(data, weights));
+std::shared_ptr<const Family> make(const Observations& data, const Weights& weights) {
+  return std::make_shared<F>(F::read(data, weights));
 }
 
 constexpr std::array kFamilies{

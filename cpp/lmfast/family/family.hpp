@@ -136,7 +136,7 @@ class FamilyOf : public Base {
 
 struct FamilyKind {
   std::string_view name;
-  std::unique_ptr<Family> (*make)(const Observations& data, const Weights& weights);
+  std::shared_ptr<const Family> (*make)(const Observations& data, const Weights& weights);
   simd::Packet (*inverse_link)(simd::Packet score);  // null if a row has several scores
 };
 

@@ -17,7 +17,8 @@ class AnchoredRows {
         y_(Standardized::as_given(whole.family->y())),
         design_(centred_, x_, &y_),
         panel_(max_rows, design_.cols()),
-        roots_(Vector::Zero(padded(max_rows))) {}
+        roots_(Vector::Zero(padded(max_rows))),
+        filled_(padded(max_rows)) {}
 
   [[nodiscard]] const Design& design() const { return design_; }
 
@@ -36,10 +37,13 @@ class AnchoredRows {
   // are followed by zeros up to `height`, and a range before the first row gives only zeros.
   PanelView<double> read(RowRange range, Index height, std::span<const Index> order = {}) {
     PanelView<double> block = panel_.top(height);
-    if (range.end() <= 0) return block.setZero();
+    const Index count = range.end() > 0 ? range.count : 0;
+    if (count < filled_) panel_.top(filled_).bottomRows(filled_ - count).setZero();
+    filled_ = count;
+    if (count == 0) return block;
     order.empty() ? design_.pack(range, block)
                   : design_.pack_picked(order.subspan(range.first, range.count), block);
-    block.bottomRows(height - range.count).setZero();
+
     if (weights_.uniform()) return block;
     if (order.empty()) weights_.read_roots(range, roots_.data());
     for (Index i = 0; i < range.count && !order.empty(); ++i)
@@ -61,6 +65,7 @@ class AnchoredRows {
   InputDesign design_;
   Panel<> panel_;
   Vector roots_;
+  Index filled_;  // the panel has only zeros from this row on
 };
 
 class LaneSolver {

@@ -61,7 +61,9 @@ RankRevealingFactor analyze_columns(const Design& design, const Weights& weights
 RankRevealingFactor analyze_columns(Regressors& x, const Matrix& gram) {
   RankRevealingFactor space =
       analyze_columns(x.design(), x.weights(), gram, x.ridge(), x.rounding());
-  const double condition = space.full_rank() ? space.condition : kInfinity;
+  // A column that float64's rounding explains is dropped under any other, so it raises no doubt.
+  const bool certain = space.full_rank() || x.rounding().epsilons.maxCoeff() <= kEpsilon;
+  const double condition = certain ? space.condition : kInfinity;
   if (!x.reconsider_rounding(gram, x.weights().total(), condition)) return space;
   return analyze_columns(x.design(), x.weights(), gram, x.ridge(), x.rounding());
 }

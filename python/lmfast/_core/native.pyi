@@ -44,7 +44,7 @@ View: TypeAlias = Array | Table
 # Each has its members as attributes. The keys of `__members__` are the names that users write.
 class Errors:
     __members__: ClassVar[dict[str, Errors]]
-    none: ClassVar[Errors]
+    auto: ClassVar[Errors]
 
 class Solver:
     __members__: ClassVar[dict[str, Solver]]
@@ -72,7 +72,7 @@ def fit(
     family: str,
     data: ModelData,
     one: bool,
-    options: RegressionOptions,
+    options: RegressionOptions | None,
     solver: SolverOptions | None,
     threads: int,
     /,
@@ -84,7 +84,7 @@ def path(
     family: str,
     data: ModelData,
     one: bool,
-    options: RegressionOptions,
+    options: RegressionOptions | None,
     grid: tuple[list[float], int, float | None, bool, Callable[[], object] | None],
     splits: tuple[View | None, ...],
     threads: int,
@@ -93,14 +93,19 @@ def path(
 def fit_groups(
     family: str,
     data: ModelData,
-    options: RegressionOptions,
+    options: RegressionOptions | None,
     rows: View,
     starts: View,
     threads: int,
     /,
 ) -> Many: ...
 def rolling(
-    data: ModelData, options: RegressionOptions, window: int, least_rows: int, threads: int, /
+    data: ModelData,
+    options: RegressionOptions | None,
+    window: int,
+    least_rows: int,
+    threads: int,
+    /,
 ) -> Many: ...
 
 # -> the rows in the order of their codes, and where each code starts
@@ -127,7 +132,7 @@ def triangle(
 def merge_triangles(first: Floats, second: Floats, /) -> Floats: ...
 def select_columns(triangle: Floats, columns: list[int], threads: int, /) -> Floats: ...
 def fit_triangle(
-    triangle: Floats, one_target: bool, options: RegressionOptions, threads: int, /
+    triangle: Floats, one_target: bool, options: RegressionOptions | None, threads: int, /
 ) -> Fields: ...
 def class_summary(
     x: View, y: View, weights: View | None, classes: int, model: str, threads: int, /

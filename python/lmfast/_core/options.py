@@ -1,4 +1,7 @@
-"""The options of a fit. The core reads them by name, and has the rules on combining them."""
+"""The options of a fit. The core reads them by name, and has the rules on combining them.
+
+None in place of either class stands for its defaults, and spares a small fit the reading.
+"""
 
 from typing import NamedTuple
 
@@ -14,7 +17,7 @@ class RegressionOptions(NamedTuple):
     l1: float = 0.0
     factors: Floats | None = None
     standardize: bool = False
-    errors: native.Errors = native.Errors.none
+    errors: native.Errors = native.Errors.auto
     cluster: Array | native.Table | None = None
     firth: bool = False
 
