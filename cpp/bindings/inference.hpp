@@ -53,8 +53,7 @@ py::array for_each_target(const py::tuple& state, int threads, const Query& quer
 }
 
 inline void define_inference(py::module_& module) {
-  module.def("sigmas",
-             [](const py::tuple& state) { return to_rows(to_covariance(state).sigmas, true); });
+  module.def("sigmas", [](const py::tuple& state) { return py::object(state[5]); });
   module.def("standard_errors", [](const py::tuple& state, int threads) {
     return for_each_target(state, threads, standard_errors);
   });

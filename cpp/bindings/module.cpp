@@ -82,23 +82,20 @@ py::array predict_local(py::handle x, const Doubles& means, const Doubles& param
                    });
 }
 
-template <void (*Function)(const ArrayView&, double*)>
-py::array elementwise(py::handle z, int threads) {
+// Runs write(z, out) on a new vector with an entry for each row.
+py::array elementwise(py::handle z, int threads, const auto& write) {
   const ArrayView values = view(z);
   py::array_t<double> out(values.rows);
-  released(threads, [&, data = out.mutable_data()] { Function(values, data); });
+  released(threads, [&, data = out.mutable_data()] { write(values, data); });
   return out;
 }
 
 void define_kernels(py::module_& module) {
-  module.def("sigmoid", elementwise<sigmoid>);
   module.def("inverse_link", [](std::string_view family, py::handle z, int threads) {
-    const ArrayView scores = view(z);
-    py::array_t<double> out(scores.rows);
-    released(threads, [&, data = out.mutable_data()] { inverse_link(family, scores, data); });
-    return out;
+    return elementwise(z, threads, std::bind_front(inverse_link, family));
   });
-  module.def("log1pexp", elementwise<log1pexp>);
+  module.def("log1pexp",
+             [](py::handle z, int threads) { return elementwise(z, threads, log1pexp); });
   module.def("softmax", [](py::handle z, std::string_view output, int threads) {
     const ArrayView rows = view(z);
     return predicted(rows.rows, rows.cols, rows.cols, output, threads,

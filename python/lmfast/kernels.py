@@ -4,6 +4,7 @@ The design Z is taken as given: no intercept is added, and nothing is centred or
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -37,7 +38,7 @@ def sigmoid(z: ArrayLike) -> Floats:
     >>> sigmoid([0, 2, -2]).round(4)
     array([0.5   , 0.8808, 0.1192])
     """
-    return _elementwise(native.sigmoid, z)
+    return _elementwise(partial(native.inverse_link, "binomial"), z)
 
 
 def log1pexp(z: ArrayLike) -> Floats:

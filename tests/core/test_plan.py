@@ -68,5 +68,5 @@ def test_a_named_solver_is_used_on_very_many_sparse_columns(rng, solver, shape):
 
 
 def test_newton_is_refused_where_no_hessian_would_fit():
-    with pytest.raises(ValueError, match="solver='newton' needs a Hessian"):
+    with pytest.raises(ValueError, match="solver='newton' takes a sparse X of up to"):
         lmfast.logistic(sp.eye_array(10_001), np.arange(10_001) % 2, l2=1, solver="newton")

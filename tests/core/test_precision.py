@@ -76,7 +76,7 @@ def converted_in_float64(X):
     return X.astype(float) * 2.54 + 32
 
 
-@pytest.mark.parametrize("route", sorted(set(ROUTES) - {"sparse"}))
+@pytest.mark.parametrize("route", ROUTES)
 @pytest.mark.parametrize(
     "pipeline",
     [held_as_float16, widened_from_float16, standardized_in_float64, converted_in_float64],
@@ -84,6 +84,7 @@ def converted_in_float64(X):
 def test_rounding_shows_through_a_pipeline(rng, route, pipeline):
     X = pipeline(parts_and_total(rng, 1))
     y = 3 * X[:, 0] / X[:, 0].std(dtype=float) + rng.standard_normal(len(X))
+    X = X.astype("f4") if route == "sparse" and X.dtype == "f2" else X  # SciPy has no float16.
     found = ROUTES[route](X, y)[..., :4] * X.std(axis=0, dtype=float)
     assert abs(found[..., 1:]).max() < 0.6 * found[..., 0].min()
 
@@ -167,6 +168,14 @@ def test_powers_are_kept_beside_a_dependency_and_row_by_row(rng):
     assert lmfast.rolling_ols(X, y, None).params[-1, 3] == pytest.approx(1, rel=1e-4)
 
 
+def test_widened_columns_one_row_at_a_time(rng):
+    X, y = np.c_[parts_and_total(rng, 1)[:300], rng.standard_normal(300)], rng.standard_normal(300)
+    total = lmfast.OLSAccumulator()
+    for row in range(300):
+        total.update(X[row : row + 1], y[row : row + 1])
+    assert_allclose(total.fit().coef, lmfast.ols(X, y).coef, atol=1e-5)
+
+
 def test_powers_share_the_rounding_of_their_column(rng):
     latitude = rng.normal(47.37, 0.1, 500).astype("f4")
     exact = latitude.astype(float)
@@ -193,3 +202,49 @@ def test_a_dropped_row_changes_no_other_window(rng):
     right = lmfast.rolling_ols(X, y, 50).params[50:]
     y[0] = np.nan
     assert_allclose(lmfast.rolling_ols(X, y, 50, missing="drop").params[50:], right, rtol=1e-4)
+
+
+def two_resolutions(rng):
+    time = np.sort(rng.uniform(0, 5e4, 2000))
+    return np.where(time < 2.5e4, (time / 0.005).round() * 0.005, time.round(2)), 0.01
+
+
+def whole_prices_above_quarters(rng):
+    price = rng.uniform(0, 1e5, 2000)
+    return np.where(price < 5e4, (4 * price).round() / 4, price.round()) / 1000, 0.001
+
+
+def rents_in_two_steps(rng):
+    return rng.choice(np.r_[500:1000:25, 1000:4000:50], 2000).astype(float), 1
+
+
+def pages_in_bytes(rng):
+    return 4096.0 * rng.integers(1e6, 1.6e7, 2000), 4096
+
+
+@pytest.mark.parametrize("route", ["ols", "chunks", "accumulator", "groups", "rolling"])
+@pytest.mark.parametrize(
+    "draw", [two_resolutions, whole_prices_above_quarters, rents_in_two_steps, pages_in_bytes]
+)
+def test_exact_values_on_uneven_grids_are_not_rounding(rng, route, draw):
+    (start, step), steps = draw(rng), rng.integers(0, 4, 2000)
+    found = ROUTES[route](np.c_[start, start + step * steps], step * steps)
+    assert_allclose(found, np.broadcast_to([-1, 1], found.shape), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "years", [[2025, 2030, 2040, 2050], range(2005, 2200, 5), range(1990, 2100, 2)]
+)
+def test_years_are_not_float16(years):
+    year = np.repeat(years, 50).astype(float)
+    assert lmfast.ols(np.c_[year, year**2], (year - 2035) ** 2).r2 > 1 - 1e-9
+
+
+@pytest.mark.parametrize(("mean", "deviation"), [(50, 10), (170, 8), (1013, 10), (0, 1)])
+@pytest.mark.parametrize("origin", [np.mean, np.min])
+def test_scaled_float32_far_from_zero(mean, deviation, origin):
+    for rng in map(np.random.default_rng, range(10)):
+        a, b = rng.normal([[mean], [0.4 * mean]], deviation, (2, 1000)).astype("f4")
+        X = np.c_[a, b, a + b, rng.standard_normal(1000)]
+        X = (X - origin(X, axis=0)) / X.std(axis=0)
+        assert lmfast.ols(X, a + rng.standard_normal(1000)).aliased == [0, 1, 2]

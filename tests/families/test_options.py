@@ -138,3 +138,10 @@ def test_a_group_that_is_one_cluster_keeps_its_estimates(rng):
 def test_refusals(call, message):
     with pytest.raises(ValueError, match=message):
         call([1, 2, 4, 3], [0, 1, 0, 1])
+
+
+def test_random_folds_leave_out_rows_without_trials(rng):
+    X, trials = rng.normal(size=(40, 2)), np.repeat([4, 0], [10, 30])
+    for seed in range(20):
+        options = {"model": "logistic", "cv": 5, "seed": seed, "penalties": 3, "l1_ratio": 0}
+        assert np.isfinite(lmfast.path(X, trials // 2, trials=trials, **options).cv_loss).all()

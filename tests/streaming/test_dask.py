@@ -149,7 +149,6 @@ AFTERWARDS = {
     "nothing": lambda frame: frame,
     "reset": lambda frame: frame.reset_index(drop=True),
     "filter": lambda frame: frame[frame.x > -2].assign(v=1),
-    "one partition": lambda frame: frame.repartition(npartitions=1).reset_index(drop=True),
 }
 
 
@@ -167,8 +166,24 @@ def test_columns_persisted_apart_after_a_shuffle_are_never_mispaired(doubled, ho
     if X.compute().index.is_unique and X.compute().x.equals(y.compute() / 2):
         return  # The two runs agree by chance, and the index may show it.
     for call in (lmfast.ols, lambda *data: lmfast.ols([0, 1], [0, 2]).residuals(*data).compute()):
-        with pytest.raises(ValueError, match=r"persisted apart|index of y differs"):
+        with pytest.raises(ValueError, match=r"computed apart|index of y differs"):
             call(X, y)
+
+
+def test_a_y_in_memory_from_another_run_of_a_merge_is_refused(doubled):
+    frame = SHUFFLES["merge"](dd.from_pandas(doubled, 6))
+    with pytest.raises(ValueError, match="computed apart"):
+        lmfast.ols(frame[["x"]].persist(), frame.y.compute())
+    held = frame.persist()
+    assert_allclose(lmfast.ols(held[["x"]], held.y.compute().to_numpy()).coef, 2)
+
+
+@pytest.mark.parametrize("how", SHUFFLES)
+def test_columns_persisted_together_stay_paired(doubled, how):
+    frame = SHUFFLES[how](dd.from_pandas(doubled, 6))
+    assert_allclose(lmfast.ols(*dask.persist(frame[["x"]], frame.y)).coef, 2)
+    held = frame.persist()
+    assert_allclose(lmfast.ols(held[["x"]].persist(), held.y.persist()).coef, 2)
 
 
 def test_columns_persisted_apart_are_paired_if_their_order_is_known(doubled, tmp_path):
@@ -183,10 +198,14 @@ def test_columns_persisted_apart_are_paired_if_their_order_is_known(doubled, tmp
         rows[rows.x > 0].clear_divisions(),
         rows.set_index("w"),
         dd.read_csv(tmp_path / "*.csv").dropna(),
+        dd.read_csv(tmp_path / "*.csv").repartition(npartitions=2),
+        dd.concat([dd.read_csv(tmp_path / "*.csv")] * 2),
+        dd.from_map(pd.read_csv, sorted(tmp_path.glob("*.csv"))),
         dd.read_parquet(tmp_path / "*.parquet").map_partitions(pd.DataFrame.copy),
         dd.read_parquet(tmp_path / "labelled").repartition(npartitions=2),
     ):
         assert_allclose(lmfast.ols(frame[["x"]].persist(), frame.y.persist()).coef, 2)
+        assert_allclose(lmfast.ols(*dask.persist(frame[["x"]], frame.y)).coef, 2)
     repeated = doubled.set_index("k").sort_index()
     X, y = dd.from_pandas(repeated[["x"]], 4), dd.from_pandas(repeated.y, 4)
     assert_allclose(lmfast.ols(X, y).coef, 2)

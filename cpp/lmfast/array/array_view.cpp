@@ -3,7 +3,6 @@
 #include <sstream>
 
 #include "lmfast/array/table.hpp"
-#include "lmfast/base/simd.hpp"
 
 namespace lmfast {
 namespace {

@@ -47,9 +47,7 @@ Indices with_nan(const std::vector<ArrayView>& arrays) {
     }
     return own;
   });
-  Indices indices = first_indices(found.size());
-  std::erase_if(indices, [&](Index k) { return found[k] == 0; });
-  return indices;
+  return indices_where(found.size(), [&](Index k) { return found[k] != 0; });
 }
 
 }  // namespace lmfast

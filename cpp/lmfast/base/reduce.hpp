@@ -67,6 +67,13 @@ void for_each_task(const Partition& partition, const Visit& visit) {
   parallel_for(partition.tasks(), [&](Index task) { visit(partition[task]); });
 }
 
+// Calls visit(index) for each index below `count`, at `cost` multiply-adds each.
+void for_each_index(Index count, double cost, const auto& visit) {
+  for_each_task(Partition(count, 1, cost), [&](RowRange part) {
+    for (Index k = part.first; k < part.end(); ++k) visit(k);
+  });
+}
+
 // Runs summarize(RowRange) for each task, and folds the results in order by merge(total, next).
 // Tasks may run only a little ahead of the fold, so a few summaries per thread are alive at a time.
 template <class Summarize, class Merge>

@@ -3,6 +3,7 @@
 #include <Eigen/Core>
 #include <cmath>
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <stdexcept>
 #include <string>
@@ -84,6 +85,13 @@ inline Eigen::Map<const Vector> flat(const Matrix& values) {
 inline Indices first_indices(Index count) {
   Indices indices(count);
   for (Index i = 0; i < count; ++i) indices[i] = i;
+  return indices;
+}
+
+// The indices below `count` that pass the test, in rising order.
+Indices indices_where(Index count, const auto& test) {
+  Indices indices = first_indices(count);
+  std::erase_if(indices, std::not_fn(test));
   return indices;
 }
 

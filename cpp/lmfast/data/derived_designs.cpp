@@ -97,9 +97,8 @@ void TransformedDesign::pack(RowRange range, MatrixRef out) const {
   const PanelView<double> z = both.top(padded(range.count));
   base_.pack(range, columns(both.top(range.count), 0, base_.cols()));
   columns(z, 0, base_.cols()).bottomRows(z.rows() - range.count).setZero();
-  Lookahead nothing;
   kernel::multiply_triangular(columns(z, 0, base_.cols()), mixes_,
-                              columns(z, base_.cols(), mixes_.cols()), nothing);
+                              columns(z, base_.cols(), mixes_.cols()));
   for (Index k = 0; k < cols(); ++k)
     out.col(k).head(range.count) = z.col(origins_[k]).head(range.count);
 }

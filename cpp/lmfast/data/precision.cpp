@@ -4,8 +4,8 @@
 #include <bit>
 #include <numeric>
 
-#include "lmfast/array/table.hpp"
 #include "lmfast/base/reduce.hpp"
+#include "lmfast/data/design.hpp"
 
 namespace lmfast {
 namespace {
@@ -137,8 +137,10 @@ Vector epsilons_by_bits(const ArrayView& x, const Weights& weights) {
       tasks, [&](RowRange task) { return epsilons_in(x, weights, task); }, keep_larger<Vector>);
 }
 
-// Exact multiples of an eighth, say, can fill 11 bits too, but only within one binade. Values that
-// were rounded to float16 fill them in every binade.
+// Below, `values` are the sorted, distinct values of a sample.
+
+// Exact multiples of an eighth, say, can fill 11 bits too, but only within one binade, and
+// multiples of 5 share a factor. Values that were rounded to float16 fill the bits in every binade.
 bool rounded_to_float16(std::span<const double> values) {
   constexpr Index kProof = 12;  // so many values fill the bits by chance about once in 1e5
   int lowest = std::numeric_limits<int>::max();
@@ -146,9 +148,26 @@ bool rounded_to_float16(std::span<const double> values) {
     if (bit_length(value) > 11) return false;
     if (bit_length(value) == 11) lowest = std::min(lowest, std::ilogb(value));
   }
-  return std::ranges::count_if(values, [&](double value) {
-           return bit_length(value) == 11 && std::ilogb(value) > lowest;
-         }) >= kProof;
+  Index full = 0;
+  Index higher = 0;
+  std::uint64_t factor = 0;
+  for (const double value : values) {
+    full += Index{bit_length(value) == 11};
+    if (bit_length(value) < 11 || std::ilogb(value) == lowest) continue;
+    ++higher;
+    factor = std::gcd(factor, odd_part(value));
+  }
+  return higher >= kProof && factor == 1 && 3 * full > count_of(values);
+}
+
+// Whether they lie on one grid that float32 holds throughout, as counts of pages in bytes do.
+// Rounding would have left the smaller values a finer one.
+bool on_one_binary_grid(std::span<const double> values) {
+  constexpr Index kProof = 16;
+  const double half = std::ldexp(1.0, std::ilogb(std::max(-values.front(), values.back())));
+  const double spacing = half * kFloatEpsilon;
+  return std::ranges::all_of(values, [&](double v) { return std::fmod(v, spacing) == 0; }) &&
+         std::ranges::count_if(values, [&](double v) { return std::abs(v) < half; }) >= kProof;
 }
 
 // The widest grid that these sorted values lie on, to within the rounding of numbers of this
@@ -158,11 +177,9 @@ double common_spacing(std::span<const double> values, double size) {
   const double error = 2 * kEpsilon * size;
   const double finest = 0x1p-30 * size;
   std::vector<double> gaps(values.size() - 1);
-  std::ranges::transform(values.subspan(1), values, gaps.begin(),
-                         [](double a, double b) { return std::abs(a - b); });
-  std::erase(gaps, 0);
+  std::ranges::transform(values.subspan(1), values, gaps.begin(), std::minus());
   std::ranges::sort(gaps);
-  double spacing = gaps.empty() ? size : gaps.front();
+  double spacing = gaps.front();
   double spacing_error = error;
   for (const double gap : gaps) {
     if (spacing <= finest) return 0;
@@ -184,36 +201,50 @@ double common_spacing(std::span<const double> values, double size) {
   return spacing > finest ? spacing : 0;
 }
 
-// Scaling or shifting a float32 column in float64 fills its bits, but its values stay on a grid
-// that halves its spacing again and again. Decimals and other exact values keep one spacing.
-// Returns the epsilon that such a grid shows, or 0.
-double epsilon_of_scaled_grid(std::span<double> values) {
+// Scaling or shifting a float32 column in float64 fills its bits, but its values stay on a grid.
+// Returns the epsilon that this shows, or 0.
+double epsilon_of_scaled_grid(std::span<const double> values, double typical_size) {
   constexpr Index kAtEnd = 24;  // so many are all an even number of steps apart once in 1e7
   if (count_of(values) < 2 * kAtEnd) return 0;
-  const double size = Eigen::Map<Vector>(values.data(), count_of(values)).lpNorm<Eigen::Infinity>();
-  // The few values at each end are quick to find, and nearly always show that there is no grid.
-  const auto extremes_on_grid = [&](auto order) {
-    std::array<double, 6> end{};
-    std::ranges::partial_sort_copy(values, end, order);
-    return common_spacing(end, size) > 0;
+  const double size = std::max(-values.front(), values.back());
+  const double low = common_spacing(values.first(kAtEnd), size);
+  const double high = common_spacing(values.last(kAtEnd), size);
+  const double spacing = std::max(low, high);
+  if (spacing == 0 || spacing > 0x1p-17 * (values.back() - values.front())) return 0;
+  // A round spacing, such as a cent or a minute, is that of values as they were recorded.
+  const double digits = spacing / std::pow(10, std::floor(std::log10(spacing)) - 3);
+  if (std::abs(std::remainder(digits, 1)) < 1e-4) return 0;
+  const double origin = high > low ? values.back() : values.front();
+  const auto on_grid = [&](double parts) {
+    return std::ranges::count_if(values, [&](double value) {
+      return std::abs(std::remainder((value - origin) / spacing * parts, 1)) < 4e-3;
+    });
   };
-  if (!extremes_on_grid(std::less()) && !extremes_on_grid(std::greater())) return 0;
+  // Values whose gaps are mostly far wider multiples were not rounded to this grid.
+  Index wide_gaps = 0;
+  for (Index i = 1; i < count_of(values); ++i)
+    wide_gaps += Index{std::abs(std::remainder((values[i] - values[i - 1]) / spacing, 16)) < 0.01};
+  if (2 * wide_gaps > count_of(values)) return 0;
+  // Only floating-point values halve their spacing again and again. Any other grid may be that of
+  // exact values, so it gets a budget of a third of a step, which is one rounding with no margin.
+  const bool floating = on_grid(2) >= on_grid(1) + 6 && on_grid(8) >= on_grid(2) + 6;
+  return floating ? std::max(spacing / size, kFloatEpsilon) : spacing / (12.5 * typical_size);
+}
+
+// Corrects the epsilon that the bits of a column suggest, from a sample of its values.
+double epsilon_by_grid(Vector sample, double by_bits, double declared) {
+  if (by_bits > kFloatEpsilon || sample.size() == 0 || !sample.allFinite()) return by_bits;
+  // The rank rule multiplies an epsilon by about this.
+  const double typical_size =
+      std::abs(sample.mean()) +
+      ((sample.array() - sample.mean()).matrix().stableNorm() / std::sqrt(sample.size()));
+  std::span<double> values(sample.data(), sample.size());
   std::ranges::sort(values);
   values = values.first(std::ranges::unique(values).begin() - values.begin());
-  if (count_of(values) < 2 * kAtEnd) return 0;
-
-  const double range = values.back() - values.front();
-  for (const auto end : {values.last(kAtEnd), values.first(kAtEnd)}) {
-    const double spacing = common_spacing(end, size);
-    if (spacing == 0 || spacing > 0x1p-14 * range) continue;
-    const auto on_grid = [&](double parts) {
-      return std::ranges::count_if(values, [&](double value) {
-        return std::abs(std::remainder((value - end.front()) / spacing * parts, 1)) < 4e-3;
-      });
-    };
-    if (on_grid(4) >= on_grid(1) + 12) return std::max(spacing / size, kFloatEpsilon);
-  }
-  return 0;
+  if (rounded_to_float16(values)) return kHalfEpsilon;
+  if (by_bits == kFloatEpsilon && declared == kEpsilon && on_one_binary_grid(values)) return 0;
+  return by_bits == kEpsilon ? std::max(kEpsilon, epsilon_of_scaled_grid(values, typical_size))
+                             : by_bits;
 }
 
 }  // namespace
@@ -222,24 +253,19 @@ Vector epsilons_by_value(const ArrayView& x, const Weights& weights) {
   if (Source* source = x.source())
     return source->run<epsilons_by_value, keep_larger<Vector>>(x, weights);
   Vector epsilons = epsilons_by_bits(x, weights);
+  if (is_sparse(x) && x.cols > kMaxGramSize) return epsilons;
   // The grids show best in rows from all over the data, which may be sorted.
   constexpr Index kSampled = 192;
   Indices rows(std::min(x.rows, kSampled));
   for (Index k = 0; k < count_of(rows); ++k) rows[k] = k * x.rows / count_of(rows);
   std::erase_if(rows, [&](Index i) { return weights[i] == 0; });
-  std::vector<double> values(rows.size());
-  const Standardizer as_given = Standardizer::identity(1);
-  for (Index j = 0; j < x.cols; ++j) {
-    const ArrayView column = x.column(j);
-    if (!column.given() || column.scalar > Scalar::float32 || epsilons[j] > kFloatEpsilon) continue;
-    column.pack(rows, as_given.shift.data(), as_given.scale.data(), values.data(), 0);
-    if (!std::ranges::all_of(values, [](double value) { return std::isfinite(value); })) continue;
-    if (rounded_to_float16(values)) {
-      epsilons[j] = kHalfEpsilon;
-    } else if (epsilons[j] == kEpsilon) {
-      epsilons[j] = std::max(kEpsilon, epsilon_of_scaled_grid(values));
-    }
-  }
+  Matrix sample(count_of(rows), x.cols);
+  Standardized::as_given(x).pack(rows, sample.data(), sample.rows());
+  const Vector declared = x.epsilons();
+  for_each_index(x.cols, 500.0 * kSampled, [&](Index j) {
+    if (x.column(j).scalar < Scalar::int64)
+      epsilons[j] = epsilon_by_grid(sample.col(j), epsilons[j], declared[j]);
+  });
   return epsilons;
 }
 

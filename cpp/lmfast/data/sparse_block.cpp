@@ -88,7 +88,7 @@ void SparseBlock::square_values() {
 }
 
 void SparseBlock::multiply(const ConstMatrixRef& coef, MatrixRef out) {
-  kernel::multiply(panel(), Matrix(coef(at(layout_.dense), kAll)), out, nothing_);
+  kernel::multiply(panel(), Matrix(coef(at(layout_.dense), kAll)), out);
   const auto [starts, columns, values] = entries_;
   for (Index c = 0; c < coef.cols(); ++c) {
     const double* slopes = coef.col(c).data() + Index{layout_.parts.intercept};
@@ -105,7 +105,7 @@ void SparseBlock::multiply(const ConstMatrixRef& coef, MatrixRef out) {
 
 void SparseBlock::add_cross(const ConstMatrixRef& factors, MatrixRef out) {
   Matrix dense = Matrix::Zero(count_of(layout_.dense), factors.cols());
-  kernel::add_cross(panel(), factors, dense, nothing_);
+  kernel::add_cross(panel(), factors, dense);
   const auto [starts, columns, values] = entries_;
   for (Index c = 0; c < factors.cols(); ++c) {
     for (Index slot = 0; slot < dense.rows(); ++slot) out(layout_.dense[slot], c) += dense(slot, c);
@@ -124,7 +124,7 @@ void SparseBlock::add_gram(const double* roots, MatrixRef out) {
   if (roots != nullptr) kernel::scale_rows(panel(), roots, scaled.top(padded(rows_.count)));
   const PanelView<double> z = roots != nullptr ? scaled.top(padded(rows_.count)) : panel();
   Matrix square = Matrix::Zero(count, count);
-  kernel::add_gram(z, square, nothing_);
+  kernel::add_gram(z, square);
   const auto upper = [&](Index i, Index j) -> double& {
     return out(std::min(i, j), std::max(i, j));
   };

@@ -2,7 +2,6 @@
 // panel, and so does any sparse one that has a shift, since shifting would fill it.
 #pragma once
 
-#include "lmfast/array/table.hpp"
 #include "lmfast/data/design.hpp"
 
 namespace lmfast {
@@ -38,7 +37,6 @@ class SparseBlock {
   Panel<> panel_;
   SparseRows entries_;  // from the block's first row, by the columns of X
   SparseStorage copied_;
-  Lookahead nothing_;
 };
 
 }  // namespace lmfast

@@ -67,8 +67,8 @@ Fit fit_model(const Problem& problem, const SolverOptions& options) {
 
 std::optional<SeparationReport> unpenalized_separation(const Problem& problem) {
   const ArrayView& x = problem.x;
-  Indices free = first_indices(problem.penalty.factors.size());
-  std::erase_if(free, [&](Index j) { return problem.penalty.factors[j] > 0; });
+  const Vector& factors = problem.penalty.factors;
+  const Indices free = indices_where(factors.size(), [&](Index j) { return factors[j] == 0; });
   if (free.empty() || problem.family->classifier() == nullptr) return std::nullopt;
   require_room_for_gram(x, count_of(free));
   const auto copy = RowValues::of<copy_columns>(x.source(), x.rows, count_of(free), x, free);

@@ -45,8 +45,7 @@ void fit_group(const Problem& whole, const Grouping& groups, Index group, const 
     const CopiedRows copy(whole, rows, count);
     const Problem own = copy.problem(whole.covariance.errors);
     out.n_obs[group] = own.weights().positive_rows();
-    const bool one_class =
-        own.family->classifier() != nullptr && own.family->curvatures().minCoeff() == 0;
+    const bool one_class = own.family->curvatures().minCoeff() == 0;
     out.record(group, whole, [&](Errors errors) {
       if (one_class) return Fit{{.converged = false}};
       return fit_model(errors == own.covariance.errors ? own : copy.problem(errors));

@@ -3,7 +3,7 @@
 
 #include "lmfast/data/splits.hpp"
 #include "lmfast/fit/report.hpp"
-#include "lmfast/problem/penalty_grid.hpp"
+#include "lmfast/problem/penalty.hpp"
 
 namespace lmfast {
 

@@ -12,6 +12,21 @@ namespace lmfast {
 namespace {
 
 constexpr Index kMaxTileRows = 64;
+// `by_lane` has a matrix for each lane, side by side. This makes a packet of each of their entries,
+// row by row, for at least the first `rows`.
+void interleave(const Matrix& by_lane, Index rows, LaneSolver::Packets& by_row) {
+  const Index cols = by_lane.cols() / simd::kLanes;
+  for (Index j = 0; j < cols; ++j) {
+    for (Index i = 0; i < rows; i += simd::kLanes) {
+      simd::Square square;
+      simd::unroll<simd::kLanes>(
+          [&](int k) { square.packet[k] = simd::load(&by_lane.coeffRef(i, (k * cols) + j)); });
+      simd::transpose(square);
+      simd::unroll<simd::kLanes>([&](int k) { by_row[((i + k) * cols) + j] = square.packet[k]; });
+    }
+  }
+}
+
 class Rolling {
  public:
   Rolling(const Problem& whole, const Vector& epsilons, Index window, Index least_rows,
@@ -99,8 +114,7 @@ class Rolling {
       reader.anchor_at(anchor);
       const Matrix nothing = Matrix::Zero(out_.size + 1, out_.size + 1);
       std::vector<Matrix> grams = middles(block, nothing, [&](Matrix& sum, RowRange rows) {
-        Lookahead none;
-        kernel::add_gram(reader.read(rows, kMaxTileRows), sum, none);
+        kernel::add_gram(reader.read(rows, kMaxTileRows), sum);
       });
       for (Index tile = 0; tile < count_of(grams); ++tile)
         tiles.push_back({tile_of(block, tile), anchor, std::move(grams[tile])});
@@ -120,8 +134,9 @@ class Rolling {
     const Index cols = solver.cols();
     const Index entries = solver.entries();
     AnchoredRows reader(whole_, kMaxTileRows);
-    LaneSolver::Packets heads(tile_rows_ * cols);
-    LaneSolver::Packets tails(tile_rows_ * cols);
+    Matrix by_lane =
+        Matrix::Zero(kMaxTileRows, 2 * cols * simd::kLanes);  // each head, then its tail
+    LaneSolver::Packets by_row(kMaxTileRows * 2 * cols);
     LaneSolver::Packets before(tile_rows_ * entries);  // the sums of each window's head
     LaneSolver::Packets running(entries);
     // Calls visit(place, value) for each entry of the packed triangle of sums + z·zᵀ.
@@ -139,22 +154,19 @@ class Rolling {
       for (int lane = 0; lane < batch.count; ++lane) {
         const auto& [rows, anchor, middle] = lanes[lane];
         reader.anchor_at(anchor);
-        for (auto [target, first] :
-             {std::pair(heads.data(), rows.first - window_), std::pair(tails.data(), rows.first)}) {
-          const PanelView<double> block = reader.read({first, rows.count}, kMaxTileRows);
-          for (Index j = 0; j < cols; ++j) {
-            for (Index i = 0; i < tile_rows_; ++i) target[(i * cols) + j][lane] = block(i, j);
-          }
-        }
+        auto both = by_lane.middleCols(2 * cols * lane, 2 * cols);
+        both.leftCols(cols) = reader.read({rows.first - window_, rows.count}, kMaxTileRows);
+        both.rightCols(cols) = reader.read(rows, kMaxTileRows);
         solver.load(lane, reader, middle, running);
       }
+      interleave(by_lane, tile_rows_, by_row);
       for (Index i = tile_rows_ - 1; i > 0; --i) {
         simd::Packet* earlier = &before[(i - 1) * entries];
-        add_square(&heads[i * cols], earlier + entries,
+        add_square(&by_row[2 * i * cols], earlier + entries,
                    [=](Index place, simd::Packet sum) { earlier[place] = sum; });
       }
       for (Index i = 0; i < tile_rows_; ++i) {
-        add_square(&tails[i * cols], running.data(),
+        add_square(&by_row[((2 * i) + 1) * cols], running.data(),
                    [sums = running.data(), head = &before[i * entries], gram = solver.gram.data()](
                        Index place, simd::Packet sum) {
                      sums[place] = sum;

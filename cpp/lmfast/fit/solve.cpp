@@ -3,7 +3,7 @@
 #include "lmfast/family/gaussian.hpp"
 #include "lmfast/method/methods.hpp"
 #include "lmfast/pass/derivatives.hpp"
-#include "lmfast/pass/scores.hpp"
+#include "lmfast/pass/gram.hpp"
 #include "lmfast/problem/dual_reduction.hpp"
 
 namespace lmfast {

@@ -1,15 +1,17 @@
 #include "lmfast/fit/streaming_qr.hpp"
 
+#include "lmfast/data/precision.hpp"
 #include "lmfast/family/gaussian.hpp"
 #include "lmfast/fit/fit.hpp"
-#include "lmfast/linalg/product.hpp"
 #include "lmfast/linalg/qr.hpp"
 #include "lmfast/method/normal_equations.hpp"
 #include "lmfast/pass/gram.hpp"
-#include "lmfast/problem/penalty.hpp"
 
 namespace lmfast {
 namespace {
+
+// The epsilon of a column that looks widened in rows too few to confirm it. The fit does that.
+constexpr double kUnconfirmed = kFloatEpsilon / 2;
 
 Matrix squared_up(Matrix rows) {
   if (rows.rows() == rows.cols()) return rows;
@@ -129,13 +131,18 @@ StreamingQr StreamingQr::of(const ArrayView& x, const ArrayView& y, const ArrayV
   Standardized targets{y, Standardizer::guess(y, weights, intercept)};
   const Matrix moments = columns.settle_gram(&targets);
   const InputDesign design(intercept, columns.columns(), &targets);
-  if (x.rows < design.cols()) columns.reconsider_rounding(moments, weights.total(), kInfinity);
-  Matrix r = x.rows < design.cols() ? materialize(design) : factor_rows(design, columns, moments);
-  for (Index i = 0; x.rows < design.cols() && i < x.rows; ++i) r.row(i) *= std::sqrt(weights[i]);
+  const bool few = x.rows < design.cols();
+  Matrix r = few ? materialize(design) : factor_rows(design, columns, moments);
+  for (Index i = 0; few && i < x.rows; ++i) r.row(i) *= std::sqrt(weights[i]);
+  Eigen::ArrayXd epsilons = columns.rounding().epsilons.tail(x.cols);
+  if (few && !x.epsilons_are_judged) {
+    const Eigen::ArrayXd own = epsilons_by_value(x, weights);
+    epsilons = (own == kFloatEpsilon && own > epsilons).select(kUnconfirmed, own.min(epsilons));
+  }
   return {intercept,
           weights.tally(),
           weights.log_product(),
-          columns.rounding().epsilons.tail(x.cols),
+          epsilons,
           columns.columns().coordinates.followed_by(targets.coordinates),
           r / std::sqrt(weights.total())};
 }
@@ -191,13 +198,20 @@ Fit StreamingQr::fit(const RegressionOptions& options) const {
   const Index cols = epsilons.size();
   const Index targets = coordinates.scale.size() - cols;
   const Weights all(weights, log_weights);
+  const Matrix moments = product(r.transpose(), r);
+  Rounding rounding{Vector::Zero(Index{intercept} + cols), Vector::Zero(Index{intercept} + cols),
+                    Index{intercept}};
+  rounding.epsilons.tail(cols) = epsilons;
+  rounding.origin.tail(cols) = coordinates.shift.cwiseProduct(coordinates.scale).head(cols);
+  rounding.confirm((epsilons.array() == kUnconfirmed).select(kEpsilon, epsilons), moments,
+                   weights.positive, 1);
   // The views have no rows, since those are gone.
-  const Standardized x{{.cols = cols, .column_epsilons = epsilons.data()},
+  const Standardized x{{.cols = cols, .column_epsilons = rounding.epsilons.tail(cols).data()},
                        coordinates.segment(0, cols)};
   const Standardized y{{.cols = targets}, coordinates.segment(cols, targets)};
   const ArrayView shape{.rows = std::max(cols, weights.positive), .cols = cols};
   const Problem problem = pose(shape, std::make_shared<Gaussian>(Response{y.values, all}), options);
-  const MeasuredColumns measured(x, product(r.transpose(), r), 1, intercept);
+  const MeasuredColumns measured(x, moments, 1, intercept);
   const Report report(problem, {});
   if (problem.penalty.l1 > 0) return report(fit_lasso(*this, measured, all, options));
   const Regressors columns(x, all, intercept, measured_ridge(problem.penalty, measured));

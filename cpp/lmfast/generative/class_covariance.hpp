@@ -37,9 +37,8 @@ class PooledInverse {
     const Eigen::Array<bool, Eigen::Dynamic, 1> single =
         covariance.diagonal().array() == 0 && classes.floors.array() > 0;
     column_gains_ = single.select(classes.floors.cwiseInverse(), 0);
-    Indices combined = first_indices(space.null.cols());
-    std::erase_if(combined,
-                  [&](Index k) { return covariance(space.dropped[k], space.dropped[k]) == 0; });
+    Indices combined = indices_where(
+        space.null.cols(), [&](Index k) { return covariance.diagonal()[space.dropped[k]] != 0; });
     if (for_want_of_rows(classes, count_of(combined))) {
       combined.clear();
       const Eigen::ArrayXd deviations = covariance.diagonal().cwiseSqrt();

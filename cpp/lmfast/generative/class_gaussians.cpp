@@ -10,34 +10,27 @@ namespace lmfast {
 
 namespace {
 
-// Hashes of distinct rows. Collecting stops once there are more than `wanted`.
-struct RowHashes {
-  Index wanted = 0;
-  std::vector<double> hashes;
+using Hashes = std::vector<double>;
 
-  static RowHashes of(const ArrayView& x, const Weights& weights, Index wanted) {
-    if (Source* source = x.source()) return source->run<of>(x, weights, wanted);
-    const Standardized given = Standardized::as_given(x);
-    std::set<double> found;
-    Vector row(x.cols);
-    for (Index i = 0; i < x.rows && count_of(found) <= wanted; ++i) {
-      if (weights[i] == 0) continue;
-      given.pack(RowRange{i, 1}, row.data(), 1);
-      const std::string_view bytes(reinterpret_cast<char*>(row.data()), x.cols * sizeof(double));
-      found.insert(static_cast<double>(std::hash<std::string_view>()(bytes)));
-    }
-    return {wanted, {found.begin(), found.end()}};
+void unite(Hashes& all, const Hashes& more) {
+  all.insert(all.end(), more.begin(), more.end());
+  std::ranges::sort(all);
+  all.erase(std::ranges::unique(all).begin(), all.end());
+}
+
+// The hashes of the distinct rows. Each chunk stops once it has more than `wanted`.
+Hashes hash_rows(const ArrayView& x, const Weights& weights, Index wanted) {
+  if (Source* source = x.source()) return source->run<hash_rows, unite>(x, weights, wanted);
+  const Standardized given = Standardized::as_given(x);
+  std::set<double> found;
+  Vector row(x.cols);
+  for (Index i = 0; i < x.rows && count_of(found) <= wanted; ++i) {
+    given.pack(RowRange{i, 1}, row.data(), 1);
+    const std::string_view bytes(reinterpret_cast<char*>(row.data()), x.cols * sizeof(double));
+    if (weights[i] > 0) found.insert(static_cast<double>(std::hash<std::string_view>()(bytes)));
   }
-
-  void operator+=(const RowHashes& other) {
-    if (count_of(hashes) > wanted) return;
-    std::vector<double> both;
-    std::ranges::set_union(hashes, other.hashes, std::back_inserter(both));
-    hashes = std::move(both);
-  }
-
-  static auto members(auto& self) { return std::tie(self.wanted, self.hashes); }
-};
+  return {found.begin(), found.end()};
+}
 
 }  // namespace
 
@@ -112,7 +105,7 @@ Matrix ClassGaussians::differences(Index from) const {
 bool ClassGaussians::more_distinct_rows_than(Index count) const {
   if (weights.positive <= count || !data.x.given()) return weights.positive > count;
   const Weights all(data.x.rows, data.sample_weight);
-  return count_of(RowHashes::of(data.x, all, count).hashes) > count;
+  return count_of(hash_rows(data.x, all, count)) > count;
 }
 
 GenerativeFit ClassGaussians::outline(Matrix dispersion) const {

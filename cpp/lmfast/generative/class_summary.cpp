@@ -93,8 +93,7 @@ Matrix ClassSummary::shifted_means() const {
 
 void ClassSummary::drop_empty_classes() {
   if (totals.minCoeff() > 0) return;
-  Indices kept = first_indices(totals.size());
-  std::erase_if(kept, [&](Index k) { return totals[k] == 0; });
+  const Indices kept = indices_where(totals.size(), [&](Index k) { return totals[k] > 0; });
   for (Matrix* by_class : {&shifts, &sums.sums, &sums.squares})
     *by_class = Matrix((*by_class)(kAll, at(kept)));
   totals = Vector(totals(at(kept)));

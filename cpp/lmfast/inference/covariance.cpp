@@ -167,9 +167,8 @@ Vector unit_leverages(const Covariance& covariance, const ArrayView& x) {
 
 std::vector<Indices> dependencies(const Covariance& covariance) {
   const Eigen::ArrayXX<bool> involved = Variances(covariance, 0).involved();
-  std::vector<Indices> all(involved.cols(), first_indices(involved.rows()));
-  for (Index k = 0; k < involved.cols(); ++k)
-    std::erase_if(all[k], [&](Index j) { return !involved(j, k); });
+  std::vector<Indices> all;
+  for (const auto column : involved.colwise()) all.push_back(indices_where(column.size(), column));
   return all;
 }
 

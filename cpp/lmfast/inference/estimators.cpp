@@ -3,7 +3,6 @@
 #include "lmfast/family/gaussian.hpp"
 #include "lmfast/inference/information.hpp"
 #include "lmfast/inference/lone_directions.hpp"
-#include "lmfast/linalg/product.hpp"
 #include "lmfast/linalg/qr.hpp"
 #include "lmfast/problem/plan.hpp"
 

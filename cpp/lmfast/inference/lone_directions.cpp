@@ -3,7 +3,6 @@
 #include "lmfast/data/derived_designs.hpp"
 #include "lmfast/linalg/product.hpp"
 #include "lmfast/linalg/rank.hpp"
-#include "lmfast/pass/gram.hpp"
 #include "lmfast/pass/row_forms.hpp"
 
 namespace lmfast {

@@ -58,6 +58,12 @@ class Lookahead {
     return trickle;
   }
 
+  // One that fetches nothing, and so never changes.
+  static Lookahead& none() {
+    static Lookahead idle;
+    return idle;
+  }
+
   void fetch_all() {
     for (; runs_left_ > 0; next_run()) {
       for (; done_ < run_bytes_; done_ += kCacheLine) __builtin_prefetch(run_ + done_, 0, 2);

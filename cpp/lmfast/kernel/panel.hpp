@@ -21,7 +21,8 @@ using PanelView = Eigen::Map<Eigen::MatrixX<T>, Eigen::Unaligned, Eigen::OuterSt
 
 template <class T>
 PanelView<T> columns(PanelView<T> view, Index first, Index count) {
-  return {view.col(first).data(), view.rows(), count, Eigen::OuterStride<>(view.outerStride())};
+  return {view.data() + (first * view.outerStride()), view.rows(), count,
+          Eigen::OuterStride<>(view.outerStride())};
 }
 
 template <class T = double>

@@ -6,18 +6,20 @@
 namespace lmfast::kernel {
 
 // out = a·b
-void multiply(const ConstMatrixRef& a, const ConstMatrixRef& b, MatrixRef out, Lookahead& ahead);
+void multiply(const ConstMatrixRef& a, const ConstMatrixRef& b, MatrixRef out,
+              Lookahead& ahead = Lookahead::none());
 
 // out = a·b, skipping the zeros at the foot of each column of b.
 void multiply_triangular(const ConstMatrixRef& a, const ConstMatrixRef& b, MatrixRef out,
-                         Lookahead& ahead);
+                         Lookahead& ahead = Lookahead::none());
 
 // out += aᵀb
-void add_cross(const ConstMatrixRef& a, const ConstMatrixRef& b, MatrixRef out, Lookahead& ahead);
+void add_cross(const ConstMatrixRef& a, const ConstMatrixRef& b, MatrixRef out,
+               Lookahead& ahead = Lookahead::none());
 
 // out += aᵀa, in the upper triangle. Some entries below the diagonal are overwritten too.
 template <class T>
-void add_gram(const PanelView<T>& a, MatrixRef out, Lookahead& ahead);
+void add_gram(const PanelView<T>& a, MatrixRef out, Lookahead& ahead = Lookahead::none());
 
 // out = diag(factors)·a, rounded to T. `out` may be `a`.
 template <class T>

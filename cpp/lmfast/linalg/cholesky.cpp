@@ -20,9 +20,8 @@ Band schur_band(const Matrix& a, RowRange band) {
   const Partition partition(cols, kBand, static_cast<double>(band.first * band.count));
   for_each_task(partition, [&](RowRange part) {
     Matrix product = Matrix::Zero(part.count, band.count);
-    Lookahead nothing;
-    kernel::add_cross(above.middleCols(part.first, part.count), above.leftCols(band.count), product,
-                      nothing);
+    kernel::add_cross(above.middleCols(part.first, part.count), above.leftCols(band.count),
+                      product);
     rows.middleCols(part.first, part.count) -= product.transpose();
   });
   return rows;
@@ -35,10 +34,9 @@ void invert_band(const Matrix& r, RowRange band, Matrix& x) {
   for_each_block({band.first, cols}, kBand, [&](RowRange part) {
     const Index done = part.first - band.first;
     auto square = x.block(band.first, part.first, band.count, part.count);
-    Lookahead nothing;
     if (done > 0)
       kernel::add_cross(negated.topRows(done), r.block(band.first, part.first, done, part.count),
-                        square, nothing);
+                        square);
     for (Index j = 0; j < part.count; ++j) {
       const auto column = r.col(part.first + j).tail(r.rows() - part.first);
       for (Index i = 0; i < j; ++i) square.col(j) -= column[i] * square.col(i);
@@ -122,9 +120,8 @@ Vector Factor::solve(const Eigen::Ref<const Vector>& b) const {
 
 Matrix Factor::solve_many(const ConstMatrixRef& b) const {
   Matrix x(b.rows(), b.cols());
-  for_each_task(Partition(b.cols(), 1, static_cast<double>(4 * r.size() + 1)), [&](RowRange part) {
-    for (Index k = part.first; k < part.end(); ++k) x.col(k) = solve(b.col(k));
-  });
+  for_each_index(b.cols(), static_cast<double>((4 * r.size()) + 1),
+                 [&](Index k) { x.col(k) = solve(b.col(k)); });
   return x;
 }
 

@@ -1,17 +1,12 @@
 #include "lmfast/linalg/least_norm.hpp"
 
-#include "lmfast/base/thread_pool.hpp"
-#include "lmfast/linalg/cholesky.hpp"
 #include "lmfast/linalg/product.hpp"
 
 namespace lmfast {
 
 Indices NullSpace::involved(Index fixed) const {
-  Indices rows;
-  for (Index i = fixed; i < vectors.rows(); ++i) {
-    if ((vectors.row(i).array() != 0).any()) rows.push_back(i - fixed);
-  }
-  return rows;
+  return indices_where(std::max<Index>(vectors.rows() - fixed, 0),
+                       [&](Index i) { return !vectors.row(fixed + i).isZero(0); });
 }
 
 void NullSpace::shorten(Matrix& solutions, Index fixed) const {

@@ -34,17 +34,15 @@ void reflect_by_band(Matrix& triangle, PanelView<double> a, RowRange band, const
   constexpr Index kSlab = 12;
   const PanelView<double> v = columns(a, band.first, band.count);
   Matrix overlaps = Matrix::Zero(band.count, band.count);
-  Lookahead nothing;
-  kernel::add_gram(v, overlaps, nothing);
+  kernel::add_gram(v, overlaps);
   for_each_task(Partition(a.cols() - band.end(), kSlab, static_cast<double>(2 * v.size())),
                 [&](RowRange task) {
                   Panel<> change(a.rows(), kSlab);
                   Matrix steps;
-                  Lookahead none;
                   for_each_block({band.end() + task.first, task.count}, kSlab, [&](RowRange slab) {
                     auto heads = triangle.block(band.first, slab.first, band.count, slab.count);
                     steps = heads;
-                    kernel::add_cross(v, columns(a, slab.first, slab.count), steps, none);
+                    kernel::add_cross(v, columns(a, slab.first, slab.count), steps);
                     for (Index k = 0; k < band.count; ++k) {
                       for (Index j = 0; j < slab.count; ++j) {
                         const double step = steps(k, j) *= taus[k];
@@ -53,7 +51,7 @@ void reflect_by_band(Matrix& triangle, PanelView<double> a, RowRange band, const
                       }
                     }
                     heads -= steps;
-                    kernel::multiply(v, steps, columns(change.top(a.rows()), 0, slab.count), none);
+                    kernel::multiply(v, steps, columns(change.top(a.rows()), 0, slab.count));
                     columns(a, slab.first, slab.count) -=
                         columns(change.top(a.rows()), 0, slab.count);
                   });
@@ -97,13 +95,11 @@ PivotedQr::PivotedQr(Matrix a)
     const auto tail = [&](Index j) { return storage_.col(j).tail(below); };
     taus_[k] = make_reflector(storage_(k, k), tail(k));
     if (k + 1 == storage_.cols()) break;
-    for_each_task(Partition(storage_.cols() - k - 1, 1, static_cast<double>(12 * below)),
-                  [&](RowRange task) {
-                    for (Index j = k + 1 + task.first; j <= k + task.end(); ++j) {
-                      reflect(taus_[k], tail(k), storage_(k, j), tail(j));
-                      squares[j] = tail(j).squaredNorm();
-                    }
-                  });
+    for_each_index(storage_.cols() - k - 1, static_cast<double>(12 * below), [&](Index later) {
+      const Index j = k + 1 + later;
+      reflect(taus_[k], tail(k), storage_(k, j), tail(j));
+      squares[j] = tail(j).squaredNorm();
+    });
   }
 }
 

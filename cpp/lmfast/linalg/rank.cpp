@@ -78,10 +78,8 @@ Matrix clean_null_vectors(Dependence& dependence, const Vector& norms, const Vec
           noise, (8 * dependence.residuals[k]) + (30 * kEpsilon * norms.cwiseProduct(null).norm()));
     }
     const Vector entries = null(at(factor.kept));
-    Indices support;
-    for (Index i = 0; i < entries.size(); ++i) {
-      if (std::abs(entries[i]) > noise * sensitivity[i]) support.push_back(i);
-    }
+    const Indices support = indices_where(
+        entries.size(), [&](Index i) { return std::abs(entries[i]) > noise * sensitivity[i]; });
     Vector cleaned = Vector::Zero(entries.size());
     cleaned(at(support)) = entries(at(support));
 

@@ -109,11 +109,8 @@ Solutions ridge_from_moments(const Matrix& moments, const WorkingPenalty& penalt
     return {.converged = false};
   };
   Solutions solutions(grid.size());
-  for_each_task(Partition(grid.size(), 1, static_cast<double>(40 * gram.size())),
-                [&](RowRange part) {
-                  for (Index k = part.first; k < part.end(); ++k)
-                    solutions[k] = solve(grid.strengths()[k]);
-                });
+  for_each_index(grid.size(), static_cast<double>(40 * gram.size()),
+                 [&](Index k) { solutions[k] = solve(grid.strengths()[k]); });
   solutions.erase(std::ranges::find(solutions, false, &Solution::converged), solutions.end());
   for (Index k = 0; k < count_of(solutions); ++k) grid.tick();
   return solutions;

@@ -4,7 +4,7 @@
 
 #include "lmfast/data/splits.hpp"
 #include "lmfast/method/solution.hpp"
-#include "lmfast/problem/penalty_grid.hpp"
+#include "lmfast/problem/penalty.hpp"
 
 namespace lmfast {
 

@@ -1,6 +1,5 @@
 #include "lmfast/method/large_columns.hpp"
 
-#include "lmfast/data/derived_designs.hpp"
 #include "lmfast/linalg/cholesky.hpp"
 #include "lmfast/linalg/product.hpp"
 #include "lmfast/linalg/qr.hpp"
@@ -24,8 +23,7 @@ Indices choose_large_columns(const Regressors& x) {
     });
   }
   sizes.array() /= x.penalty_roots().array().max(1e-150);
-  Indices chosen = first_indices(values.cols);
-  std::erase_if(chosen, [&](Index j) { return !(sizes[j] > 0); });
+  Indices chosen = indices_where(values.cols, [&](Index j) { return sizes[j] > 0; });
   if (chosen.empty()) return first_indices(x.first_slope());
   const auto larger = [&](Index a, Index b) {
     return std::tie(sizes[b], a) < std::tie(sizes[a], b);

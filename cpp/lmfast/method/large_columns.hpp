@@ -2,7 +2,6 @@
 // are. No diagonal preconditioner copes with those, so they are treated exactly.
 #pragma once
 
-#include "lmfast/array/table.hpp"
 #include "lmfast/problem/regressors.hpp"
 
 namespace lmfast {

@@ -29,12 +29,12 @@ class Lasso {
  public:
   // `start` has a column for each score, or for each class of a softmax.
   Lasso(const Standardized& x, bool intercept, const Loss& loss, const WorkingPenalty& penalty,
-        Matrix start, const ProximalOptions& options)
+        Matrix start)
       : x_(x),
         intercept_(intercept),
         loss_(loss),
         penalty_(penalty),
-        options_(options),
+
         contrasts_(Matrix::Constant(start.cols(), loss.width(), -1)),
         params_(std::move(start)) {
     contrasts_.bottomRows(loss.width()).setIdentity();
@@ -43,18 +43,15 @@ class Lasso {
     if (!all_.finite()) throw InvalidInput("the loss overflows float64; check start and offset");
   }
 
-  // The solution is in working coordinates, with the columns of `start`.
-  Solution solve(double strength) { return solve(strength, options_); }
-
   // The least strength at which every penalised parameter is zero.
-  ZeroingPenalty zeroing_l1() {
-    solve(kInfinity, {1e-13, options_.unit});
+  ZeroingPenalty zeroing_l1(double unit) {
+    solve(kInfinity, {1e-13, unit});
     if (holds_all()) all_ = set_->evaluate(flat(params_), false);
     return penalty_.zeroing_l1(
         Eigen::Map<const Matrix>(all_.gradient.data(), params_.rows(), params_.cols()));
   }
 
- private:
+  // The solution is in working coordinates, with the columns of `start`.
   Solution solve(double strength, ProximalOptions options) {
     const ElasticNet by_row = penalty_(strength);
     ElasticNet net{by_row.l1.replicate(params_.cols(), 1),
@@ -103,6 +100,7 @@ class Lasso {
     return solution;
   }
 
+ private:
   // Returns |slope| / l1 for each parameter, since a zero is optimal while that is at most 1. It is
   // infinite for parameters that are in use or unpenalised.
   [[nodiscard]] Vector kkt_ratios(const ElasticNet& net) const {
@@ -129,9 +127,8 @@ class Lasso {
       std::ranges::nth_element(variables, variables.begin() + wanted,
                                [&](Index i, Index j) { return kkt_ratios[i] > kkt_ratios[j]; });
       const double least = kkt_ratios[variables[wanted]];
-      variables = first_indices(params_.size());
-      std::erase_if(variables, [&](Index j) {
-        return kkt_ratios[j] < least || (kkt_ratios[j] == 0 && j > 0);
+      variables = indices_where(params_.size(), [&](Index j) {
+        return !(kkt_ratios[j] < least) && (kkt_ratios[j] != 0 || j == 0);
       });
     }
     newton_.reset();
@@ -150,7 +147,7 @@ class Lasso {
   bool intercept_;
   const Loss& loss_;
   const WorkingPenalty& penalty_;
-  ProximalOptions options_;
+
   Matrix contrasts_;
   Matrix params_;
   Evaluation all_;  // at params_, unless the set holds all the variables
@@ -181,13 +178,13 @@ Solutions solve_lasso(const Problem& problem, const NullModel& null, const Solve
   const WorkingLoss working(problem);
   const WorkingPenalty penalty(problem, x, working.response_scale());
   Lasso lasso(x.columns, problem.intercept, working.loss(), penalty,
-              lasso_start(problem, working, x.columns, null, options.start, penalty(1)),
-              {working.tolerance(options), working.unit(),
-               options.max_iterations.value_or(kMaxIterations)});
-  if (!grid.chosen()) grid.choose_for_lasso(lasso.zeroing_l1(), problem);
+              lasso_start(problem, working, x.columns, null, options.start, penalty(1)));
+  const ProximalOptions settings{working.tolerance(options), working.unit(),
+                                 options.max_iterations.value_or(kMaxIterations)};
+  if (!grid.chosen()) grid.choose_for_lasso(lasso.zeroing_l1(working.unit()), problem);
   Solutions solutions;
   for (const double strength : grid.strengths()) {
-    solutions.push_back(working.finish(lasso.solve(strength), x.columns.coordinates));
+    solutions.push_back(working.finish(lasso.solve(strength, settings), x.columns.coordinates));
     grid.tick();
   }
   return solutions;
@@ -196,8 +193,8 @@ Solutions solve_lasso(const Problem& problem, const NullModel& null, const Solve
 void settle_ties(const Ties& ties, const Vector& point, const Indices& variables,
                  const WorkingPenalty& penalty, bool intercept, Solution& solution) {
   const Index size = solution.params.rows();
-  Vector units(point.size());
-  for (Index i = 0; i < units.size(); ++i) units[i] = penalty.norm_units()[variables[i] % size];
+  const Vector units =
+      at(variables).unaryExpr([&](Index j) { return penalty.norm_units()[j % size]; });
   flat(solution.params)(at(variables)) = ties.shortest(point, units);
   std::vector<bool> in_use(size);
   in_use[0] = intercept;

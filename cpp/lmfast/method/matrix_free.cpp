@@ -1,5 +1,4 @@
 // L-BFGS with a preconditioner that is exact for a few large columns and diagonal for the rest.
-#include "lmfast/linalg/cholesky.hpp"
 #include "lmfast/linalg/qr.hpp"
 #include "lmfast/method/large_columns.hpp"
 #include "lmfast/method/methods.hpp"

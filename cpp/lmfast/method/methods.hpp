@@ -3,7 +3,7 @@
 #pragma once
 
 #include "lmfast/method/solution.hpp"
-#include "lmfast/problem/penalty_grid.hpp"
+#include "lmfast/problem/penalty.hpp"
 
 namespace lmfast {
 

@@ -101,13 +101,12 @@ class NewtonFit {
   [[nodiscard]] std::optional<Preconditioner> first_preconditioner() const {
     if (options_.solver == Solver::newton) return std::nullopt;
     const double cost = options_.solver == Solver::lbfgs ? kInfinity : objective_.hessian_cost();
-    const bool many_classes = family_.width() > 1;
-    if (cost < (many_classes ? 15 : 4) && !objective_.hessian_is_rough()) return std::nullopt;
+    if (cost < cheap_hessian_cost(family_) && !objective_.hessian_is_rough()) return std::nullopt;
     if (basis_.nearly_uncorrelated()) {
       return diagonal_preconditioner(basis_.design(), family_, basis_.ridge(), x_.intercept(),
                                      basis_.sampled());
     }
-    if (many_classes)
+    if (family_.width() > 1)
       return gram_preconditioner(basis_.design(), family_, basis_.ridge(), basis_.sampled());
     return std::nullopt;
   }

@@ -98,7 +98,7 @@ class NormalEquations {
     Matrix low = Matrix::Zero(coef_.rows(), coef_.cols());
     double previous = kInfinity;
     for (int step = 1;; ++step) {
-      ResidualMoments residual = residual_moments(design, x_.weights(), coef_, low, origin);
+      Images residual = residual_moments(design, x_.weights(), coef_, low, origin);
       double change = 0;
       bool settled = true;
       for (Index t = 0; t < targets(); ++t) {

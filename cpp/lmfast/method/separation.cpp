@@ -4,6 +4,7 @@
 #include "lmfast/method/methods.hpp"
 #include "lmfast/pass/derivatives.hpp"
 #include "lmfast/pass/gram.hpp"
+#include "lmfast/problem/plan.hpp"
 
 namespace lmfast {
 namespace {
@@ -175,7 +176,7 @@ bool estimate_exists(const Reparameterization& basis, const Classifier& family,
     if (source->run_on_one<rules_out_separation>(design, family, basis.ridge(), point, gradient,
                                                  noise))
       return true;
-  } else if (4 * sample.rows() < design.rows()) {
+  } else if (kMinRowsPerSampledRow * sample.rows() < design.rows()) {
     if (rules_out_separation(sample, *family.sampled(sample)->classifier(), basis.ridge(), point,
                              gradient, noise))
       return true;

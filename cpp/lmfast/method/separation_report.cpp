@@ -80,9 +80,8 @@ SeparationReport ClassRanges::report(const Matrix& direction) const {
   // Classes that the direction treats alike still overlap. The largest such group is not named.
   Indices overlapping;
   for (Index k = 0; k < effects.cols(); ++k) {
-    Indices alike = first_indices(effects.cols());
-    std::erase_if(alike, [&](Index l) {
-      return (effects.col(k) - effects.col(l)).cwiseAbs().maxCoeff() > negligible;
+    Indices alike = indices_where(effects.cols(), [&](Index l) {
+      return (effects.col(k) - effects.col(l)).cwiseAbs().maxCoeff() <= negligible;
     });
     if (alike.size() > std::max<std::size_t>(overlapping.size(), 1)) overlapping = alike;
   }

@@ -1,6 +1,7 @@
 #include "lmfast/method/warm_start.hpp"
 
 #include "lmfast/pass/gram.hpp"
+#include "lmfast/problem/plan.hpp"
 #include "lmfast/solver/quasi_newton.hpp"
 
 namespace lmfast {
@@ -26,13 +27,12 @@ double sampling_noise(const Design& design, const Family& family, double rows) {
 // The sample size that makes the whole fit cheapest, counted in passes; or 0 for no sample.
 Index rows_to_sample(const Design& design, const Family& family, double hessian_cost,
                      double tolerance) {
-  constexpr double kMinRows = 1000;
   const auto rows = static_cast<double>(design.rows());
   double best_rows = 0;
   double best_cost = kInfinity;
   for (const double part : {1.0 / 4, 1.0 / 6, 1.0 / 10, 1.0 / 16, 1.0 / 25, 1.0 / 50, 1.0 / 100}) {
     const double noise = sampling_noise(design, family, part * rows);
-    if (part * rows < kMinRows || !(noise < kMaxNoise)) break;
+    if (part * rows < kMinRowsForStart || !(noise < kMaxNoise)) break;
     const double cost = (part * (8 + (1.5 * hessian_cost))) +
                         (std::log(std::max(tolerance, 1e-14)) / std::log(noise));
     if (cost < best_cost) std::tie(best_rows, best_cost) = std::pair(part * rows, cost);
@@ -41,11 +41,10 @@ Index rows_to_sample(const Design& design, const Family& family, double hessian_
 }
 
 struct SampleFit {
-  std::function<Ridge(double)> ridge_for;  // gives the ridge for a sample of this total weight
+  const Reparameterization& basis;
+  const Weights& all;
   const Vector& start;
   const std::optional<Preconditioner>& given;
-  double total_weight;
-
   // Each sample starts from the fit to a sample of itself.
   [[nodiscard]] std::optional<WarmStart> start_for(const Design& design, const Family& family,
                                                    double tolerance) const {
@@ -59,15 +58,16 @@ struct SampleFit {
         (sample_family->curvatures().array() > 0.5 * part * family.curvatures().array()).all();
     if (!typical) return std::nullopt;
 
-    const Ridge ridge = ridge_for(weight);
+    const double share = weight / all.total();
+    const Ridge ridge = steadying_ridge(basis.ridge(), basis.squares(), all, share);
     PenalizedLoss objective(sample, *sample_family, ridge, true);
     const double noise = sampling_noise(design, family, static_cast<double>(sample.rows()));
     QuasiNewtonOptions options{.tolerance = noise, .max_iterations = 25};
     std::optional<WarmStart> inner = start_for(sample, *sample_family, noise);
-    if (given) options.preconditioner = scaled(*given, weight / total_weight);
+    if (given) options.preconditioner = scaled(*given, share);
     if (inner) options.preconditioner = std::move(inner->preconditioner);
     Vector point = minimize(objective, inner ? inner->point : start, options).point;
-    if (given) return WarmStart{std::move(point), scaled(*given, weight / total_weight / part)};
+    if (given) return WarmStart{std::move(point), scaled(*given, share / part)};
 
     Evaluation last = objective.evaluate(point, true);
     if (!last.hessian) return std::nullopt;
@@ -112,12 +112,8 @@ std::optional<WarmStart> fit_sample(const Reparameterization& basis, const Famil
   // A sample is packed densely, which would cost more than all the rows of a sparse design.
   if (2 * effective_cols(basis.design()) < static_cast<double>(basis.design().cols()))
     return std::nullopt;
-  const double total = family.weights().total();
-  const auto ridge_for = [&](double weight) {
-    return steadying_ridge(basis.ridge(), basis.squares(), family.weights(), weight / total);
-  };
-  return SampleFit{ridge_for, start, preconditioner, total}.start_for(basis.design(), family,
-                                                                      tolerance);
+  return SampleFit{basis, family.weights(), start, preconditioner}.start_for(basis.design(), family,
+                                                                             tolerance);
 }
 
 }  // namespace lmfast

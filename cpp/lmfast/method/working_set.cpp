@@ -113,13 +113,17 @@ Derivatives derivatives_by_all(const Design& whole, const Design& some, const Lo
 
 WorkingSet::WorkingSet(const Standardized& x, bool intercept, const Loss& loss,
                        const Matrix& contrasts, Indices variables)
-    : whole_(intercept, x), loss_(loss), contrasts_(contrasts), variables_(std::move(variables)) {
+    : whole_(intercept, x),
+      loss_(loss),
+      contrasts_(contrasts),
+      variables_(std::move(variables)),
+      keeps_columns_(lasso_keeps_columns(whole_, count_of(variables_), loss.width())) {
   const Index size = whole_.cols();
   if (is_sparse(x.values)) {  // A pass over all the columns is cheap.
     columns_ = first_indices(size);
     places_ = variables_;
     design_ = std::make_unique<InputDesign>(intercept, x);
-    if (too_wide_for_hessian()) store_ = std::make_unique<ColumnStore>(intercept, x);
+    if (keeps_columns_) store_ = std::make_unique<ColumnStore>(intercept, x);
     return;
   }
   for (const Index variable : variables_) columns_.push_back(variable % size);
@@ -130,7 +134,7 @@ WorkingSet::WorkingSet(const Standardized& x, bool intercept, const Loss& loss,
     places_.push_back((variable / size * count_of(columns_)) + column);
   }
 
-  if (count_of(columns_) == size && !too_wide_for_hessian()) {
+  if (count_of(columns_) == size && !keeps_columns_) {
     design_ = std::make_unique<InputDesign>(intercept, x);
     return;
   }
@@ -141,11 +145,7 @@ WorkingSet::WorkingSet(const Standardized& x, bool intercept, const Loss& loss,
     copied_ = Standardized::as_given(ArrayView::of(copy_));
     design_ = std::make_unique<InputDesign>(false, copied_);
   }
-  if (too_wide_for_hessian()) store_ = std::make_unique<ColumnStore>(copy_);
-}
-
-bool WorkingSet::too_wide_for_hessian() const {
-  return lasso_keeps_columns(whole_, count_of(variables_), loss_.width());
+  if (keeps_columns_) store_ = std::make_unique<ColumnStore>(copy_);
 }
 
 Matrix WorkingSet::loss_params(const Vector& point) const {
@@ -165,7 +165,7 @@ Evaluation WorkingSet::evaluate_all(const Vector& point) const {
 }
 
 std::unique_ptr<Quadratic> WorkingSet::expand(const Vector& point, bool precise) const {
-  if (too_wide_for_hessian()) {
+  if (keeps_columns_) {
     std::unique_ptr<Quadratic> model = expand_by_columns(point);
     if (!precise || point.size() > kMaxToFactor) return model;
     const Indices all = first_indices(point.size());
@@ -224,7 +224,7 @@ std::unique_ptr<Quadratic> WorkingSet::expand_by_columns(const Vector& point) co
 }
 
 double WorkingSet::hessian_cost() const {
-  if (too_wide_for_hessian()) return 0.5;
+  if (keeps_columns_) return 0.5;
   return curvature_cost(*design_, loss_, Curvature::full, Precision::float64, 0);
 }
 

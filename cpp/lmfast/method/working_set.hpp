@@ -35,7 +35,7 @@ class WorkingSet final : public ModelledObjective {
 
  private:
   [[nodiscard]] Matrix loss_params(const Vector& point) const;
-  [[nodiscard]] bool too_wide_for_hessian() const;
+
   [[nodiscard]] Matrix gram_share(Index gram) const;
   [[nodiscard]] std::unique_ptr<Quadratic> expand_as_root(const Vector& point) const;
   [[nodiscard]] std::unique_ptr<Quadratic> expand_by_columns(const Vector& point) const;
@@ -44,12 +44,13 @@ class WorkingSet final : public ModelledObjective {
   const Loss& loss_;
   const Matrix& contrasts_;
   Indices variables_;
+  bool keeps_columns_;
   Indices columns_;  // the columns of the whole design that the variables use
   Indices places_;   // each variable's index in a matrix of those columns by scores
   Matrix copy_;      // a copy of those columns, if it is small
   Standardized copied_;
   std::unique_ptr<Design> design_;
-  std::unique_ptr<ColumnStore> store_;  // if too_wide_for_hessian()
+  std::unique_ptr<ColumnStore> store_;  // if keeps_columns_
 };
 
 }  // namespace lmfast

@@ -102,10 +102,11 @@ GenerativeFit fit_qda(const LabelledData& data, double shrinkage, double to_iden
   // out. Any other needs the floor on every column, or the order of the columns would matter.
   fit.whitening = Matrix::Zero(cols, cols * data.classes);
   fit.constants = classes.priors.array().log();
-  Indices varying = first_indices(cols);
+
   const bool all_shrunk =
       count_constants && shrinkage > 0 && classes.variances.colwise().sum().minCoeff() > 0;
-  std::erase_if(varying, [&](Index j) { return classes.floors[j] == 0 && !all_shrunk; });
+  const Indices varying =
+      indices_where(cols, [&](Index j) { return classes.floors[j] > 0 || all_shrunk; });
   for (Index k = 0; k < data.classes; ++k) {
     auto& [r, explained] = triangles[k];
     Vector floors = (fit.dispersion.middleCols(k * cols, cols).diagonal().array() == 0)

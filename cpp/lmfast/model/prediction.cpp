@@ -1,11 +1,9 @@
 #include "lmfast/model/prediction.hpp"
 
-#include "lmfast/data/derived_designs.hpp"
 #include "lmfast/family/family.hpp"
 #include "lmfast/family/sigmoid.hpp"
 #include "lmfast/family/softmax_block.hpp"
 #include "lmfast/kernel/products.hpp"
-#include "lmfast/pass/scores.hpp"
 
 namespace lmfast {
 namespace {
@@ -129,7 +127,9 @@ void predict(const ArrayView& x, const ConstMatrixRef& params, const ArrayView& 
   const InputDesign design(params.rows() > x.cols, given);
   const IndicatorDesign signs(&design);
   const Design& chosen = indicators ? static_cast<const Design&>(signs) : design;
-  for_each_score_block(chosen, params, [&](RowRange rows, PanelView<double> scores) {
+  visit_blocks(chosen, {.products = 1, .width = params.cols()}, [&](Block& block) {
+    const RowRange rows = block.rows();
+    PanelView<double> scores = block.scores(params);
     for (Index i = 0; offset.given() && i < rows.count; ++i)
       scores.row(i).array() += offset(rows.first + i);
     require_finite_scores(scores.topRows(rows.count), x, offset);
@@ -187,10 +187,6 @@ void inverse_link(std::string_view family, const ArrayView& z, double* out) {
   const auto mean = find_family(family).inverse_link;
   if (mean == nullptr) throw InvalidInput("that family has several scores for each row");
   map_values(z, out, mean);
-}
-
-void sigmoid(const ArrayView& z, double* out) {
-  map_values(z, out, [](simd::Packet score) { return Sigmoid(score).event(); });
 }
 
 void log1pexp(const ArrayView& z, double* out) {

@@ -36,8 +36,7 @@ void softmax(const ArrayView& z, Output output, RowMajorMap out);
 // The mean of y for each score in the column z.
 void inverse_link(std::string_view family, const ArrayView& z, double* out);
 
-// out = σ(z) and out = log(1 + eᶻ), for one column z.
-void sigmoid(const ArrayView& z, double* out);
+// out = log(1 + eᶻ), for one column z.
 void log1pexp(const ArrayView& z, double* out);
 
 }  // namespace lmfast

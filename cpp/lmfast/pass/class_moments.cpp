@@ -1,6 +1,5 @@
 #include "lmfast/pass/class_moments.hpp"
 
-#include "lmfast/array/table.hpp"
 #include "lmfast/data/derived_designs.hpp"
 #include "lmfast/kernel/products.hpp"
 #include "lmfast/pass/gram.hpp"

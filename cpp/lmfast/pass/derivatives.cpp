@@ -1,7 +1,6 @@
 #include "lmfast/pass/derivatives.hpp"
 
 #include "lmfast/pass/gram.hpp"
-#include "lmfast/pass/scores.hpp"
 
 namespace lmfast {
 
@@ -72,8 +71,9 @@ Vector losses_at(const Design& design, const Loss& loss, const Matrix& params) {
 
 Matrix misses(const Design& design, const Classifier& family, const Matrix& params) {
   Matrix all(design.rows(), family.classes());
-  for_each_score_block(design, params, [&](RowRange rows, const PanelView<double>& scores) {
-    family.write_misses(rows, scores, all.middleRows(rows.first, rows.count));
+  visit_blocks(design, {.products = 1, .width = params.cols()}, [&](Block& block) {
+    const RowRange rows = block.rows();
+    family.write_misses(rows, block.scores(params), all.middleRows(rows.first, rows.count));
   });
   return all;
 }

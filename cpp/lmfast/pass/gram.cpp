@@ -39,8 +39,7 @@ Matrix grams_by_group(const Design& design, const Weights& weights, const ArrayV
         for (Index i = 0; i < count_of(rows); ++i) roots[i] = std::sqrt(weights[rows[i]]);
         kernel::scale_rows(block, roots.data(), block);
       }
-      Lookahead nothing;
-      kernel::add_gram(block, sums.middleCols(group * cols, cols), nothing);
+      kernel::add_gram(block, sums.middleCols(group * cols, cols));
       rows.clear();
     };
     for (Index row = task.first; row < task.end(); ++row) {
@@ -112,6 +111,15 @@ Matrix cross(const Design& design, const Matrix& values) {
     block.add_cross(part, sum);
   };
   return sum_over_blocks(design, {.products = 1, .width = width}, zeros(design.cols(), width), add);
+}
+
+Matrix scores(const Design& design, const ConstMatrixRef& coef) {
+  Matrix all(design.rows(), coef.cols());
+  visit_blocks(design, {.products = 1, .width = coef.cols()}, [&](Block& block) {
+    const auto [first, count] = block.rows();
+    all.middleRows(first, count) = block.scores(coef).topRows(count);
+  });
+  return all;
 }
 
 }  // namespace lmfast

@@ -38,4 +38,7 @@ Images images(const Design& design, const Weights& weights, const Matrix& direct
 // ZᵀV
 Matrix cross(const Design& design, const Matrix& values);
 
+// Z·coef
+Matrix scores(const Design& design, const ConstMatrixRef& coef);
+
 }  // namespace lmfast

@@ -92,8 +92,8 @@ ExactSums exact_sums(const Design& design, const Weights& weights, const Matrix&
 
 }  // namespace
 
-ResidualMoments residual_moments(const Design& design, const Weights& weights, const Matrix& coef,
-                                 const Matrix& coef_low, const Vector& origin) {
+Images residual_moments(const Design& design, const Weights& weights, const Matrix& coef,
+                        const Matrix& coef_low, const Vector& origin) {
   ExactSums sums = exact_sums(design, weights, coef, coef_low);
   const Index size = coef.rows();
   Matrix cross = Matrix::NullaryExpr(size, coef.cols(), [&](Index j, Index t) {

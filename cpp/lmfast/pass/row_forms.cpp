@@ -3,15 +3,6 @@
 #include "lmfast/kernel/products.hpp"
 
 namespace lmfast {
-namespace {
-
-Vector row_squares(const PanelView<double>& a) {
-  Vector dots = Vector::Zero(a.rows());
-  for (Index j = 0; j < a.cols(); ++j) dots += a.col(j).cwiseAbs2();
-  return dots;
-}
-
-}  // namespace
 
 Vector quadratic_forms(const Design& design, const Matrix& root, const Matrix& middle,
                        double floor) {
@@ -20,11 +11,11 @@ Vector quadratic_forms(const Design& design, const Matrix& root, const Matrix& m
   visit_blocks(design, {.products = 1, .width = width, .needs_panel = true}, [&](Block& block) {
     const PanelView<double> q = block.scratch(0, root.cols());
     kernel::multiply_triangular(block.panel(), root, q, block.lookahead());
-    Vector values = row_squares(q);
+    Vector values = q.cwiseAbs2().rowwise().sum();
     if (middle.size() > 0) {
       const PanelView<double> sandwiched = block.scratch(1, middle.cols());
       kernel::multiply(q, middle, sandwiched, block.lookahead());
-      const Vector robust = row_squares(sandwiched);
+      const Vector robust = sandwiched.cwiseAbs2().rowwise().sum();
       values = (robust.array() < floor * values.array()).select(kNaN, robust);
     }
     forms.segment(block.rows().first, block.rows().count) = values.head(block.rows().count);

@@ -5,7 +5,6 @@
 #include "lmfast/data/precision.hpp"
 
 #include "lmfast/pass/gram.hpp"
-#include "lmfast/pass/scores.hpp"
 
 namespace lmfast {
 
@@ -79,10 +78,6 @@ class DualReduction::Transposed final : public Design {
   bool unit_free_;
 };
 
-DualReduction::Transposed DualReduction::transposed(bool unit_free) const {
-  return {*this, unit_free};
-}
-
 DualReduction::DualReduction(const Problem& problem)
     : transposed_(Standardized::as_given(problem.x.transposed())),
       intercept_(problem.intercept),
@@ -94,9 +89,7 @@ DualReduction::DualReduction(const Problem& problem)
     stretch_[j] = stretch_[j] > 0 ? 1 / stretch_[j] : 0;
   }
   double largest = 0;
-  for (Index i = 0; i < x.rows; ++i) {
-    if (weights[i] > 0) live_.push_back(i);
-  }
+  live_ = indices_where(x.rows, [&](Index i) { return weights[i] > 0; });
   for (const Index i : {live_.front(), live_.back()}) {
     for (Index j = 0; j < x.cols; ++j)
       largest = std::max(largest, std::abs(x(i, j)) * (stretch_.size() > 0 ? stretch_[j] : 1));
@@ -122,7 +115,7 @@ Problem DualReduction::reduced(const Problem& problem) const {
 void DualReduction::find_basis(const ArrayView& x, const Weights& weights) {
   const Index count = count_of(live_);
   const Weights features(x.cols);
-  const Matrix kernel = gram(transposed(false), features);
+  const Matrix kernel = gram(Transposed(*this, false), features);
   if (count < x.rows || !kernel.allFinite()) require_finite(x, "X");
   if (!kernel.allFinite()) throw InvalidInput("the values of X span more than float64 can hold");
   coordinates_ = Matrix::Zero(x.rows, 0);
@@ -132,8 +125,8 @@ void DualReduction::find_basis(const ArrayView& x, const Weights& weights) {
   // rounding has norm 1 here, which leaves about √(p / n) on each observation.
   epsilons_ = epsilons_by_value(x, weights).cwiseMax(kEpsilon);
   const double noise = 1 + std::sqrt(static_cast<double>(x.cols) / static_cast<double>(count));
-  const Dependence dependence =
-      reveal_rank(triangular_factor(transposed(true), features), Vector::Constant(count, noise), 0);
+  const Dependence dependence = reveal_rank(triangular_factor(Transposed(*this, true), features),
+                                            Vector::Constant(count, noise), 0);
   unit_free_ = dependence.factor;
   if (!try_cholesky(kernel, dependence.factor.kept)) factor_graded(dependence);
 }
@@ -155,9 +148,8 @@ bool DualReduction::try_cholesky(const Matrix& kernel, const Indices& basis) {
 // difference. No norm changes when they are rotated to ones that do not, with exact products.
 void DualReduction::rotate_large_features(Matrix& observations) {
   const Vector sizes = observations.cwiseAbs().rowwise().maxCoeff();
-  Indices large = first_indices(sizes.size());
-  std::erase_if(large, [&](Index j) { return sizes[j] == 0; });
-  std::ranges::stable_sort(large, std::greater(), [&](Index j) { return sizes[j]; });
+  Indices large = indices_where(sizes.size(), [&](Index j) { return sizes[j] > 0; });
+  std::ranges::sort(large, {}, [&](Index j) { return std::pair(-sizes[j], j); });
   const double typical = large.empty() ? 0 : sizes[large[large.size() / 2]];
   std::erase_if(large, [&](Index j) { return sizes[j] <= 1e3 * typical; });
   large.resize(std::min(count_of(large), 2 * observations.cols()));
@@ -177,7 +169,7 @@ void DualReduction::rotate_large_features(Matrix& observations) {
 // With features sorted by size and columns pivoted, Householder QR is accurate in each feature's
 // own units (Cox and Higham, 1998). It needs Q, so this route holds a copy of X.
 void DualReduction::factor_graded(const Dependence& dependence) {
-  const Transposed design = transposed(false);
+  const Transposed design(*this, false);
   const Indices& basis = dependence.factor.kept;
   Matrix a(design.rows(), design.cols());
   design.pack({0, design.rows()}, a);
@@ -209,7 +201,7 @@ Matrix DualReduction::expand(const Matrix& params) const {
   } else {
     Matrix dual = Matrix::Zero(count_of(live_), params.cols());
     dual(at(factor_.kept), kAll) = Matrix(factor_.inverse() * gamma);
-    slopes = scores(transposed(false), dual);
+    slopes = scores(Transposed(*this, false), dual);
   }
   if (stretch_.size() > 0) slopes.array().colwise() *= stretch_.array();
   slopes(at(free_), kAll) = reduced.bottomRows(count_of(free_));
@@ -232,15 +224,12 @@ void DualReduction::expand_rank(bool penalized, Index& rank, Indices& aliased) c
     rank = aliased.empty() ? Index{intercept_} + cols : rank + cols - coordinates_.cols();
     return;
   }
-  aliased.clear();
-  const Transposed design = transposed(unit_free_.has_value());
+  const Transposed design(*this, unit_free_.has_value());
   const Factor& factor = unit_free_ ? *unit_free_ : factor_;
   Matrix generic = Matrix::NullaryExpr(
       cols, 2, [](Index j, Index k) { return pseudo_random((2 * j) + k) - 0.5; });
   generic -= scores(design, factor.solve_many(cross(design, generic)));
-  for (Index j = 0; j < cols; ++j) {
-    if (generic.row(j).norm() > 1e-8) aliased.push_back(j);
-  }
+  aliased = indices_where(cols, [&](Index j) { return generic.row(j).norm() > 1e-8; });
 }
 
 }  // namespace lmfast

@@ -28,7 +28,6 @@ class DualReduction {
  private:
   class Transposed;
 
-  [[nodiscard]] Transposed transposed(bool unit_free) const;
   void find_basis(const ArrayView& x, const Weights& weights);
   bool try_cholesky(const Matrix& kernel, const Indices& basis);
   void rotate_large_features(Matrix& observations);

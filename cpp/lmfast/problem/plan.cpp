@@ -14,7 +14,7 @@ constexpr Index kMaxHeldInParts = Index{1} << 26;
 // A factorisation of this many multiply-adds takes tens of seconds, and a larger one is not begun.
 constexpr double kMaxFactoring = 1e12;
 // An iteration of L-BFGS is bound by memory, so each value costs it about this many multiply-adds.
-constexpr double kCostOfSparseValue = 100;
+constexpr double kCostOfSparseValue = 20;
 // Well-conditioned data converge within this many iterations of L-BFGS.
 constexpr double kMinTrialIterations = 500;
 // A fit that touches fewer values than this leaves threads idle, so splits run side by side.
@@ -79,11 +79,11 @@ void check_solver(const Problem& problem, const SolverOptions& options) {
       !applies(options.method.value_or(Method::gradient_descent), problem))
     throw InvalidInput("that method does not apply to this problem");
   const Index size = std::min(problem.x.rows, problem.x.cols);
-  if (!problem.penalty.any() || descending) require_room_for_gram(problem.x, size);
-  if (options.solver == Solver::newton && problem.penalty.l1 == 0 && is_sparse(problem.x) &&
-      size > kMaxGramSize) {
-    throw InvalidInput(
-        "solver='newton' needs a Hessian, and X has over 10,000 rows and columns; use 'auto'");
+  if (!problem.penalty.any()) require_room_for_gram(problem.x, size);
+  const bool factors = descending || (options.solver == Solver::newton && problem.penalty.l1 == 0);
+  if (factors && is_sparse(problem.x) && size > kMaxGramSize) {
+    throw InvalidInput(std::string(descending ? "solver='gd'" : "solver='newton'") +
+                       " takes a sparse X of up to 10,000 rows or columns; use 'auto'");
   }
 }
 

@@ -62,6 +62,16 @@ inline Precision hessian_precision(const Design& design) {
 // part of the fit, so it is taken in single precision.
 inline constexpr Index kMaxFloat64Sample = 256;
 
+// A Hessian that costs fewer passes than this repays itself, and needs no preconditioner before it.
+inline double cheap_hessian_cost(const Loss& loss) { return loss.width() > 1 ? 15 : 4; }
+
+// A start from fewer rows than this saves less than its own fit costs.
+inline constexpr double kMinRowsForStart = 1000;
+
+// A sample may fail to prove the rank, or that the estimate exists, so it is tried only if there
+// are this many times as many rows.
+inline constexpr Index kMinRowsPerSampledRow = 3;
+
 // The search factors a matrix of rows × classes rows. Past both limits, that would take minutes.
 inline bool can_search_for_separation(const Design& design, Index classes) {
   constexpr double kMaxParameters = 500;

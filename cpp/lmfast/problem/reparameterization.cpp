@@ -1,6 +1,5 @@
 #include "lmfast/problem/reparameterization.hpp"
 
-#include "lmfast/linalg/product.hpp"
 #include "lmfast/linalg/qr.hpp"
 #include "lmfast/pass/gram.hpp"
 #include "lmfast/problem/plan.hpp"
@@ -30,7 +29,7 @@ void Reparameterization::adopt_coordinates() {
 
 bool Reparameterization::accept_sample(Regressors& x) {
   const SampledDesign sample(standardized_, (x_.size() * 5 / 4) + 256);
-  if (3 * sample.rows() > standardized_.rows()) return false;
+  if (kMinRowsPerSampledRow * sample.rows() > standardized_.rows()) return false;
   const Matrix sampled_weights = sample.gather(x_.weights().values());
   const Weights weights = x_.weights().part(sample.rows(), ArrayView::of(sampled_weights));
   // Single precision cannot make a singular matrix look better than 1e6.

@@ -2,7 +2,6 @@
 // whitened if they are too ill-conditioned for a Hessian to resolve.
 #pragma once
 
-#include "lmfast/data/derived_designs.hpp"
 #include "lmfast/problem/rank_revealing_factor.hpp"
 #include "lmfast/problem/ridge.hpp"
 

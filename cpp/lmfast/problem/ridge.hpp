@@ -3,7 +3,6 @@
 
 #include <tuple>
 
-#include "lmfast/base/types.hpp"
 #include "lmfast/linalg/product.hpp"
 
 namespace lmfast {

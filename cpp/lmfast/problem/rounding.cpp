@@ -11,11 +11,10 @@ namespace {
 Eigen::ArrayX<bool> dependent_among_coarse(const Rounding& by_value, double finest,
                                            const Matrix& gram, Index rows, double total_weight) {
   Eigen::ArrayX<bool> dependent = Eigen::ArrayX<bool>::Zero(by_value.epsilons.size());
-  Indices order = first_indices(dependent.size());
-  std::erase_if(order, [&](Index j) {
-    return gram(j, j) == 0 || (by_value.epsilons[j] > 0 && by_value.epsilons[j] < finest);
+  Indices order = indices_where(dependent.size(), [&](Index j) {
+    return gram(j, j) > 0 && (by_value.epsilons[j] == 0 || by_value.epsilons[j] >= finest);
   });
-  std::ranges::stable_partition(order, [&](Index j) { return by_value.epsilons[j] == 0; });
+  std::ranges::sort(order, {}, [&](Index j) { return std::pair(by_value.epsilons[j] > 0, j); });
   if (order.empty() || rows < count_of(order)) return dependent;
   const Vector budgets = by_value.budgets(by_value.norms(gram), total_weight)(at(order));
   const Matrix part = gram(at(order), at(order));
@@ -63,21 +62,22 @@ bool Rounding::in_doubt(const ArrayView& x, const Weights& weights, const Matrix
 bool Rounding::judge(const ArrayView& x, const Weights& weights, const Matrix& gram,
                      double total_weight) {
   const Vector before = epsilons;
-  auto own = epsilons.tail(x.cols).array();
-  own = epsilons_by_value(x, weights);
+  epsilons.tail(x.cols) = epsilons_by_value(x, weights);
+  confirm(x.epsilons(), gram, weights.positive_rows(), total_weight);
+  return epsilons != before;
+}
 
-  // A finer column that nearly depends on widened ones, as a square does on a latitude, was
-  // computed from them as they are. Their rounding is in it too, and so explains nothing.
-  const Vector declared = x.epsilons();
+void Rounding::confirm(const Vector& declared, const Matrix& gram, Index rows,
+                       double total_weight) {
+  auto own = epsilons.tail(declared.size()).array();
   for (const double finest : {kHalfEpsilon, 2 * kEpsilon}) {
     const Eigen::ArrayX<bool> widened = own > declared.array() && own >= finest;
     if (!widened.any() || !(own > 0 && own < finest).any()) continue;
     const Eigen::ArrayX<bool> dependent =
-        dependent_among_coarse(*this, finest, gram, weights.positive_rows(), total_weight);
-    own = (widened && !dependent.tail(x.cols)).select(declared, own);
+        dependent_among_coarse(*this, finest, gram, rows, total_weight);
+    own = (widened && !dependent.tail(own.size())).select(declared, own);
   }
   own = own.max(kEpsilon);
-  return epsilons != before;
 }
 
 }  // namespace lmfast

@@ -30,6 +30,11 @@ struct Rounding {
   // Sets `epsilons` from the values of x, the inexact columns. Returns whether any changed.
   bool judge(const ArrayView& x, const Weights& weights, const Matrix& gram, double total_weight);
 
+  // Takes back the rounding of widened columns that only finer ones depend on. A square was
+  // computed from a latitude as it is, so it has the same rounding, which therefore explains
+  // nothing.
+  void confirm(const Vector& declared, const Matrix& gram, Index rows, double total_weight);
+
   static auto members(auto& self) {
     return std::tie(self.epsilons, self.origin, self.exact_columns);
   }

@@ -92,15 +92,7 @@ bool CoordinateDescent::enter_best() {
 }
 
 Vector CoordinateDescent::descent(const Indices& among) const {
-  Vector down(count_of(among));
-  for (Index i = 0; i < down.size(); ++i) down[i] = -subgradient(among[i]);
-  return down;
-}
-
-Indices CoordinateDescent::support() const {
-  Indices nonzero = first_indices(point_.size());
-  std::erase_if(nonzero, [&](Index j) { return point_[j] == 0; });
-  return nonzero;
+  return at(among).unaryExpr([&](Index j) { return -subgradient(j); });
 }
 
 double CoordinateDescent::worst_violation() const {
@@ -150,8 +142,7 @@ bool CoordinateDescent::solve_by_gradients(const Indices& support, Index max_ste
   const Vector l1 = penalty_.l1(at(support));
   const Vector ridge = penalty_.ridge(at(support));
   const Vector down = descent(support);
-  Vector diagonal(x.size());
-  for (Index i = 0; i < x.size(); ++i) diagonal[i] = curvature(support[i]);
+  const Vector diagonal = at(support).unaryExpr([&](Index j) { return curvature(j); });
   const auto times = [&](const Vector& v) {
     return Vector(model_->times(support, v) + ridge.cwiseProduct(v));
   };
@@ -283,15 +274,14 @@ void CoordinateDescent::admit(Index j) {
 
 double CoordinateDescent::condition() {
   if (factor_.size() == 0) return 1;  // conjugate gradients were quick, or there is no support
-  Vector sizes(factor_.size());
-  for (Index i = 0; i < sizes.size(); ++i) sizes[i] = std::sqrt(curvature(factor_.members()[i]));
+  const Vector sizes =
+      at(factor_.members()).unaryExpr([&](Index j) { return std::sqrt(curvature(j)); });
   return estimate_inverse_norm(sizes, [&](Vector& v) { v = factor_.backward(factor_.forward(v)); });
 }
 
 Ties CoordinateDescent::ties() {
-  Indices tied = first_indices(can_factor() ? point_.size() : 0);
-  std::erase_if(tied, [&](Index j) {
-    return point_[j] != 0 || std::abs(model_->slope(j)) < (1 - 1e-9) * penalty_.l1[j];
+  const Indices tied = indices_where(can_factor() ? point_.size() : 0, [&](Index j) {
+    return point_[j] == 0 && std::abs(model_->slope(j)) >= (1 - 1e-9) * penalty_.l1[j];
   });
   if (tied.empty()) return {};
   update_factor();

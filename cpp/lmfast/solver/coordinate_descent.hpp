@@ -46,7 +46,7 @@ class CoordinateDescent {
   }
   [[nodiscard]] double noise(Index j) const { return noise_ * std::sqrt(model_->curvature(j)); }
   [[nodiscard]] Vector descent(const Indices& among) const;
-  [[nodiscard]] Indices support() const;
+  [[nodiscard]] Indices support() const { return indices_where(point_.size(), point_); }
   [[nodiscard]] double worst_violation() const;
   void set(Index j, double value);
 

@@ -62,6 +62,8 @@ def as_splits(cv: Data, data: ModelData, seed: int) -> Splits:
         return each_fold(data.groups, data.n_folds)
     y, keep = in_memory(data.y), data.keep
     live = row_weights(data.weights, len(y)) > 0
+    if data.trials is not None:
+        live &= in_memory(data.trials) != 0
     if data.groups is not None:
         used = np.bincount(data.groups, live) > 0
         return each_fold(np.maximum(np.cumsum(used) - 1, 0)[data.groups], int(used.sum()))

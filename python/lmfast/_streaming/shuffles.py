@@ -4,9 +4,11 @@ A shuffle leaves the rows of a partition in the order in which they happened to 
 of it need not agree. Dask's optimiser readily gives each column a run of its own.
 """
 
+import re
 from collections.abc import Hashable, Mapping
 
 import dask
+import numpy as np
 from dask.core import istask
 
 from lmfast._core.types import Data
@@ -14,8 +16,10 @@ from lmfast._data.containers import is_dask
 
 _UNORDERED_TASKS = ("diskshuffle", "p2pshuffle", "hashjoinp2p")
 
-# Fused tasks are named after their first step. After one of these, no shuffle can have come.
-_READING_TASKS = ("read-", "read_", "frompandas-")
+# A persisted frame keeps no graph, but its tasks are named after the steps that were fused in them.
+# A shuffle ends in a projection and cannot be fused, so the steps after one begin with "getitem".
+# Collections that are persisted together share their shuffles, and their steps are not fused.
+_AFTER_A_SHUFFLE = re.compile(r"getitem-.*(merge|operation|reset_index|fused)")
 
 PERSIST_FIRST = "persist() the whole frame, and then take its columns"
 
@@ -34,32 +38,38 @@ def shuffles(values: object) -> frozenset[str]:
 def require_same_order(given: Mapping[str, Data]) -> bool:
     """Whether X and the others, as they were written, have a shuffle still to run."""
     X, pending = given["X"], shuffles(given["X"])
-    held = _persisted(X)
     for name, values in given.items():
         if name != "X" and shuffles(values) != pending:
             raise ValueError(
                 f"X and {name} do not come from the same shuffle, so their rows may not be in the "
                 f"same order; pass columns of one Dask data frame, or {PERSIST_FIRST}"
             )
-        own = _persisted(values)
-        if held - own and own - held and not _index_identifies_rows(X):
+        if _persisted_apart(X, values) or _persisted_apart(values, X):
             raise ValueError(
-                f"X and {name} were persisted apart, and their index repeats its labels or only "
-                "counts the rows of a partition, so it cannot show that a merge or a shuffle has "
-                f"left them in the same order; {PERSIST_FIRST}"
+                f"X and {name} were computed apart after a merge or a shuffle, and no index shows "
+                f"that their rows are in the same order; {PERSIST_FIRST}"
             )
     return bool(pending)
 
 
+def _persisted_apart(values: Data, other: Data) -> bool:
+    """Whether `values` has persisted a run of a shuffle that `other` does not come from."""
+    own, others = _persisted(values), _persisted(other)
+    if not any(map(_AFTER_A_SHUFFLE.match, own - others)) or not np.ndim(other):
+        return False
+    # Rows in memory may well have been computed from a frame of which `values` is only a part.
+    in_doubt = others - own or type(values.expr).__name__ == "FromGraph"
+    return bool(in_doubt) and not (hasattr(other, "index") and _index_identifies_rows(values))
+
+
 def _persisted(values: Data) -> set[str]:
-    """The persisted frames that this comes from, which keep no record of any earlier shuffle."""
+    """The names of the persisted frames that this comes from."""
     if not is_dask_frame(values):
         return set()
     graphs = (
         step.operand("layer") for step in values.expr.walk() if type(step).__name__ == "FromGraph"
     )
-    held = (key[0] for graph in graphs if not any(map(istask, graph.values())) for key in graph)
-    return {name for name in held if not name.startswith(_READING_TASKS)}
+    return {key[0] for graph in graphs if not any(map(istask, graph.values())) for key in graph}
 
 
 def _index_identifies_rows(frame: Data) -> bool:

@@ -25,7 +25,8 @@ T = TypeVar("T")
 
 _CHANGED = (
     "the data gave other rows on a later pass; each call of make_iter must start afresh (a "
-    "generator can be read only once), and any random numbers need a seed"
+    "generator can be read only once), any random numbers need a seed, and a shuffled Dask "
+    "frame may need persist()"
 )
 
 
