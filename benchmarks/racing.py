@@ -59,9 +59,9 @@ def table(results):
     )
 
 
-def settled_seconds(call, budget=0.2):
+def settled_seconds(call, budget=0.2, pause=0.25):
     """The median time of a call, after a pause in which other libraries' threads stop spinning."""
-    time.sleep(0.25)
+    time.sleep(pause)
     times = [spent := machine.seconds(call)]
     while spent < budget:
         times.append(machine.seconds(call))
@@ -82,7 +82,7 @@ def attempt(call, allowed):
         return call(), time.perf_counter() - start
     except (TimeoutError, SystemError):  # Numba wraps the first in the second
         return None, allowed
-    except (np.linalg.LinAlgError, ValueError, RuntimeError):
+    except Exception:  # A peer that fails in any way has only lost this race.
         return None, np.inf
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)

@@ -1,13 +1,17 @@
 """Races seeded random workloads, and lists them from the shortest lead to the longest.
 
 python benchmarks/sweep.py FIRST_SEED COUNT
+
+One seed in three is a fit on the main road, beside the fastest peer that reaches its optimum. The
+others are the jobs of jobs.py.
 """
 
 import sys
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
+import jobs
 import lmfast
 import machine
 import numpy as np
@@ -209,13 +213,25 @@ def run(work):
     )
 
 
+def run_job(seed):
+    rng = np.random.default_rng(seed)
+    name = str(rng.choice(list(jobs.JOBS)))
+    job = jobs.JOBS[name]
+    while True:
+        shape = {key: int(np.exp(rng.uniform(*np.log(span)))) for key, span in job.spans.items()}
+        if job.affordable(**shape):
+            break
+    result = jobs.race(name, str(rng.choice(job.variants)), shape, rng, rounds=1, longest_lead=10)
+    return replace(result, name=f"{seed}: {result.name}")
+
+
 def main(first=0, count=100):
     results = []
-    for work in map(draw, range(first, first + count)):
+    for seed in range(first, first + count):
         try:
-            results.append(run(work))
+            results.append(run_job(seed) if seed % 3 else run(draw(seed)))
         except lmfast.SeparationError:
-            print(f"{work.name} has no estimate", file=sys.stderr)
+            print(f"{seed} has no estimate", file=sys.stderr)
         else:
             print(results[-1], file=sys.stderr, flush=True)
     leads = np.array([result.theirs / result.ours for result in results])
@@ -226,7 +242,8 @@ def main(first=0, count=100):
     ]
     print(
         f"\n{sum(met)} of {len(met)} reach 2× or 70% of the limit; "
-        f"the median lead is {np.median(leads):.1f}×"
+        f"the median lead is {np.median(leads):.1f}×; "
+        f"{sum(r.ours > r.theirs > 1e-3 for r in results)} lose to a peer that takes over 1 ms"
     )
 
 

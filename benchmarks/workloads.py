@@ -1,6 +1,8 @@
 """Seeded data sets for the benchmarks."""
 
 import numpy as np
+import scipy.sparse
+from sklearn.feature_extraction.text import TfidfTransformer
 
 
 def design(kind, rows, cols, rng, classes=None):
@@ -30,6 +32,21 @@ def parse(shape, rng, classes=None):
     X, scores = design(kind, *(int(n.replace(",", "")) for n in size.split("×")), rng, classes)
     dtype = np.float32 if "float32" in traits else np.float64
     return np.asarray(X, dtype, order="F" if "F" in traits else "C"), scores
+
+
+def documents(rows, words, length, classes, rng):
+    """TF-IDF rows and their topics. A tenth of the topics are wrong, as real labels are."""
+    topics = rng.permutation(np.arange(rows) % classes)
+    # Words follow Zipf's law, and one in eight comes from the topic's own order of the vocabulary.
+    shares = np.cumsum(1 / np.arange(1, words + 1))
+    ranks = np.searchsorted(shares, rng.uniform(0, shares[-1], (rows, length)))
+    own = (ranks + rng.integers(words, size=classes)[topics, None]) % words
+    chosen = rng.permutation(words)[np.where(rng.random(ranks.shape) < 1 / 8, own, ranks)]
+    places = np.repeat(np.arange(rows), length), chosen.ravel()
+    counts = scipy.sparse.csr_matrix((np.ones(chosen.size), places), (rows, words))
+    wrong = rng.random(rows) < 0.1
+    topics[wrong] = rng.permutation(topics[wrong])
+    return TfidfTransformer().fit_transform(counts), topics
 
 
 def flights():

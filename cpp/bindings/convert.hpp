@@ -6,6 +6,7 @@
 
 #include "gil.hpp"
 #include "lmfast/array/interactions.hpp"
+#include "lmfast/data/derived_designs.hpp"
 #include "lmfast/remote/source.hpp"
 
 namespace lmfast::bindings {
@@ -54,7 +55,9 @@ inline ArrayView view(py::handle object) {
 
 inline Matrix to_matrix(py::handle object) {
   const ArrayView values = view(object);
-  return Matrix::NullaryExpr(values.rows, values.cols, values);
+  if (values.rows * values.cols < 1024)
+    return Matrix::NullaryExpr(values.rows, values.cols, values);
+  return materialize(InputDesign(false, values));
 }
 
 // An array that is copied if it is not contiguous or aligned, as one from a pickle may not be.

@@ -52,19 +52,29 @@ py::array for_each_target(const py::tuple& state, int threads, const Query& quer
   return to_rows(released(threads, stack), false);
 }
 
+// Classical errors are those of one target in units of its sigma, so they are found only once.
+template <class Query>
+py::array errors_by_target(const py::tuple& state, int threads, const Query& query) {
+  if (!state[6].is_none() || py::len(state[5]) == 1) return for_each_target(state, threads, query);
+  Covariance unit = to_covariance(state);
+  const Vector sigmas = std::exchange(unit.sigmas, Vector::Ones(1));
+  return to_rows(released(threads, [&] { return Matrix(query(unit, 0) * sigmas.transpose()); }),
+                 false);
+}
+
 inline void define_inference(py::module_& module) {
   module.def("sigmas", [](const py::tuple& state) { return py::object(state[5]); });
   module.def("standard_errors", [](const py::tuple& state, int threads) {
-    return for_each_target(state, threads, standard_errors);
+    return errors_by_target(state, threads, standard_errors);
   });
   module.def("covariance_matrices", [](const py::tuple& state, int threads) {
     return for_each_target(state, threads, covariance_matrix);
   });
   module.def("score_errors", [](const py::tuple& state, py::handle x, int threads) {
-    return for_each_target(state, threads,
-                           [x = view(x)](const Covariance& covariance, Index target) {
-                             return score_errors(covariance, target, x);
-                           });
+    return errors_by_target(state, threads,
+                            [x = view(x)](const Covariance& covariance, Index target) {
+                              return score_errors(covariance, target, x);
+                            });
   });
   module.def("wald_statistics", [](const py::tuple& state, const Doubles& contrasts,
                                    const Doubles& gaps, int threads) {

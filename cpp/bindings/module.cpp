@@ -1,5 +1,6 @@
 // The extension's functions. Python has already checked types, dimensions and scalar arguments;
 // _core/native.pyi describes the signatures.
+#include "arrow.hpp"
 #include "convert.hpp"
 #include "inference.hpp"
 #include "lmfast/data/labels.hpp"
@@ -60,6 +61,20 @@ py::array predict_linear(py::handle x, const Doubles& params, py::handle offset,
                    threads, [&, offset = view(offset)](Output chosen, RowMajorMap out) {
                      predict(rows, coef, offset, indicators, chosen, out);
                    });
+}
+
+// One row of `coef` gives the log-odds of two classes, and several give each class its score.
+py::array predict_from_coef(py::handle x, const Doubles& coef, const Doubles& intercepts,
+                            std::string_view output, int threads) {
+  const ArrayView rows = view(x);
+  const auto slopes = by_columns(coef);
+  if (slopes.rows() != rows.cols || intercepts.size() != slopes.cols())
+    throw InvalidInput("X has " + std::to_string(rows.cols) +
+                       " columns, which do not match coef_ and intercept_");
+  const LinearModel model{slopes, by_columns(intercepts), slopes.cols() == 1};
+  return predicted(rows.rows, coef.ndim() == 1 ? 0 : slopes.cols(),
+                   std::max<Index>(slopes.cols(), 2), output, threads,
+                   [&](Output chosen, RowMajorMap out) { predict(rows, model, {}, chosen, out); });
 }
 
 py::array predict_quadratic(py::handle x, const Doubles& means, const Doubles& scale,
@@ -150,8 +165,10 @@ PYBIND11_MODULE(LMFAST_MODULE, module) {
   module.def("gaussian_nb", generative<fit_gaussian_nb, bool, double>);
   module.def("bernoulli_nb", generative<fit_bernoulli_nb, double, bool>);
   module.def("predict_linear", predict_linear);
+  module.def("predict_from_coef", predict_from_coef);
   module.def("predict_local", predict_local);
   module.def("predict_quadratic", predict_quadratic);
+  module.def("table_from_arrow", table_from_arrow);
   define_tables(module);
   define_regressions(module);
   define_inference(module);

@@ -8,11 +8,11 @@ namespace lmfast::bindings {
 
 // Each enum's members in order, as users write them.
 inline constexpr std::array kErrors{"none", "auto", "classical", "HC0", "HC1", "HC2", "HC3"};
-inline constexpr std::array kSolvers{"auto", "newton",   "lbfgs", "gd",
-                                     "cd",   "cholesky", "cod",   "tridiagonal"};
+inline constexpr std::array kSolvers{"auto",     "newton", "lbfgs",       "gd", "cd",
+                                     "cholesky", "cod",    "tridiagonal", "cg"};
 inline constexpr std::array kMethods{
-    "normal_equations", "gram_path",        "newton", "proximal_newton",
-    "matrix_free",      "gradient_descent", "dual"};
+    "normal_equations", "gram_path", "newton",          "proximal_newton", "matrix_free",
+    "gradient_descent", "dual",      "mixed_precision", "row_space"};
 
 template <class Enum>
 void define_enum(py::module_& module, const char* name, std::span<const char* const> members) {

@@ -4,6 +4,7 @@
 #include "inference.hpp"
 #include "lmfast/fit/fit.hpp"
 #include "lmfast/fit/path.hpp"
+#include "lmfast/fit/ridge_search.hpp"
 #include "options.hpp"
 
 namespace lmfast::bindings {
@@ -88,7 +89,29 @@ inline py::tuple path(std::string_view family, py::handle data, bool one, py::ha
                         to_rows(found.held_out_weights, true), found.splits_converged);
 }
 
+inline void define_ridge_search(py::module_& module) {
+  const auto begin = [](py::handle data, bool intercept, int threads) {
+    return released(threads, [intercept, rows = to_observations(data)] {
+      return std::make_unique<RidgeSearch>(pose(rows, "gaussian", {intercept, 1}));
+    });
+  };
+  py::class_<RidgeSearch>(module, "RidgeSearch", py::module_local())
+      .def(py::init(begin), py::keep_alive<1, 2>())
+      .def("leave_one_out",
+           [](const RidgeSearch& search, const std::vector<double>& ridges, bool with_errors,
+              int threads) {
+             const LeftOut found =
+                 released(threads, [&] { return search.leave_one_out(ridges, with_errors); });
+             return py::make_tuple(to_rows(found.squares, false), to_rows(found.errors, false));
+           })
+      .def("fit", [](const RidgeSearch& search, py::handle y, bool one, double l2, int threads) {
+        return to_fields(
+            released(threads, [&, targets = view(y)] { return search.fit(targets, l2); }), one);
+      });
+}
+
 inline void define_regressions(py::module_& module) {
+  define_ridge_search(module);
   define_options(module);
   module.def("fit", fit);
   module.def("path", path);

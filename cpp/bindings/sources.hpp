@@ -140,15 +140,16 @@ inline void define_sources(py::module_& module) {
   });
 
   module.def("class_summary", [](py::handle x, py::handle y, py::handle weights, Index classes,
-                                 std::string_view model, int threads) {
+                                 std::string_view model, bool may_be_short, int threads) {
     constexpr std::array<std::string_view, 4> kByScatter{"bernoulli_nb", "gaussian_nb", "lda",
                                                          "qda"};
-    return message_from(threads, [classes, x = view(x), y = view(y), weights = view(weights),
-                                  scatter = parse<Scatter>(kByScatter, model)] {
-      auto summary = ClassSummary::of(x, y, weights, classes, scatter);
-      summary.take_roots(x, y, weights);
-      return to_message(summary);
-    });
+    return message_from(
+        threads, [classes, may_be_short, x = view(x), y = view(y), weights = view(weights),
+                  scatter = parse<Scatter>(kByScatter, model)] {
+          auto summary = ClassSummary::of(x, y, weights, classes, scatter, may_be_short);
+          summary.take_roots(x, y, weights);
+          return to_message(summary);
+        });
   });
   module.def("merge_class_summaries", merged<ClassSummary>);
 }

@@ -54,13 +54,16 @@ inline InteractionRows expand(Index rows, const Interactions& given, int threads
   return released(threads, [&] { return sparse_columns(rows, interactions); });
 }
 
+// `epsilons` has one for each column, or is one for a table that holds a single array or matrix.
 inline std::unique_ptr<HeldTable> make_table(std::pair<Index, Index> shape, const py::list& dense,
                                              const CsrArrays& sparse,
                                              const Interactions& interactions, py::handle epsilons,
                                              std::vector<std::string> names, int threads) {
   const auto [rows, cols] = shape;
+  const bool one_epsilon = py::isinstance<py::float_>(epsilons);
   auto held = std::make_unique<HeldTable>(
-      HeldTable{py::make_tuple(dense, sparse), to_matrix(epsilons), std::move(names)});
+      HeldTable{py::make_tuple(dense, sparse), one_epsilon ? Matrix(0, 1) : to_matrix(epsilons),
+                std::move(names)});
   SparseRows entries = sparse_rows(sparse);
   if (!interactions.empty()) {
     held->interactions = expand(rows, interactions, threads);
@@ -71,7 +74,11 @@ inline std::unique_ptr<HeldTable> make_table(std::pair<Index, Index> shape, cons
   const std::vector<DenseRun>& runs = held->table->runs();
   held->values =
       runs.size() == 1 && runs[0].values.cols == cols ? runs[0].values : held->table->view();
-  held->values.column_epsilons = held->epsilons.data();
+  if (!one_epsilon) {
+    held->values.column_epsilons = held->epsilons.data();
+  } else if (const auto epsilon = epsilons.cast<double>(); epsilon > kEpsilon) {
+    held->values.scalar = epsilon == kFloatEpsilon ? Scalar::float32 : Scalar::float16;
+  }
   if (!held->names.empty()) held->values.names = held->names.data();
   return held;
 }
@@ -85,6 +92,11 @@ inline void define_tables(py::module_& module) {
         if (held.vector) return py::make_tuple(held.values.rows);
         return py::make_tuple(held.values.rows, held.values.cols);
       });
+  module.def("is_canonical", [](const Packed<std::int64_t>& starts,
+                                const Packed<std::int32_t>& columns, Index cols) {
+    return starts.size() > 0 &&
+           is_canonical({starts.data(), columns.data()}, starts.size() - 1, cols, columns.size());
+  });
   module.def("with_nan", [](const std::vector<py::handle>& arrays, int threads) {
     std::vector<ArrayView> views(arrays.size());
     std::ranges::transform(arrays, views.begin(), view);

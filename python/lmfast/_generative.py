@@ -61,6 +61,9 @@ class GenerativeFit(Classifier):
         """(classes, p) variances of each column within each class, with divisor n."""
         if self.model == "bernoulli_nb":
             return self.means * (1 - self.means)
+        if self._is_rooted:
+            pooled = np.square(self._spread[:-1]).sum(axis=0) + self._spread[-1]
+            return np.tile(pooled / self._scale**2, (len(self.classes), 1))
         spread = self._spread_by_class()
         return np.divide(spread if spread.ndim == 2 else spread.diagonal(0, 1, 2), self._scale**2)
 
@@ -87,6 +90,10 @@ class GenerativeFit(Classifier):
         if self.model == "bernoulli_nb":
             return (generator.random(X.shape) < X).astype(float), self.classes[codes]
         noise = generator.standard_normal(X.shape)
+        if self._is_rooted:
+            root, ridge = self._spread[:-1], self._spread[-1]
+            along_rows = generator.standard_normal((len(X), len(root))) @ root
+            return X + (along_rows + _with_spread(noise, ridge)) / self._scale, self.classes[codes]
         for code, spread in enumerate(self._spread_by_class()):
             rows = codes == code
             X[rows] += _with_spread(noise[rows], spread) / self._scale
@@ -122,9 +129,17 @@ class GenerativeFit(Classifier):
             return LogisticFit(params=self._params[0], _has_offset=False, **fields)
         return MultinomialFit(params=self._params, _first_class=None, **fields)
 
+    @property
+    def _is_rooted(self) -> bool:
+        """Whether `_spread` holds the rows of a root of the covariance, and then a ridge."""
+        return self.model == "lda" and 0 < len(self._spread) < self.n_columns
+
     def _spread_by_class(self) -> Floats:
+        spread = self._spread
+        if self._is_rooted:
+            spread = spread[:-1].T @ spread[:-1] + np.diag(spread[-1])
         shape = (self.n_columns,) * (2 if self.model in ("lda", "qda") else 1)
-        return np.broadcast_to(self._spread.reshape(-1, *shape), (len(self.classes), *shape))
+        return np.broadcast_to(spread.reshape(-1, *shape), (len(self.classes), *shape))
 
     def _check_shapes(self) -> None:
         expect(np.ndim(self.means) == 2, "means")
@@ -140,7 +155,7 @@ class GenerativeFit(Classifier):
         expect_shape("means", self.means, (count, p))
         expect_shape("priors", self.priors, (count,))
         expect_shape("scale", self._scale, (0 if counts else p,))
-        expect_shape("spread", self._spread, spread)
+        expect_shape("spread", self._spread, (len(self._spread), p) if self._is_rooted else spread)
         expect_shape("params", self._params, (count - 1, p + 1) if linear or counts else nothing)
         expect_shape("whitening", self._whitening, nothing if linear else spread)
         expect_shape("constants", self._constants, (0 if linear else count,))

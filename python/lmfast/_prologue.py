@@ -19,8 +19,9 @@ from lmfast._data.labels import encode_classes, require_classes
 from lmfast._data.model_data import ModelData
 from lmfast._data.model_frame import Request
 from lmfast._data.reader import read_column
-from lmfast._data.recipe import Recipe
+from lmfast._data.recipe import OF_AN_ARRAY, Recipe
 from lmfast._data.roles import Response
+from lmfast._data.table import as_plain_frame
 from lmfast._streaming.chunks import is_source, require_in_memory
 
 Factors: TypeAlias = ArrayLike | Mapping[Hashable, float] | None
@@ -49,7 +50,7 @@ def prepare(
 ) -> ModelData:
     """`by_row` has each other argument that takes a value for each row, even if it is None."""
     response, given = task.response, {}
-    plain = type(X) is type(y) is np.ndarray and missing is None and fit_intercept is True
+    plain = missing is None and fit_intercept is True and type(y) is np.ndarray
     for role, values in by_row.items():
         if values is not None:
             given[role] = values
@@ -59,15 +60,16 @@ def prepare(
                 and type(values) is np.ndarray
                 and values.shape == y.shape[:1]
             )
-    # Plain arrays have nothing to match, evaluate or drop, and a small fit would notice the detour.
-    if plain:
-        weights = as_numbers(given["sample_weight"], "sample_weight") if given else None
-        if response == "numbers":
-            return ModelData.of_arrays(as_matrix(X, "X"), as_matrix(y, "y"), None, weights)
-        if response != "a number" and y.dtype.kind in "biuf":
+    # Plain numbers have nothing to match, evaluate or drop, and a small fit would feel the detour.
+    if plain and (response == "numbers" or (response != "a number" and y.dtype.kind in "biuf")):
+        found = (as_matrix(X, "X"), OF_AN_ARRAY) if type(X) is np.ndarray else as_plain_frame(X)
+        if found:
+            weights = as_numbers(given["sample_weight"], "sample_weight") if given else None
+            if response == "numbers":
+                return ModelData.of_numbers(*found, as_matrix(y, "y"), None, weights)
             classes, codes = encode_classes(read_column(y, "y"), weights, threads(n_threads))
             require_classes(classes, len(codes), binary=response == "two classes")
-            return ModelData.of_arrays(as_matrix(X, "X"), codes, classes, weights)
+            return ModelData.of_numbers(*found, codes, classes, weights)
 
     request = Request(X, y, response, fit_intercept, missing, given, threads(n_threads))
     rows = y if isinstance(X, str) else X

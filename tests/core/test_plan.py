@@ -29,6 +29,8 @@ def applicable(family, penalty):
     if "l1" in penalty:
         return {"proximal_newton"} | on_gram
     smooth = {"dual"} | ({"normal_equations"} if least_squares else {"newton", "gradient_descent"})
+    if least_squares:
+        smooth |= {"mixed_precision"} | (set() if penalty else {"row_space"})
     if family == "poisson":  # Its curvature has no bound from which to choose a step.
         smooth.remove("gradient_descent")
     return smooth | ({"matrix_free", "proximal_newton"} | on_gram if penalty else set())

@@ -26,7 +26,7 @@ def test_very_wide_fits_match_dense_ones(rng, model, penalty, standardize):
     options = {"sample_weight": rng.integers(0, 3, len(y)), "standardize": standardize}
     fit = getattr(lmfast, model)(sp.csr_array(X), y, **penalty, **options)
     right = getattr(lmfast, model)(X, y, **penalty, **options)
-    assert fit.solver == ("cd" if "l1" in penalty else "lbfgs")
+    assert (fit.solver == "cd") == ("l1" in penalty)
     assert violation(fit, X, y, **options) < 1e-6
     if "l2" in penalty:
         assert_allclose(fit.coef * X.std(axis=0), right.coef * X.std(axis=0), atol=1e-6)

@@ -97,7 +97,7 @@ ArrayView ArrayView::column(Index j) const {
   if (table != nullptr) return table->column(j);
   if (remote != nullptr)
     return {.rows = rows, .cols = 1, .remote = remote, .first_col = first_col + j};
-  return {address(0, j), scalar, rows, 1, row_stride, col_stride};
+  return middle_columns(j, 1);
 }
 
 void ArrayView::pack(RowRange range, const double* shift, const double* scale, double* out,

@@ -91,6 +91,11 @@ struct ArrayView {
   // Returns an empty view if the column is sparse.
   [[nodiscard]] ArrayView column(Index j) const;
 
+  // Views some neighbouring columns of a strided array.
+  [[nodiscard]] ArrayView middle_columns(Index first, Index count) const {
+    return {address(0, first), scalar, rows, count, row_stride, col_stride};
+  }
+
   [[nodiscard]] ArrayView no_columns() const { return {.rows = rows, .remote = remote}; }
 
   // Writes (x − shiftⱼ)·scaleⱼ for the given rows into the top of `out`.

@@ -26,6 +26,19 @@ struct SparseStorage {
   [[nodiscard]] SparseRows rows() const { return {starts.data(), columns.data(), values.data()}; }
 };
 
+// The product of row i with v. Four sums hide the latency of adding.
+inline double sparse_dot(SparseRows x, Index i, const double* v) {
+  std::array<double, 4> sums{};
+  Index k = x.starts[i];
+  for (; k + 3 < x.starts[i + 1]; k += 4)
+    simd::unroll<4>([&](int u) { sums[u] += x.values[k + u] * v[x.columns[k + u]]; });
+  for (; k < x.starts[i + 1]; ++k) sums[0] += x.values[k] * v[x.columns[k]];
+  return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
+// Whether the arrays, with `stored` entries in all, are valid sparse rows of this shape.
+bool is_canonical(const SparseRows& sparse, Index rows, Index cols, Index stored);
+
 // Neighbouring dense columns, the first of which is column `first` of the table.
 struct DenseRun {
   Index first;
@@ -36,6 +49,10 @@ class Table {
  public:
   // `runs` are in order. All other columns are in `sparse`.
   Table(Index rows, Index cols, std::vector<DenseRun> runs, SparseRows sparse);
+  Table(Index rows, Index cols, std::vector<DenseRun> runs, SparseStorage owned)
+      : Table(rows, cols, std::move(runs), owned.rows()) {
+    owned_ = std::move(owned);
+  }
 
   [[nodiscard]] ArrayView view() const { return {.rows = rows_, .cols = cols_, .table = this}; }
   [[nodiscard]] const std::vector<DenseRun>& runs() const { return runs_; }
@@ -60,6 +77,22 @@ class Table {
   // Returns the transpose as a sparse copy, which is made on first use.
   [[nodiscard]] const Table& transposed() const;
 
+  // Returns a dense copy of these sparse columns, which is kept until others are asked for.
+  [[nodiscard]] std::shared_ptr<const Matrix> filled(const Indices& columns) const;
+
+  // Returns a table of just these columns, which must rise. It copies the sparse ones.
+  [[nodiscard]] std::unique_ptr<Table> select(const Indices& columns) const;
+
+  // Calls visit(k, value) for each of the sparse `columns`, in one sweep if they rise.
+  void for_each_of(Index i, const Indices& columns, const auto& visit) const {
+    const Index end = sparse_.starts[i + 1];
+    for (Index k = 0, entry = sparse_.starts[i]; k < count_of(columns); ++k) {
+      if (k > 0 && columns[k] < columns[k - 1]) entry = sparse_.starts[i];
+      while (entry < end && sparse_.columns[entry] < columns[k]) ++entry;
+      visit(k, entry < end && sparse_.columns[entry] == columns[k] ? sparse_.values[entry] : 0);
+    }
+  }
+
   template <class Visit>
   void for_each_stored(Index i, const Visit& visit) const {
     for (const auto& [first, values] : runs_) {
@@ -74,12 +107,15 @@ class Table {
   Index rows_;
   Index cols_;
   std::vector<DenseRun> runs_;
+  SparseStorage owned_;
   SparseRows sparse_;
   Index dense_cols_ = 0;
   std::vector<ColumnMemory> contiguous_;
   std::map<Scalar, Indices> by_type_;
+  mutable std::mutex filling_;
+  mutable Indices filled_columns_;
+  mutable std::shared_ptr<const Matrix> filled_;
   mutable std::once_flag transposing_;
-  mutable SparseStorage transposed_storage_;
   mutable std::unique_ptr<Table> transposed_;
 };
 

@@ -108,6 +108,36 @@ inline Packet fresh_lanes(Index count) {
   return Eigen::internal::plset<Packet>(0.0) >= repeated ? broadcast(1.0) : Packet{};
 }
 
+// Four values of type T, whatever the width of a packet.
+template <class T>
+using Quad [[gnu::vector_size(4 * sizeof(T))]] = T;
+
+// Adds the sums of four packets to out[0], …, out[3]. Summing them together takes fewer shuffles.
+template <class T>
+[[gnu::always_inline]] inline void add_sums(const PacketOf<T> (&packets)[4], double* out) {
+  if constexpr (kLanesOf<T> < 4) {
+    for (int k = 0; k < 4; ++k) out[k] += sum(packets[k]);
+  } else {
+    const auto folded = [&](int k) {
+      const PacketOf<T> all = packets[k];
+      Quad<T> total{all[0], all[1], all[2], all[3]};
+      for (int i = 4; i < kLanesOf<T>; i += 4)
+        total += Quad<T>{all[i], all[i + 1], all[i + 2], all[i + 3]};
+      return total;
+    };
+    const auto paired = [](Quad<T> a, Quad<T> b) {
+      return Quad<T>{a[0], b[0], a[2], b[2]} + Quad<T>{a[1], b[1], a[3], b[3]};
+    };
+    const Quad<T> a = paired(folded(0), folded(1));
+    const Quad<T> b = paired(folded(2), folded(3));
+    const Quad<T> sums = Quad<T>{a[0], a[1], b[2], b[3]} + Quad<T>{a[2], a[3], b[0], b[1]};
+    Quad<double> total;
+    std::memcpy(&total, out, sizeof total);
+    total += __builtin_convertvector(sums, Quad<double>);
+    std::memcpy(out, &total, sizeof total);
+  }
+}
+
 using Square = Eigen::internal::PacketBlock<Packet, kLanes>;
 
 inline void transpose(Square& square) { Eigen::internal::ptranspose(square); }
@@ -117,6 +147,16 @@ template <int Count, class Body>
 [[gnu::always_inline]] inline void unroll(const Body& body) {
 #pragma GCC unroll 32
   for (int i = 0; i < Count; ++i) body(i);
+}
+
+// Calls body.operator()<size>() for a size from 1 to Max that is known only at run time.
+template <int Max, class Body>
+[[gnu::always_inline]] inline void with_size(Index size, const Body& body) {
+  if (Max == 1 || size >= Max) {
+    body.template operator()<Max>();
+  } else if constexpr (Max > 1) {
+    with_size<Max - 1>(size, body);
+  }
 }
 
 }  // namespace lmfast::simd

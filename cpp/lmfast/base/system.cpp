@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <sys/mman.h>
+#include <memory>
 #include <thread>
 
 namespace lmfast {
@@ -13,6 +14,18 @@ void require_workspace(double values) {
   void* room = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (room == MAP_FAILED) throw NoRoom(8 * values);
   munmap(room, bytes);
+}
+
+Matrix allocate_matrix(Index rows, Index cols) {
+  Matrix values(rows, cols);
+#ifdef MADV_HUGEPAGE
+  constexpr std::size_t kHugePage = 1U << 21U;
+  void* start = values.data();
+  std::size_t bytes = values.size() * sizeof(double);
+  if (bytes >= 2 * kHugePage && std::align(kHugePage, kHugePage, start, bytes) != nullptr)
+    madvise(start, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+#endif
+  return values;
 }
 
 int available_cpus() {

@@ -27,6 +27,16 @@ inline constexpr double kSmallWorkspace = 1e7;
 // Throws NoRoom early for too large a fit, by mapping room for `values` doubles and unmapping it.
 void require_workspace(double values);
 
+// Returns a matrix whose values are not set. A large one gets huge pages where the system has them,
+// since faulting in small ones would take longer than filling it.
+Matrix allocate_matrix(Index rows, Index cols);
+
+inline Matrix copy_of(const ConstMatrixRef& values) {
+  Matrix copy = allocate_matrix(values.rows(), values.cols());
+  copy = values;
+  return copy;
+}
+
 int available_cpus();
 
 void after_fork(void (*handler)());

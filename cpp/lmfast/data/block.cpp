@@ -18,7 +18,9 @@ std::optional<SparseLayout> sparse_layout(const Design& design, const Workload& 
   const bool pays =
       workload.grams == 0 || effective_cols(design) < static_cast<double>(design.cols());
   if (!design.parts().sparse() || workload.needs_panel || !pays) return std::nullopt;
-  return SparseLayout(design.parts());
+  SparseLayout layout(design.parts());
+  if (workload.grams == 0 && !workload.squares) layout.consider_staging(workload.width);
+  return layout;
 }
 
 // A block should stay in the second-level cache beside the next one. But a tile must run long
@@ -57,7 +59,8 @@ BlockPlan::BlockPlan(const Design& design, const Workload& workload)
       sparse_(sparse_layout(design, workload)),
       touched_(sparse_ ? static_cast<Index>(effective_cols(design)) : design.cols()),
       row_work_(touched_ *
-                ((workload.products * workload.width) + (workload.grams * (touched_ + 3) / 2))),
+                    ((workload.products * workload.width) + (workload.grams * (touched_ + 3) / 2)) +
+                workload.other_work),
       block_rows_(choose_block_rows(design, workload, in_place_ == nullptr && !sparse_)) {
   if (design.source() != nullptr) throw std::logic_error("this pass cannot run on a source");
 }

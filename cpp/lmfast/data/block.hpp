@@ -21,6 +21,7 @@ struct Workload {
   bool needs_panel = false;  // the pass reads panel() itself
   bool squares = false;      // the pass calls square_values()
   Index other_sums = 0;      // values that a task adds up, beside its products
+  Index other_work = 0;      // multiply-adds for each row, beside its products
 };
 
 // The columns that a dense design would have if its products cost as much as this one's.
@@ -54,6 +55,7 @@ class Block {
       load(rows, {rows.end(), std::min(rows.count, task.end() - rows.end())});
       visit();
     });
+    if (sparse_) sparse_->finish();
   }
 
   [[nodiscard]] RowRange rows() const { return rows_; }
@@ -79,10 +81,11 @@ class Block {
   // Gives the prefetcher, for a pass that runs its own loops over panel().
   [[nodiscard]] Lookahead& lookahead() { return ahead_; }
 
-  // out = Z·coef
+  // out = Z·coef. Unless the pass needs a panel, every block must be given the same `coef`.
   void multiply(const ConstMatrixRef& coef, MatrixRef out);
 
-  // out += Zᵀ·values
+  // out += Zᵀ·values. Unless the pass takes squares or Gram products, every block of a task must be
+  // given the same `out`, which is complete only after the last.
   void add_cross(const ConstMatrixRef& values, MatrixRef out);
 
   // out += Zᵀ·diag(roots)²·Z in the upper triangle; null `roots` are ones. If the workload has just
@@ -129,7 +132,11 @@ void visit_blocks(const Design& design, const Workload& workload,
 
 // Makes the `zero` argument of sum_over_blocks(), for a sum that is one matrix.
 inline auto zeros(Index rows, Index cols) {
-  return [=] { return Matrix::Zero(rows, cols).eval(); };
+  return [=] {
+    Matrix sum = allocate_matrix(rows, cols);
+    sum.setZero();
+    return sum;
+  };
 }
 
 }  // namespace lmfast

@@ -34,19 +34,79 @@ class ChecksumTask {
             sums(first + j, 1) += factors[i] * std::abs(value);
           });
         }
+      } else if (values.table == nullptr && values.col_stride == values.item_bytes() &&
+                 values.cols >= simd::kLanes) {
+        values.with_type(
+            [&]<class T>(T) { add_rows<T>(values, rows, sums.middleRows(first, values.cols)); });
       } else if (values.given()) {
         load(values, rows);
-        for (Index j = 0; j < values.cols; ++j) {
-          const Eigen::Map<const Vector> column(panel_.col(j), rows.count);
-          sums(first + j, 0) += factors.dot(column);
-          sums(first + j, 1) += factors.dot(column.cwiseAbs());
-        }
+        Lookahead ahead =
+            lookahead_of(values, {rows.end(), std::min(rows.count, values.rows - rows.end())});
+        add_columns(rows.count, ahead, sums.middleRows(first, values.cols));
       }
       first += values.cols;
     }
   }
 
  private:
+  // Contiguous rows are read where they lie, in runs that lie far apart so that memory keeps up.
+  template <class T>
+  void add_rows(const ArrayView& values, RowRange rows, MatrixRef sums) {
+    using simd::kLanes;
+    constexpr int kRuns = 8;
+    const Index run = ceil_div(rows.count, kRuns);
+    const Index last = values.cols - kLanes;
+    const Index next_block = rows.count * values.row_stride;
+    for (Index i = 0; i < run; ++i) {
+      const std::byte* starts[kRuns];
+      simd::Packet factors[kRuns];
+      simd::unroll<kRuns>([&](int k) {
+        const Index row = i + (k * run);
+        starts[k] = values.address(rows.first + std::min(row, rows.count - 1), 0);
+        factors[k] = simd::broadcast(row < rows.count ? factors_[row] : 0);
+      });
+      const auto add = [&](Index j, simd::Packet fresh) {
+        simd::Packet plain{};
+        simd::Packet absolute{};
+        simd::unroll<kRuns>([&](int k) {
+          const std::byte* address = starts[k] + (j * Index{sizeof(T)});
+          __builtin_prefetch(address + next_block);
+          const simd::Packet term = factors[k] * simd::load_as_double<T>(address);
+          plain += term;
+          absolute += simd::abs(term);
+        });
+        simd::store(&sums(j, 0), simd::load(&sums(j, 0)) + (fresh * plain));
+        simd::store(&sums(j, 1), simd::load(&sums(j, 1)) + (fresh * absolute));
+      };
+      for (Index j = 0; j < last; j += kLanes) add(j, simd::broadcast(1.0));
+      add(last, simd::fresh_lanes(values.cols));
+    }
+  }
+
+  void add_columns(Index rows, Lookahead& ahead, MatrixRef sums) {
+    using simd::kLanes;
+    const PanelView<double> panel = columns(panel_.top(padded(rows)), 0, sums.rows());
+    PanelView<double>(panel).bottomRows(panel.rows() - rows).setZero();
+    factors_.segment(rows, panel.rows() - rows).setZero();
+    ahead.spread_over(panel.size());
+    for (Index j = 0; j < panel.cols(); ++j) {
+      Trickle trickle = ahead.share(panel.rows(), panel.rows() / kLanes);
+      simd::Packet plain[4] = {};
+      simd::Packet absolute[4] = {};
+      for (Index i = 0; i < panel.rows(); i += kRowUnit) {
+        simd::unroll<4>([&](int c) {
+          trickle.next();
+          const simd::Packet term = simd::load(&factors_[i + (c * kLanes)]) *
+                                    simd::load(&panel.coeffRef(i + (c * kLanes), j));
+          plain[c] += term;
+          absolute[c] += simd::abs(term);
+        });
+      }
+      sums(j, 0) += simd::sum((plain[0] + plain[1]) + (plain[2] + plain[3]));
+      sums(j, 1) += simd::sum((absolute[0] + absolute[1]) + (absolute[2] + absolute[3]));
+    }
+  }
+
   void load(const ArrayView& values, RowRange rows) {
     values.pack(rows, as_given_.shift.data(), as_given_.scale.data(), panel_.col(0),
                 panel_.top(0).outerStride());
@@ -70,9 +130,11 @@ class ChecksumTask {
       }
       rate += 614;
     }
-    for (Index i = 0; i < rows.count; ++i)
-      factors_[i] =
-          1 + (0x1p-63 * std::abs(static_cast<double>(static_cast<std::int64_t>(phases_[i]))));
+    // The leading bits of that absolute value become the fraction of a number from 1 to 2.
+    for (Index i = 0; i < rows.count; ++i) {
+      const std::uint64_t size = std::min(phases_[i], -phases_[i]);
+      factors_[i] = std::bit_cast<double>(std::bit_cast<std::uint64_t>(1.0) + (size >> 11U));
+    }
     const auto& [x, y, sample_weight, offset, trials, groups] = chunk_;
     for (Index i = 0; sample_weight.given() && i < rows.count; ++i)
       factors_[i] *= sample_weight(rows.first + i) != 0 ? 1 : 0;

@@ -50,6 +50,8 @@ void ColumnSubset::pack(RowRange range, MatrixRef out) const {
   const auto& [values, coordinates] = x_;
   // If the array is stored by rows, a few rows are read at a time, so that they stay in cache.
   const Index strip = std::abs(values.row_stride) > std::abs(values.col_stride) ? 16 : range.count;
+  Indices sparse;
+  Indices places;
   for_each_block(range, strip, [&](RowRange rows) {
     for (Index k = 0; k < cols(); ++k) {
       double* target = &out(rows.first - range.first, k);
@@ -57,12 +59,17 @@ void ColumnSubset::pack(RowRange range, MatrixRef out) const {
         std::fill_n(target, rows.count, 1.0);
       } else if (const ArrayView column = values.column(j); column.given()) {
         column.pack(rows, &coordinates.shift[j], &coordinates.scale[j], target, 0);
-      } else {
-        for (Index i = 0; i < rows.count; ++i)
-          target[i] = (values(rows.first + i, j) - coordinates.shift[j]) * coordinates.scale[j];
+      } else if (rows.first == range.first) {
+        sparse.push_back(j);
+        places.push_back(k);
       }
     }
   });
+  for (Index i = 0; i < range.count && !sparse.empty(); ++i) {
+    values.table->for_each_of(range.first + i, sparse, [&](Index k, double value) {
+      out(i, places[k]) = (value - coordinates.shift[sparse[k]]) * coordinates.scale[sparse[k]];
+    });
+  }
 }
 
 Matrix materialize(const Design& design) {

@@ -41,8 +41,7 @@ void InputDesign::pack_picked(std::span<const Index> picked, MatrixRef out) cons
   pack_rows(picked, count_of(picked), out);
 }
 
-Lookahead InputDesign::lookahead(RowRange range) const {
-  const ArrayView& x = x_.values;
+Lookahead lookahead_of(const ArrayView& x, RowRange range) {
   if (x.table != nullptr) return x.table->lookahead(range);
   const Index item = x.item_bytes();
   const std::byte* start = x.address(range.first, 0);

@@ -24,6 +24,9 @@ struct Standardized {
   static auto members(auto& self) { return std::tie(self.values, self.coordinates); }
 };
 
+// The memory that holds these rows.
+Lookahead lookahead_of(const ArrayView& x, RowRange range);
+
 // A design that is just [1, X, Y], or its indicators. The ones and the targets Y are optional.
 struct DesignParts {
   bool intercept = false;
@@ -72,7 +75,9 @@ class InputDesign final : public Design {
 
   void pack(RowRange range, MatrixRef out) const override;
   void pack_picked(std::span<const Index> picked, MatrixRef out) const override;
-  [[nodiscard]] Lookahead lookahead(RowRange range) const override;
+  [[nodiscard]] Lookahead lookahead(RowRange range) const override {
+    return lookahead_of(x_.values, range);
+  }
   [[nodiscard]] DesignParts parts() const override { return {first_x_ > 0, &x_, targets_}; }
   void serialize(Writer& out) const override;
 

@@ -5,6 +5,7 @@
 
 #include "lmfast/array/table.hpp"
 #include "lmfast/base/reduce.hpp"
+#include "lmfast/linalg/folded.hpp"
 
 namespace lmfast {
 namespace {
@@ -146,7 +147,7 @@ Standardizer Standardizer::guess(const ArrayView& x, const Weights& weights, boo
     RobustScale([&](int k) { return x(rows[k], j); }, center).write_to(result, j);
   };
   if (!is_sparse(x)) {
-    for (Index j = 0; j < x.cols; ++j) guess_column(j);
+    for_each_index(x.cols, 1000, guess_column);
     return result;
   }
   // A column with many zeros is near enough to zero already, and stays sparse.
@@ -199,6 +200,21 @@ void Standardizer::convert(MatrixRef rows, const Standardizer& from) const {
   }
 }
 
+// Each new column is ratio·(the old one) + gap·(the ones).
+Matrix Standardizer::converted_gram(const Matrix& gram, const Standardizer& from) const {
+  Vector ratios = Vector::Ones(gram.cols());
+  Vector gaps = Vector::Zero(gram.cols());
+  ratios.tail(scale.size()) = scale.cwiseQuotient(from.scale);
+  gaps.tail(scale.size()) = (from.shift - shift).cwiseProduct(scale);
+  return Matrix::NullaryExpr(gram.rows(), gram.cols(), [&](Index row, Index col) {
+    const Index i = row + 1 == gram.rows() && col > row ? col : std::min(row, col);
+    const Index j = std::max(row, col);
+    const double entry = i == j ? diagonal_entry(gram, j) : gram(i, j);
+    return (ratios[i] * ((ratios[j] * entry) + (gaps[j] * gram(0, i)))) +
+           (gaps[i] * ((ratios[j] * gram(0, j)) + (gaps[j] * gram(0, 0))));
+  });
+}
+
 Standardizer Standardizer::followed_by(const Standardizer& others) const {
   Standardizer both = identity(shift.size() + others.shift.size());
   both.shift << shift, others.shift;
@@ -225,8 +241,9 @@ std::optional<DerivedWeights> downweight_far_rows(const ArrayView& x, const Weig
 
 bool well_standardized(const Matrix& gram, bool intercept) {
   for (Index j = Index{intercept}; j < gram.cols(); ++j) {
-    if (gram(j, j) == 0 && gram.col(j).isZero(0)) continue;
-    if (!well_standardized(gram(0, 0), intercept ? gram(0, j) : 0, gram(j, j))) return false;
+    const double squares = diagonal_entry(gram, j);
+    if (squares == 0 && gram.col(j).isZero(0)) continue;
+    if (!well_standardized(gram(0, 0), intercept ? gram(0, j) : 0, squares)) return false;
   }
   return true;
 }

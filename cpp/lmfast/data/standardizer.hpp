@@ -49,6 +49,9 @@ struct Standardizer {
   // the ones, neither may have a shift.
   void convert(MatrixRef rows, const Standardizer& from) const;
 
+  // Does the same to both sides of their Gram matrix, which may be folded.
+  [[nodiscard]] Matrix converted_gram(const Matrix& gram, const Standardizer& from) const;
+
   [[nodiscard]] Standardizer unshifted() const { return {Vector::Zero(shift.size()), scale}; }
 
   [[nodiscard]] Standardizer followed_by(const Standardizer& others) const;

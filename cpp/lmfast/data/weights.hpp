@@ -1,6 +1,8 @@
 // Row weights, checked once and rescaled so that their overall size cannot matter.
 #pragma once
 
+#include <bit>
+
 #include "lmfast/remote/source.hpp"
 
 namespace lmfast {
@@ -8,7 +10,9 @@ namespace lmfast {
 // The power of two that brings `size` into [1, 2). Multiplying by it is exact.
 inline double unit_scale(double size) {
   if (size <= 0 || !std::isfinite(size)) return 1;
-  return std::ldexp(1.0, -std::max(std::ilogb(size), -1022));
+  const std::uint64_t exponent =
+      std::max<std::uint64_t>(std::bit_cast<std::uint64_t>(size) >> 52U, 1);
+  return exponent == 2046 ? 0x1p-1023 : std::bit_cast<double>((2046 - exponent) << 52U);
 }
 
 struct WeightTally {

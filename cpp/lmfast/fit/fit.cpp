@@ -1,7 +1,5 @@
 #include "lmfast/fit/fit.hpp"
 
-#include "lmfast/fit/solve.hpp"
-
 namespace lmfast {
 namespace {
 
@@ -12,19 +10,33 @@ Matrix copy_columns(const ArrayView& x, const Indices& columns) {
   return copy;
 }
 
-// Only the normal equations share their work among targets. With l1 each target has its own
-// support, so `rank` and `aliased` are the most that any needs.
+bool takes_one_target(Method method) {
+  return method == Method::gram_path || method == Method::proximal_newton ||
+         method == Method::matrix_free;
+}
+
+// With l1 each target has its own support, so `rank` and `aliased` are the most that any needs.
 Solution solve_each_target(const Problem& problem, const NullModel& null,
                            const SolverOptions& options, const Plan& chosen) {
   const ArrayView& y = problem.family->y();
-  require_finite(y, "y");
-  Solution all{.params = Matrix(problem.size(), y.cols)};
-  for (Index t = 0; t < y.cols; ++t) {
+  const auto gram = chosen.methods[0] == Method::gram_path
+                        ? std::make_unique<GramPath>(problem, Splits{})
+                        : nullptr;
+  if (!gram) require_finite(y, "y");
+  Solutions each(y.cols);
+  const auto solve_target = [&](Index t) {
     PenaltyGrid once;
     const Problem own = problem.with(problem.family->on({y.column(t), problem.weights()}));
-    Solution found = std::move(solve(own, null, options, once, chosen)[0]);
+    const auto own_gram = gram ? std::make_unique<GramPath>(*gram, own, t) : nullptr;
+    each[t] = std::move(solve(own, null, options, once, chosen, {own_gram.get()})[0]);
+  };
+  const bool together = gram ? y.remote == nullptr : chosen.splits_in_parallel;
+  if (together) parallel_for(y.cols, solve_target);
+  for (Index t = 0; !together && t < y.cols; ++t) solve_target(t);
+
+  Solution all{.params = side_by_side(each)};
+  for (Solution& found : each) {
     all.solver = found.solver;
-    all.params.col(t) = found.params;
     all.sums.push_back(found.sums[0]);
     all.rank = std::max(all.rank, found.rank);
     if (found.aliased.size() > all.aliased.size()) all.aliased = std::move(found.aliased);
@@ -35,13 +47,13 @@ Solution solve_each_target(const Problem& problem, const NullModel& null,
 
 }  // namespace
 
-Fit fit_model(const Problem& problem, const SolverOptions& options) {
+Fit fit_model(const Problem& problem, const SolverOptions& options, Shared shared) {
   constexpr int kBrief = 30;  // iterations, for a fit that is known to have no optimum
   const Plan chosen = plan(problem, options);
   const Method first = chosen.methods[0];
   const NullModel null = fit_null_model(problem);
   const Report report(problem, null);
-  if (problem.family->y().cols > 1 && first != Method::normal_equations && first != Method::dual)
+  if (problem.family->y().cols > 1 && takes_one_target(first))
     return report(solve_each_target(problem, null, options, chosen));
 
   const std::optional<SeparationReport> separation =
@@ -51,7 +63,7 @@ Fit fit_model(const Problem& problem, const SolverOptions& options) {
     limited.max_iterations = std::min(options.max_iterations.value_or(kBrief), kBrief);
   PenaltyGrid once;
   Solutions solved = separation ? solve(problem, null, limited, once)
-                                : solve(problem, null, options, once, chosen);
+                                : solve(problem, null, options, once, chosen, shared);
   Fit fit = report(std::move(solved[0]));
   if (separation) {
     fit.separated = true;

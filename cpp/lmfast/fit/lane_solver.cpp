@@ -1,54 +1,124 @@
 #include "lmfast/fit/lane_solver.hpp"
 
-#include "lmfast/method/normal_equations.hpp"
+#include "lmfast/method/refinement.hpp"
 
 namespace lmfast {
 
 using simd::Packet;
 
-LaneSolver::LaneSolver(bool intercept, const Vector& epsilons)
-    : intercept_(intercept),
-      size_(Index{intercept} + epsilons.size()),
-      epsilons_(Vector::Zero(size_)),
+LaneSolver::LaneSolver(const LaneModel& model)
+    : model_(model),
+      size_(model.epsilons.size()),
       squares_(cols()),
+      ridge_(size_),
       coef_(size_),
       errors_(size_),
-      constant_(size_) {
+      pinned_(size_) {
   gram.resize(entries());
   shifts.resize(cols());
-  epsilons_.tail(epsilons.size()) = epsilons;
+}
+
+void LaneSolver::add_ridge() {
+  for (Index j = 0; j < model_.ridge.size(); ++j) {
+    ridge_[j] = simd::broadcast(model_.ridge[j]);
+    if (model_.standardize && j > 0) {
+      const Packet squares = gram[place(j, j)];
+      const Packet centred = squares - (gram[place(0, j)] * gram[place(0, j)] / gram[0]);
+      sound_ = centred > 1e-4 * squares ? sound_ : Packet{};
+      ridge_[j] *= centred / gram[0];
+    }
+    gram[place(j, j)] += ridge_[j];
+  }
 }
 
 // A column that is constant in a window, as a rare dummy often is, has only zeros about its shift.
-// A 1 on the diagonal gives it the coefficient 0, which is the least norm. Returns their number.
-Packet LaneSolver::pin_constant_columns() {
-  Packet count{};
-  for (Index j = 1; intercept_ && j < size_; ++j) {
-    constant_[j] = gram[place(j, j)] == 0 ? simd::broadcast(1.0) : Packet{};
-    count += constant_[j];
+// A 1 on the diagonal gives it the coefficient 0, which is the least norm. Dropped columns are
+// cleared, and then held at zero in the same way.
+void LaneSolver::pin_columns() {
+  const auto entry = [&](Index i, Index j) -> Packet& {
+    return gram[place(std::min(i, j), std::max(i, j))];
+  };
+  for (const Index j : model_.dropped) {
+    for (Index i = 0; i <= size_; ++i) entry(i, j) = Packet{};
+    shifts[j] = Packet{};
   }
-  if (simd::sum(count) == 0) return count;
-  count = Packet{};
-  for (Index j = 1; j < size_; ++j) {
+  pins_ = Packet{};
+  for (Index j = Index{model_.intercept}; j < size_; ++j) {
+    pinned_[j] = entry(j, j) == 0 ? simd::broadcast(1.0) : Packet{};
+    pins_ += pinned_[j];
+  }
+  if (simd::sum(pins_) == 0) return;
+  pins_ = Packet{};
+  for (Index j = Index{model_.intercept}; j < size_; ++j) {
     // A square can underflow to 0 when products do not, so the whole column must be 0.
-    for (Index i = 0; i <= size_; ++i)
-      constant_[j] = gram[place(std::min(i, j), std::max(i, j))] == 0 ? constant_[j] : Packet{};
-    gram[place(j, j)] += constant_[j];
-    count += constant_[j];
+    for (Index i = 0; i <= size_; ++i) pinned_[j] = entry(i, j) == 0 ? pinned_[j] : Packet{};
+    entry(j, j) += pinned_[j];
+    pins_ += pinned_[j];
   }
-  return count;
+}
+
+void LaneSolver::solve() {
+  sound_ = simd::broadcast(1.0);
+  add_ridge();
+  pin_columns();
+  factor();
+  if (simd::sum(pins_) > 0) blank_and_shorten();
+}
+
+void LaneSolver::blank_and_shorten() {
+  const Packet unknown = simd::broadcast(kNaN);
+  for (Index j = 0; j < size_; ++j) {
+    errors_[j] = pinned_[j] == 0 ? errors_[j] : unknown;
+    errors_[0] = pinned_[j] * shifts[j] == 0 ? errors_[0] : unknown;
+  }
+  // A constant column among the involved ones changes which solution is the shortest.
+  const Indices& involved = model_.involved;
+  Packet constants = simd::broadcast(-static_cast<double>(model_.dropped.size()));
+  for (Index i = 0; i < count_of(involved); ++i) {
+    constants += pinned_[involved[i]];
+    squares_[i] = coef_[involved[i]];
+  }
+  sound_ = constants == 0 ? sound_ : Packet{};
+  for (Index i = 0; i < count_of(involved); ++i) {
+    Packet sum{};
+    for (Index k = 0; k < count_of(involved); ++k) sum += model_.shortening(i, k) * squares_[k];
+    coef_[involved[i]] = sum;
+    errors_[involved[i]] = unknown;
+  }
+}
+
+// After factor(), the diagonal holds D⁻¹, and the columns above it those of −U⁻¹.
+void LaneSolver::invert() {
+  inverse_.resize(place(0, size_));
+  for (Index j = 0; j < size_; ++j) {
+    for (Index i = 0; i <= j; ++i) {
+      Packet sum = i == j ? gram[place(j, j)] : -gram[place(i, j)] * gram[place(j, j)];
+      for (Index k = j + 1; k < size_; ++k)
+        sum += gram[place(i, k)] * gram[place(k, k)] * gram[place(j, k)];
+      inverse_[place(i, j)] = pinned_[j] == 0 ? sum : Packet{};
+    }
+  }
+}
+
+void LaneSolver::influences(int lane, Matrix& out) const {
+  for (Index j = 0; j < size_; ++j) {
+    for (Index i = 0; i <= j; ++i) out(i, j) = out(j, i) = inverse_[place(i, j)][lane];
+    out(size_, j) = 0;
+    out(j, size_) = -gram[place(j, size_)][lane];
+  }
+  out(size_, size_) = 1;
 }
 
 // A = Uᵀ·D·U for a unit triangle U, whose last column solves for y. Then A⁻¹ = U⁻¹·D⁻¹·U⁻ᵀ.
-void LaneSolver::solve() {
+void LaneSolver::factor() {
   const Index size = size_;
-  constants_ = pin_constant_columns();
+  const bool penalized = model_.ridge.size() > 0;
   Packet* __restrict a = gram.data();
   Packet* __restrict squares = squares_.data();
   Packet* __restrict coef = coef_.data();
   Packet* __restrict variances = errors_.data();
-  const Packet total = intercept_ ? a[0] : Packet{};
-  auto sound = rows > static_cast<double>(size);
+  const Packet total = model_.intercept ? a[0] : Packet{};
+  auto sound = rows > (penalized ? 1 : static_cast<double>(size));
   for (Index j = 0; j <= size; ++j) {
     squares[j] = a[place(j, j)];
     sound &= (squares[j] > 1e-200) & (squares[j] < 1e200);
@@ -96,16 +166,20 @@ void LaneSolver::solve() {
   for (Index j = 0; j < size; ++j) {
     coef[j] = a[place(j, size)];
     condition += squares[j] * variances[j];
-    looseness +=
-        32 * square(epsilons_[j]) * (squares[j] + (total * shifts[j] * shifts[j])) * variances[j];
+    looseness += 32 * square(model_.epsilons[j]) * (squares[j] + (total * shifts[j] * shifts[j])) *
+                 variances[j];
     terms += squares[j] * coef[j] * coef[j];
     constant -= shifts[j] * coef[j];
   }
-  if (intercept_) {
+  Packet unexplained = sse;  // The last pivot includes the penalty.
+  for (Index j = 0; penalized && j < size; ++j) unexplained -= ridge_[j] * coef[j] * coef[j];
+  if (model_.intercept) {
     coef[0] += constant;
     variances[0] = reach;
   }
-  const Packet variance = sse / (rows + constants_ - static_cast<double>(size));
+  const Packet freedom =
+      penalized ? rows - (model_.intercept ? 1 : 0) : rows + pins_ - static_cast<double>(size);
+  const Packet variance = sse / freedom;
   const Packet magnitude = simd::sqrt(squares[size]) + simd::sqrt(terms);
   for (Index j = 0; j < size; ++j) {
     variances[j] *= variance;
@@ -113,8 +187,10 @@ void LaneSolver::solve() {
     variances[j] = simd::sqrt(variances[j]);
   }
   sound &= (looseness < kRankMargin) & (kGramError * condition < kPromisedError) &
-           keeps_sse(magnitude, sse) & keeps_coefficients(magnitude, condition, variance);
-  sound_ = sound ? simd::broadcast(1.0) : Packet{};
+           keeps_sse(magnitude, sse) &
+           keeps_coefficients(magnitude, penalized ? condition * condition : condition,
+                              unexplained / freedom);
+  sound_ = sound ? sound_ : Packet{};
 }
 
 }  // namespace lmfast

@@ -2,6 +2,7 @@
 // Cholesky factor solves as well as promised, and leaves the others to the full solver.
 #pragma once
 
+#include "lmfast/fit/lane_model.hpp"
 #include "lmfast/fit/many_fits.hpp"
 #include "lmfast/kernel/products.hpp"
 
@@ -52,6 +53,8 @@ class AnchoredRows {
     return block;
   }
 
+  [[nodiscard]] PanelView<double> last_read() { return panel_.top(padded(filled_)); }
+
   // How many of the last `count` rows that were read have a positive weight.
   [[nodiscard]] Index live_rows(Index count) const {
     return weights_.uniform() ? count : (roots_.head(count).array() > 0).count();
@@ -72,7 +75,7 @@ class LaneSolver {
  public:
   using Packets = std::vector<simd::Packet>;
 
-  LaneSolver(bool intercept, const Vector& epsilons);
+  explicit LaneSolver(const LaneModel& model);
 
   // These count the columns of [1, X, y], and the entries in a triangle of their Gram matrix.
   [[nodiscard]] Index cols() const { return size_ + 1; }
@@ -95,33 +98,42 @@ class LaneSolver {
 
   void solve();
 
+  [[nodiscard]] bool solved(int lane) const { return sound_[lane] != 0; }
+
   // Writes one lane's result as fit k, or returns false if it is not good enough.
   [[nodiscard]] bool record(int lane, Index k, const ManyFits& out) const {
-    if (sound_[lane] == 0) return false;
+    if (!solved(lane)) return false;
     for (Index j = 0; j < size_; ++j) {
       out.params[(k * size_) + j] = coef_[j][lane];
       out.errors[(k * size_) + j] = errors_[j][lane];
     }
-    out.status[k] = constants_[lane] == 0 ? Status::ok : Status::collinear;
-    for (Index j = 1; constants_[lane] > 0 && j < size_; ++j) {
-      if (constant_[j][lane] == 0) continue;
-      out.errors[(k * size_) + j] = kNaN;
-      if (shifts[j][lane] != 0) out.errors[k * size_] = kNaN;
-    }
+    out.status[k] = pins_[lane] == 0 ? Status::ok : Status::collinear;
     return true;
   }
 
- private:
-  simd::Packet pin_constant_columns();
+  [[nodiscard]] double rank(int lane) const { return static_cast<double>(size_) - pins_[lane]; }
 
-  bool intercept_;
+  // After solve(), works out what influences() needs.
+  void invert();
+
+  // For one lane, writes the matrix that takes a row of [1, X, y] to its A⁻¹·z and its residual.
+  void influences(int lane, Matrix& out) const;
+
+ private:
+  void add_ridge();
+  void pin_columns();
+  void factor();
+  void blank_and_shorten();
+
+  const LaneModel& model_;
   Index size_;
-  Vector epsilons_;  // by parameter
   Packets squares_;
+  Packets ridge_;
   Packets coef_;
   Packets errors_;
-  Packets constant_;  // 1 for a constant column
-  simd::Packet constants_{};
+  Packets inverse_;  // the upper triangle of A⁻¹
+  Packets pinned_;   // 1 for a column that is held at zero
+  simd::Packet pins_{};
   simd::Packet sound_{};
 };
 

@@ -55,7 +55,7 @@ Path fit_path(const Problem& problem, PenaltyGrid& grid, const Splits& splits) {
   Path path{{}, Matrix(grid.size(), splits.count()), held_out_weights(splits, part_weights)};
   const auto gram = chosen.splits_from_gram ? std::make_unique<GramPath>(problem, splits) : nullptr;
   const Report report(problem, null);
-  for (Solution& found : solve(problem, null, {}, grid, chosen, gram.get()))
+  for (Solution& found : solve(problem, null, {}, grid, chosen, {gram.get()}))
     path.fits.push_back(report(std::move(found), grid.strengths()[path.fits.size()]));
 
   std::atomic<bool> converged = true;

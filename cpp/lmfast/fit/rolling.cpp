@@ -33,7 +33,7 @@ class Rolling {
           const ManyFits& out)
       : whole_(whole),
         weights_(whole.weights()),
-        epsilons_(epsilons),
+        model_(whole, epsilons),
         window_(std::min(window, whole.x.rows)),
         least_rows_(std::max(least_rows, out.size)),
         tile_rows_(ceil_div(window_, ceil_div(window_, kMaxTileRows))),
@@ -130,7 +130,7 @@ class Rolling {
 
   // Each lane takes a tile, so running sums add packet to packet.
   [[nodiscard]] bool solve_tiles(std::span<const Tile> tiles) const {
-    LaneSolver solver(whole_.intercept, epsilons_);
+    LaneSolver solver(model_);
     const Index cols = solver.cols();
     const Index entries = solver.entries();
     AnchoredRows reader(whole_, kMaxTileRows);
@@ -253,7 +253,7 @@ class Rolling {
 
   const Problem& whole_;
   const Weights& weights_;
-  const Vector& epsilons_;
+  LaneModel model_;
   Index window_;
   Index least_rows_;
   Index tile_rows_;

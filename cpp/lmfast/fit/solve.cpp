@@ -4,7 +4,7 @@
 #include "lmfast/method/methods.hpp"
 #include "lmfast/pass/derivatives.hpp"
 #include "lmfast/pass/gram.hpp"
-#include "lmfast/problem/dual_reduction.hpp"
+#include "lmfast/solver/objective.hpp"
 
 namespace lmfast {
 namespace {
@@ -17,8 +17,7 @@ Problem as_least_squares(const Problem& problem, const ArrayView& y, Penalty pen
 // Solves the problem on the span of its rows, by whichever methods suit that. It leaves a fit whose
 // errors are wanted to the next method, if it turns out that they exist.
 Solutions solve_dual(const Problem& problem, const NullModel& null, SolverOptions options,
-                     PenaltyGrid& grid) {
-  const DualReduction dual(problem);
+                     PenaltyGrid& grid, const DualReduction& dual) {
   const Problem reduced = dual.reduced(problem);
   if (options.start.size() > 0) {
     const Matrix at_start = scores(InputDesign(problem.intercept, problem.x), options.start);
@@ -48,6 +47,14 @@ Solutions solve_dual(const Problem& problem, const NullModel& null, SolverOption
 std::optional<Solution> solve_one(Method method, const Problem& problem, const NullModel& null,
                                   const SolverOptions& options, const Plan& chosen) {
   if (method == Method::normal_equations) return solve_normal_equations(problem);
+  if (method == Method::mixed_precision) return solve_in_mixed_precision(problem);
+  if (method == Method::row_space) {
+    auto found = solve_in_row_space(problem, chosen.trial_iterations.value_or(kMaxIterations));
+    if (found || problem.x.rows <= kMaxGramSize) return found;
+    throw InvalidInput(
+        "X has over 10,000 rows and columns, which are too many to factor, and they are too nearly "
+        "dependent for conjugate gradients; pass l2, or rescale any column in large units");
+  }
   if (method == Method::newton) return solve_by_newton(problem, null, options);
   if (method == Method::matrix_free)
     return solve_matrix_free(problem, null, options, chosen.trial_iterations);
@@ -62,11 +69,10 @@ std::optional<Solution> solve_one(Method method, const Problem& problem, const N
 }
 
 Solutions run(Method method, const Problem& problem, const NullModel& null,
-              const SolverOptions& options, PenaltyGrid& grid, const Plan& chosen,
-              const GramPath* gram) {
+              const SolverOptions& options, PenaltyGrid& grid, const Plan& chosen, Shared shared) {
   if (method == Method::proximal_newton) return solve_lasso(problem, null, options, grid);
   if (method == Method::gram_path)
-    return gram != nullptr ? gram->solve(grid) : GramPath(problem, {}).solve(grid);
+    return shared.gram != nullptr ? shared.gram->solve(grid) : GramPath(problem, {}).solve(grid);
 
   Penalty ridge = problem.penalty;
   if (!grid.chosen() || (ridge.standardize && ridge.deviations.size() == 0)) {
@@ -74,7 +80,11 @@ Solutions run(Method method, const Problem& problem, const NullModel& null,
     if (!grid.chosen()) grid.choose_for_ridge(WorkingPenalty(problem, columns), *problem.family);
     ridge = measured_ridge(std::move(ridge), columns);
   }
-  if (method == Method::dual) return solve_dual(problem.with(ridge), null, options, grid);
+  if (method == Method::dual) {
+    const Problem measured = problem.with(ridge);
+    if (shared.dual != nullptr) return solve_dual(measured, null, options, grid, *shared.dual);
+    return solve_dual(measured, null, options, grid, DualReduction(measured));
+  }
 
   Solutions solutions;
   SolverOptions warm = options;
@@ -112,13 +122,13 @@ NullModel fit_null_model(const Problem& problem) {
 }
 
 Solutions solve(const Problem& problem, const NullModel& null, const SolverOptions& options,
-                PenaltyGrid& grid, const Plan& chosen, const GramPath* gram) {
-  Solutions all = run(chosen.methods[0], problem, null, options, grid, chosen, gram);
+                PenaltyGrid& grid, const Plan& chosen, Shared shared) {
+  Solutions all = run(chosen.methods[0], problem, null, options, grid, chosen, shared);
   for (Index next = 1; count_of(all) < grid.size(); ++next) {
     if (next == count_of(chosen.methods))
       throw InvalidInput("that method cannot solve this problem");
     PenaltyGrid rest = grid.from(count_of(all));
-    std::ranges::move(run(chosen.methods[next], problem, null, options, rest, chosen, gram),
+    std::ranges::move(run(chosen.methods[next], problem, null, options, rest, chosen, shared),
                       std::back_inserter(all));
   }
   return all;

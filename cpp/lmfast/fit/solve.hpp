@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lmfast/method/gram_path.hpp"
+#include "lmfast/problem/dual_reduction.hpp"
 #include "lmfast/problem/plan.hpp"
 
 namespace lmfast {
@@ -9,10 +10,15 @@ namespace lmfast {
 // With an offset, the null model takes a small fit of its own.
 NullModel fit_null_model(const Problem& problem);
 
-// A solution for each strength of the grid, which is chosen on the way if it was not given. A
-// caller that needs the plan's GramPath afterwards makes it, and passes it.
+// Work on X that a caller has done already, because several fits share it.
+struct Shared {
+  const GramPath* gram = nullptr;
+  const DualReduction* dual = nullptr;
+};
+
+// A solution for each strength of the grid, which is chosen on the way if it was not given.
 Solutions solve(const Problem& problem, const NullModel& null, const SolverOptions& options,
-                PenaltyGrid& grid, const Plan& chosen, const GramPath* gram = nullptr);
+                PenaltyGrid& grid, const Plan& chosen, Shared shared = {});
 
 inline Solutions solve(const Problem& problem, const NullModel& null, const SolverOptions& options,
                        PenaltyGrid& grid) {

@@ -13,11 +13,25 @@ namespace {
 // The epsilon of a column that looks widened in rows too few to confirm it. The fit does that.
 constexpr double kUnconfirmed = kFloatEpsilon / 2;
 
-Matrix squared_up(Matrix rows) {
-  if (rows.rows() == rows.cols()) return rows;
-  Matrix triangle = Matrix::Zero(rows.cols(), rows.cols());
+Index factor_height(const StreamingQr& all) {
+  const Index cols = all.epsilons.size();
+  return folded_rows(Index{all.intercept} + cols, all.coordinates.scale.size() - cols);
+}
+
+// Returns the triangular factor of these rows, folded to `height`.
+Matrix factored(Matrix rows, Index height) {
+  if (rows.rows() == height && (height == rows.cols() || rows.isUpperTriangular(0))) return rows;
+  Matrix triangle = Matrix::Zero(height, rows.cols());
   append_rows(triangle, rows);
   return triangle;
+}
+
+// Returns the Gram matrix of these rows, folded to `height`.
+Matrix moments_of(const Matrix& rows, Index height) {
+  Matrix moments = product(rows.leftCols(height).transpose(), rows);
+  const Index folded = rows.cols() - height;
+  moments.bottomRightCorner(1, folded) = rows.rightCols(folded).colwise().squaredNorm();
+  return moments;
 }
 
 // Cholesky loses digits in proportion to the condition number. Where that would show, it is
@@ -28,11 +42,12 @@ Matrix factor_rows(const Design& design, Regressors& x, const Matrix& moments) {
   const Weights& weights = x.weights();
   constexpr double kHarmless = 1e3;
   const Vector norms = moments.diagonal().cwiseSqrt();
-  Factor factor = cholesky(moments);
+  Factor factor = cholesky(moments.leftCols(moments.rows()));
   const double condition = factor.inverse_norm(norms);
   const bool singular = factor.rank() < (norms.array() > 0).count();
   x.reconsider_rounding(moments, weights.total(), singular ? kInfinity : condition);
-  if (singular || condition > kCholeskyLimit) return triangular_factor(design, weights);
+  if (singular || condition > kCholeskyLimit || moments.rows() < moments.cols())
+    return folded_factor(design, weights, moments.rows());
   const auto kept = at(factor.kept);
   if (condition > kHarmless) {
     const Matrix whitening = factor.whitening(design.cols());
@@ -49,12 +64,13 @@ Solution fit_lasso(const StreamingQr& all, const MeasuredColumns& x, const Weigh
                    RegressionOptions options) {
   const Index cols = all.epsilons.size();
   const Index count = all.coordinates.scale.size();
-  const Matrix r = squared_up(all.r);
+  const Matrix r = factored(all.r, factor_height(all));
+  const Index height = r.rows() - Index{all.intercept};
   const Vector& scale = all.coordinates.scale;
   Matrix rows =
-      r.bottomRightCorner(count, count) * (std::sqrt(count) * scale.cwiseInverse()).asDiagonal();
+      r.bottomRightCorner(height, count) * (std::sqrt(height) * scale.cwiseInverse()).asDiagonal();
   for (Index j = 0; j < cols; ++j) rows.col(j) *= x.deviations[j] > 0 ? 1 : 0;
-  const Vector shares = Vector::Constant(count, all.weights.total / static_cast<double>(count));
+  const Vector shares = Vector::Constant(height, all.weights.total / static_cast<double>(height));
   const Observations centred{ArrayView::of(rows.leftCols(cols)),
                              ArrayView::of(rows.rightCols(count - cols)), ArrayView::of(shares)};
   options.intercept = false;
@@ -73,7 +89,7 @@ Solution fit_lasso(const StreamingQr& all, const MeasuredColumns& x, const Weigh
   for (Index j = cols; j < count; ++j) {
     fit.sums[j - cols] = {
         slopes.targets[j - cols].sse * weights.scale() * scale[j] * scale[j],
-        weights.total() * r.col(Index{all.intercept} + j).tail(count).squaredNorm(), scale[j],
+        weights.total() * r.col(Index{all.intercept} + j).tail(height).squaredNorm(), scale[j],
         fit.rank};
   }
   return fit;
@@ -83,9 +99,9 @@ Solution fit_ridge(const StreamingQr& all, const Regressors& x, const Standardiz
                    const CovarianceOptions& covariance) {
   const Index size = x.size();
   const Index targets = y.values.cols;
-  Matrix r = squared_up(all.r) * std::sqrt(x.weights().total());
+  Matrix r = factored(all.r, factor_height(all)) * std::sqrt(x.weights().total());
   x.columns().coordinates.followed_by(y.coordinates).convert(r, all.coordinates);
-  Matrix moments = product(r.transpose(), r);
+  Matrix moments = moments_of(r, r.rows());
   moments.diagonal().head(size) += x.ridge();
   const RankRevealingFactor space =
       analyze_triangle(r.topLeftCorner(size, size), moments.topLeftCorner(size, size), x.ridge(),
@@ -97,18 +113,18 @@ Solution fit_ridge(const StreamingQr& all, const Regressors& x, const Standardiz
   if (x.penalized()) stacked.bottomRows(size).diagonal() = x.ridge().cwiseSqrt();
   Indices used = space.factor.kept;
   for (Index t = 0; t < targets; ++t) used.push_back(size + t);
-  Matrix reduced = Matrix::Zero(count_of(used), count_of(used));
+  const Index rank = space.factor.rank();
+  Matrix reduced = Matrix::Zero(folded_rows(rank, targets), count_of(used));
   append_rows(reduced, Matrix(stacked(kAll, at(used))));
 
   Matrix coef = Matrix::Zero(size, targets);
   Vector sse(targets);
-  const Index rank = space.factor.rank();
   for (Index t = 0; t < targets; ++t) {
     Vector solved = reduced.col(rank + t).head(rank);
     substitute_backward(reduced, solved);
     Vector own = Vector::Zero(size);
     own(at(space.factor.kept)) = solved;
-    sse[t] = (r.col(size + t) - (Matrix(r.leftCols(size)) * own)).squaredNorm();
+    sse[t] = (r.col(size + t) - (r.leftCols(size) * own)).squaredNorm();
     if (x.intercept())
       own[0] += (y.coordinates.shift[t] * y.coordinates.scale[t]) - x.rounding().origin.dot(own);
     coef.col(t) = own;
@@ -131,7 +147,7 @@ StreamingQr StreamingQr::of(const ArrayView& x, const ArrayView& y, const ArrayV
   Standardized targets{y, Standardizer::guess(y, weights, intercept)};
   const Matrix moments = columns.settle_gram(&targets);
   const InputDesign design(intercept, columns.columns(), &targets);
-  const bool few = x.rows < design.cols();
+  const bool few = x.rows < moments.rows();
   Matrix r = few ? materialize(design) : factor_rows(design, columns, moments);
   for (Index i = 0; few && i < x.rows; ++i) r.row(i) *= std::sqrt(weights[i]);
   Eigen::ArrayXd epsilons = columns.rounding().epsilons.tail(x.cols);
@@ -170,7 +186,7 @@ void StreamingQr::operator+=(StreamingQr other) {
     common.scale[j] = unit_scale(size > 0 ? size : std::abs(common.shift[j]));
   }
   for (StreamingQr* part : {this, &other}) common.convert(part->r, part->coordinates);
-  r = squared_up(std::move(r));
+  r = factored(std::move(r), factor_height(*this));
   append_rows(r, other.r);
   if (!r.allFinite()) refuse_overflow();
   coordinates = std::move(common);
@@ -184,7 +200,8 @@ StreamingQr StreamingQr::select(const Indices& columns) const {
   for (Index t = epsilons.size(); t < coordinates.scale.size(); ++t) kept.push_back(t);
   Indices in_r(Index{intercept}, 0);
   for (const Index j : kept) in_r.push_back(Index{intercept} + j);
-  Matrix triangle = Matrix::Zero(count_of(in_r), count_of(in_r));
+  const Index targets = count_of(kept) - count_of(columns);
+  Matrix triangle = Matrix::Zero(folded_rows(count_of(in_r) - targets, targets), count_of(in_r));
   append_rows(triangle, Matrix(r(kAll, at(in_r))));
   return {intercept,
           weights,
@@ -198,7 +215,7 @@ Fit StreamingQr::fit(const RegressionOptions& options) const {
   const Index cols = epsilons.size();
   const Index targets = coordinates.scale.size() - cols;
   const Weights all(weights, log_weights);
-  const Matrix moments = product(r.transpose(), r);
+  const Matrix moments = moments_of(r, factor_height(*this));
   Rounding rounding{Vector::Zero(Index{intercept} + cols), Vector::Zero(Index{intercept} + cols),
                     Index{intercept}};
   rounding.epsilons.tail(cols) = epsilons;

@@ -13,7 +13,8 @@ struct StreamingQr {
   double log_weights = 0;
   Vector epsilons;           // of X
   Standardizer coordinates;  // of [X, Y]
-  // RᵀR is the Gram matrix of [1, X, Y] per unit of weight. Very few rows are kept unfactored.
+  // RᵀR is the Gram matrix of [1, X, Y] per unit of weight. R is folded if there are many
+  // targets, and very few rows are kept unfactored.
   Matrix r;
 
   // The result is empty if no row has a positive weight. Throws InvalidInput for NaN or infinity.

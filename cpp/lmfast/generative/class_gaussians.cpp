@@ -37,7 +37,7 @@ Hashes hash_rows(const ArrayView& x, const Weights& weights, Index wanted) {
 ClassTotals::ClassTotals(const LabelledData& data, Scatter wanted)
     : ClassSummary(data.summary != nullptr
                        ? *data.summary
-                       : of(data.x, data.y, data.sample_weight, data.classes, wanted)) {
+                       : of(data.x, data.y, data.sample_weight, data.classes, wanted, true)) {
   drop_empty_classes();
   if (totals.size() < data.classes)
     throw InvalidInput("sample_weight leaves a class with no weight");
@@ -63,6 +63,8 @@ ClassGaussians::ClassGaussians(const LabelledData& data, Scatter wanted)
   floors = kVarianceFloor * (pooled_variances.array() > 0)
                                 .select(pooled_variances, closest.isFinite().select(closest, 0));
 
+  if (is_short() && (pooled_variances.array() > 0).count() > weights.positive + 1) return;
+  lengthen();
   if (!data.x.given()) fill_roots();
   covariances = std::move(sums.grams);
   const auto finish = [&](MatrixRef gram, const Matrix& centring, double total,

@@ -26,7 +26,9 @@ struct GenerativeFit {
   Index n_obs = 0;
 
   // `dispersion` holds p × p covariances or p-vectors of variances side by side, one for each class
-  // or one for all. They are those of x·scale, so as to stay in range.
+  // or one for all. They are those of x·scale, so as to stay in range. An LDA of more columns
+  // than rows has fewer than p columns instead: a root S, and lastly d, of the covariance S·Sᵀ +
+  // diag(d).
   Vector scale;
   Matrix dispersion;
 
@@ -73,7 +75,7 @@ struct ClassGaussians final : ClassTotals {
   Matrix rounding;   // the rounding error of the stored values, as a deviation
   Matrix variances;  // 0 where rounding explains them
   Vector pooled_variances;
-  Matrix covariances;  // as `scatter` asks
+  Matrix covariances;  // as `scatter` asks; empty if more columns vary than there are rows
 
   // The variance to give a column where it has none; 0 if it is the same in every row.
   Vector floors;

@@ -1,10 +1,12 @@
 #include "lmfast/generative/class_summary.hpp"
 
+#include "lmfast/data/derived_designs.hpp"
 #include "lmfast/generative/within_classes.hpp"
 #include "lmfast/linalg/cholesky.hpp"
 #include "lmfast/linalg/product.hpp"
 #include "lmfast/linalg/qr.hpp"
 #include "lmfast/pass/gram.hpp"
+#include "lmfast/problem/plan.hpp"
 #include "lmfast/problem/rounding.hpp"
 
 namespace lmfast {
@@ -48,9 +50,11 @@ Vector epsilons_within_classes(const ClassSummary& all, const ArrayView& x,
 }  // namespace
 
 ClassSummary ClassSummary::of(const ArrayView& x, const ArrayView& y,
-                              const ArrayView& sample_weight, Index classes, Scatter scatter) {
+                              const ArrayView& sample_weight, Index classes, Scatter scatter,
+                              bool may_be_short) {
   if (x.cols == 0) throw InvalidInput("X has no columns");
-  if (Source* source = x.source()) return source->run<of>(x, y, sample_weight, classes, scatter);
+  if (Source* source = x.source())
+    return source->run<of>(x, y, sample_weight, classes, scatter, false);
   require_rows(y, "y", x.rows);
   const Weights weights(x.rows, sample_weight);
   weights.require_positive();
@@ -60,7 +64,15 @@ ClassSummary ClassSummary::of(const ArrayView& x, const ArrayView& y,
                    Vector::Ones(x.cols),
                    Matrix::Zero(x.cols, classes),
                    class_totals(y, weights, classes)};
-  const auto take = [&] { all.sums = class_sums(x, y, weights, all.shifts, all.scale, scatter); };
+  const bool few_rows = may_be_short && scatter == Scatter::pooled && is_wide(x);
+  if (few_rows) {
+    require_room_for_gram(x, x.rows);
+    require_workspace(4 * static_cast<double>(x.rows) * static_cast<double>(x.cols));
+  }
+  const auto take = [&] {
+    all.sums =
+        class_sums(x, y, weights, all.shifts, all.scale, few_rows ? Scatter::diagonal : scatter);
+  };
   if (scatter == Scatter::indicators) {
     take();
     if (!all.sums.sums.allFinite()) require_finite(x, "X");
@@ -83,8 +95,27 @@ ClassSummary ClassSummary::of(const ArrayView& x, const ArrayView& y,
     all.shifts += all.scale.cwiseInverse().asDiagonal() * offsets;
     take();
   }
-  if (scatter != Scatter::diagonal) all.epsilons = epsilons_within_classes(all, x, weights);
+  if (few_rows) {
+    with_rows_within(all, x, y, weights, all.sums.squares, -1,
+                     [&](const Design& rows, const Weights&) { all.roots = materialize(rows); });
+    if (!weights.uniform())
+      all.roots.array().colwise() *= Eigen::ArrayXd::NullaryExpr(x.rows, [&](Index i) {
+                                       return std::sqrt(weights[i]);
+                                     }).eval();
+  } else if (scatter != Scatter::diagonal) {
+    all.epsilons = epsilons_within_classes(all, x, weights);
+  }
   return all;
+}
+
+void ClassSummary::lengthen() {
+  if (!is_short()) return;
+  const Index cols = scale.size();
+  require_workspace(5 * square(static_cast<double>(cols)));
+  sums.grams = gram(InputDesign(false, ArrayView::of(roots)), Weights(roots.rows())) +
+               product(shifted_means(), sums.sums.transpose());
+  const Matrix rows = std::exchange(roots, Matrix::Zero(cols, cols));
+  append_rows(roots, rows);
 }
 
 Matrix ClassSummary::shifted_means() const {
@@ -126,6 +157,7 @@ void ClassSummary::fill_roots() {
 void ClassSummary::take_roots(const ArrayView& x, const ArrayView& y,
                               const ArrayView& sample_weight) {
   constexpr double kHarmless = 1e5;  // a condition number
+  if (is_short()) return;
   const Index cols = scale.size();
   roots.setZero(sums.grams.rows(), sums.grams.cols());
   for (Index block = 0; block * cols < roots.cols(); ++block) {
@@ -187,6 +219,8 @@ void ClassSummary::convert(double factor, const Matrix& new_shifts, const Vector
 }
 
 void ClassSummary::operator+=(ClassSummary other) {
+  lengthen();
+  other.lengthen();
   const double unit = unit_scale(std::max(weights.most, other.weights.most));
   const double factor = unit / unit_scale(weights.most);
   const double other_factor = unit / unit_scale(other.weights.most);

@@ -18,11 +18,20 @@ struct ClassSummary {
 
   // For each of sums.grams, R such that RᵀR is the same sum about the means. It keeps the digits
   // that a Gram matrix loses, for rows that cannot be read again. It may be empty.
+  // A short summary has no Gram matrix, and its root is just the weighted rows less their means.
   Matrix roots;
 
-  // This usually takes one pass. Throws InvalidInput for values that are not finite.
+  // This usually takes one pass. Throws InvalidInput for values that are not finite. With
+  // `may_be_short`, a pooled summary of fewer rows than columns holds nothing p × p.
   static ClassSummary of(const ArrayView& x, const ArrayView& y, const ArrayView& sample_weight,
-                         Index classes, Scatter scatter);
+                         Index classes, Scatter scatter, bool may_be_short);
+
+  [[nodiscard]] bool is_short() const {
+    return scatter == Scatter::pooled && sums.grams.size() == 0;
+  }
+
+  // Gives a short summary its Gram matrix and a square root.
+  void lengthen();
 
   // Returns each class's mean of (x − shift)·scale, or 0 for an empty class.
   [[nodiscard]] Matrix shifted_means() const;

@@ -21,12 +21,18 @@ class WithinClasses final : public Design {
         variances_(variances) {}
 
   void pack(RowRange range, MatrixRef out) const override {
-    for (Index i = 0; i < range.count; ++i) {
-      const auto k = static_cast<Index>(y_(range.first + i));
-      x_.values.pack({range.first + i, 1}, shifts_.col(k).data(), x_.coordinates.scale.data(),
-                     &out(i, 0), out.outerStride());
-      const auto live = weights_[range.first + i] * variances_.col(k).array() > 0;
-      out.row(i) = live.select(out.row(i).transpose() - offsets_.col(k), 0).transpose();
+    x_.pack(range, out.data(), out.outerStride());
+    Indices labels(range.count);  // or −1 for a row of weight 0
+    for (Index i = 0; i < range.count; ++i)
+      labels[i] = weights_[range.first + i] > 0 ? static_cast<Index>(y_(range.first + i)) : -1;
+    for (Index j = 0; j < cols(); ++j) {
+      const double scale = x_.coordinates.scale[j];
+      for (Index i = 0; i < range.count; ++i) {
+        const Index k = labels[i];
+        out(i, j) = k >= 0 && variances_(j, k) > 0
+                        ? (out(i, j) - (shifts_(j, k) * scale)) - offsets_(j, k)
+                        : 0;
+      }
     }
   }
 
@@ -48,7 +54,7 @@ class WithinClasses final : public Design {
 template <class Use>
 void with_rows_within(const ClassSummary& classes, const ArrayView& x, const ArrayView& y,
                       const Weights& weights, const Matrix& variances, Index k, const Use& use) {
-  const Standardized scaled{x, {{}, classes.scale}};
+  const Standardized scaled{x, {Vector::Zero(x.cols), classes.scale}};
   const Matrix offsets = classes.shifted_means();
   const WithinClasses design(scaled, y, weights, classes.shifts, offsets, variances);
   if (k < 0) return use(design, weights);

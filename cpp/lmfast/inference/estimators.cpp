@@ -108,7 +108,7 @@ bool has_singular_meat(const Covariance& covariance) {
 Matrix working_params(const LinearSolution& solution, Index target) {
   Matrix params = solution.coef.col(target);
   if (!solution.x.intercept()) return params;
-  const auto sums = solution.moments.col(0);
+  const auto sums = solution.moments.row(0);
   const Index size = params.size();
   params(0, 0) = 0;
   params(0, 0) = (sums[size + target] - sums.head(size).dot(params.col(0))) / sums[0];
@@ -123,7 +123,7 @@ std::optional<Information> linear_information(const LinearSolution& solution, co
   Matrix root = in_order ? space.factor.inverse() : space.factor.whitening(x.size());
   if (space.condition <= kWellConditioned) return Information{{}, std::move(root)};
   const bool cheap = design.rows() * design.cols() <= kFewValues;
-  if (!space.from_qr && (cheap || space.condition > kCovarianceLimit)) {
+  if (!space.precise() && (cheap || space.condition > kCovarianceLimit)) {
     return measure_information(design, SquaredError(y, 0, x.weights()), {x.ridge()},
                                working_params(solution, 0), std::move(root));
   }

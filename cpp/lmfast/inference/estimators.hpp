@@ -10,7 +10,7 @@ namespace lmfast {
 struct LinearSolution {
   const Regressors& x;
   const Standardized& y;
-  const Matrix& moments;  // the Gram matrix of [1, X, Y], with the ridge
+  const Matrix& moments;  // the Gram matrix of [1, X, Y], with the ridge; it may be folded
   const RankRevealingFactor& space;
   const Matrix& coef;
   const Vector& sse;

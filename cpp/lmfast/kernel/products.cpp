@@ -8,6 +8,7 @@ namespace lmfast::kernel {
 namespace {
 
 using simd::unroll;
+using simd::with_size;
 
 // A tile keeps kTall × kWide sums in registers, beside kWide + 1 operands.
 constexpr int kTall = simd::kRegisters == 32 ? 6 : 4;
@@ -30,16 +31,6 @@ auto columns_of(View& view) {
   return Columns<std::remove_pointer_t<decltype(view.data())>>{view.data(), view.outerStride()};
 }
 
-// Calls body.operator()<size>() for a size from 1 to Max that is known only at run time.
-template <int Max, class Body>
-[[gnu::always_inline]] inline void with_size(Index size, const Body& body) {
-  if (Max == 1 || size >= Max) {
-    body.template operator()<Max>();
-  } else if constexpr (Max > 1) {
-    with_size<Max - 1>(size, body);
-  }
-}
-
 // out(i, j) += aᵢ·bⱼ for Tall columns of a and Wide columns of b.
 template <int Tall, int Wide, class T>
 [[gnu::noinline]] void dot_tile(Columns<const T> a, Columns<const T> b, Index rows,
@@ -57,7 +48,11 @@ template <int Tall, int Wide, class T>
       unroll<Wide>([&](int j) { sums[i][j] = simd::multiply_add(left, right[j], sums[i][j]); });
     });
   }
-  unroll<Wide>([&](int j) { unroll<Tall>([&](int i) { out[j][i] += simd::sum(sums[i][j]); }); });
+  unroll<Wide>([&](int j) {
+    if constexpr (Tall >= 4)
+      simd::add_sums<T>({sums[0][j], sums[1][j], sums[2][j], sums[3][j]}, out[j]);
+    unroll<Tall % 4>([&](int i) { out[j][Tall - 1 - i] += simd::sum(sums[Tall - 1 - i][j]); });
+  });
 }
 
 // out += aᵀb, or only the tiles that reach the upper triangle. A slab of a stays in the

@@ -9,22 +9,86 @@ namespace {
 constexpr Index kBand = 32;  // rows of R finished at a time
 static_assert(kBand % kRowUnit == 0);
 
-using Band = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+// Up to this size, Eigen's solver costs more to call than plain loops take.
+constexpr Index kSmallTriangle = 64;
 
-// Returns rows `band` of the Schur complement: those of A, less what the rows of R above explain.
-Band schur_band(const Matrix& a, RowRange band) {
-  const Index cols = a.cols() - band.first;
-  Band rows = a.block(band.first, band.first, band.count, cols);
-  if (band.first == 0) return rows;
-  const auto above = a.topRightCorner(band.first, cols);
-  const Partition partition(cols, kBand, static_cast<double>(band.first * band.count));
-  for_each_task(partition, [&](RowRange part) {
-    Matrix product = Matrix::Zero(part.count, band.count);
-    kernel::add_cross(above.middleCols(part.first, part.count), above.leftCols(band.count),
-                      product);
-    rows.middleCols(part.first, part.count) -= product.transpose();
+// Overwrites each row x of a panel with x·R⁻¹. A zero on R's diagonal gives a column of zeros.
+void divide_rows(PanelView<double> rows, const ConstMatrixRef& r) {
+  using simd::kLanes;
+  constexpr Index kColumns = 12;  // whose products with the earlier ones go through the kernel
+  constexpr int kPackets = kRowUnit / kLanes;
+  Eigen::Matrix<double, kRowUnit, kColumns> explained;
+  for_each_block({0, r.cols()}, kColumns, [&](RowRange band) {
+    std::array<double, kColumns> inverses{};
+    for (Index k = 0; k < band.count; ++k) {
+      const double pivot = r(band.first + k, band.first + k);
+      inverses[k] = pivot != 0 ? 1 / pivot : 0;
+    }
+    for (Index first = 0; first < rows.rows(); first += kRowUnit) {
+      kernel::multiply(rows.block(first, 0, kRowUnit, band.first),
+                       r.block(0, band.first, band.first, band.count),
+                       explained.leftCols(band.count));
+      for (Index k = 0; k < band.count; ++k) {
+        const auto at_column = [&](Index j, int u) {
+          return &rows(first + (u * kLanes), band.first + j);
+        };
+        simd::Packet rest[kPackets];
+        simd::unroll<kPackets>([&](int u) {
+          rest[u] = simd::load(at_column(k, u)) - simd::load(&explained(u * kLanes, k));
+        });
+        for (Index i = 0; i < k; ++i) {
+          const simd::Packet factor = simd::broadcast(-r(band.first + i, band.first + k));
+          simd::unroll<kPackets>([&](int u) {
+            rest[u] = simd::multiply_add(simd::load(at_column(i, u)), factor, rest[u]);
+          });
+        }
+        simd::unroll<kPackets>([&](int u) { simd::store(at_column(k, u), rest[u] * inverses[k]); });
+      }
+    }
   });
-  return rows;
+}
+
+// Factors the square on the diagonal of a band, less what the rows of R above it explain.
+void factor_square(Matrix& a, RowRange band, const Vector& floors, Indices& kept) {
+  auto square = a.block(band.first, band.first, band.count, band.count);
+  Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::ColMajor, kBand, kBand> rows(
+      band.count, band.count);
+  rows.setZero();  // Each column holds a row of R.
+  const auto above = a.block(0, band.first, band.first, band.count);
+  if (band.first > 0) kernel::add_cross(above, above, rows);
+  rows = square.transpose() - rows;
+  for (Index k = 0; k < band.count; ++k) {
+    auto row = rows.col(k).tail(band.count - k);
+    for (Index i = 0; i < k; ++i) row -= rows(k, i) * rows.col(i).tail(row.size());
+    if (row[0] > floors[band.first + k]) {
+      row *= 1 / std::sqrt(row[0]);
+      kept.push_back(band.first + k);
+    } else {
+      row.setZero();
+    }
+  }
+  square = rows.transpose();
+}
+
+// Finishes the rows of a band of R, to the right of their square.
+void finish_band(Matrix& a, RowRange band) {
+  constexpr Index kSlab = 96;
+  const Partition tasks(a.cols() - band.end(), kRowUnit,
+                        static_cast<double>((band.first + 200) * kBand));
+  for_each_task(tasks, [&](RowRange task) {
+    Panel<> panel(kSlab, kBand);
+    for_each_block({band.end() + task.first, task.count}, kSlab, [&](RowRange slab) {
+      auto entries = a.block(band.first, slab.first, kBand, slab.count);
+      PanelView<double> transposed = panel.top(slab.count);
+      panel.top(padded(slab.count)).setZero();
+      if (band.first > 0)
+        kernel::add_cross(a.block(0, slab.first, band.first, slab.count),
+                          a.block(0, band.first, band.first, kBand), transposed);
+      transposed = entries.transpose() - transposed;
+      divide_rows(panel.top(padded(slab.count)), a.block(band.first, band.first, kBand, kBand));
+      entries = transposed.transpose();
+    });
+  });
 }
 
 // Solves X·R = I for a band of rows of X, which starts as the identity, a square at a time.
@@ -52,20 +116,10 @@ Indices factor_in_place(Matrix& a, const Vector& floors) {
   Indices kept;
   kept.reserve(size);
   for_each_block({0, size}, kBand, [&](RowRange band) {
-    Band rows = schur_band(a, band);
-    for (Index k = 0; k < band.count; ++k) {
-      const Index width = rows.cols() - k;
-      auto row = rows.row(k).tail(width);
-      for (Index i = 0; i < k; ++i) row -= rows(i, k) * rows.row(i).tail(width);
-      if (row[0] > floors[band.first + k]) {
-        row *= 1 / std::sqrt(row[0]);
-        kept.push_back(band.first + k);
-      } else {
-        row.setZero();
-      }
-    }
-    a.block(band.first, band.first, band.count, rows.cols()) = rows;
-    if (band.first > 0) poll_for_cancellation();
+    factor_square(a, band, floors, kept);
+    if (band.end() == size) return;
+    finish_band(a, band);
+    poll_for_cancellation();
   });
   a.triangularView<Eigen::StrictlyLower>().setZero();
   return kept;
@@ -73,12 +127,18 @@ Indices factor_in_place(Matrix& a, const Vector& floors) {
 
 }  // namespace
 
-// Eigen's solver costs more to call than these loops take on a small factor.
 void substitute_forward(const Matrix& r, Vector& x) {
+  if (x.size() > kSmallTriangle)
+    return r.topLeftCorner(x.size(), x.size())
+        .transpose()
+        .triangularView<Eigen::Lower>()
+        .solveInPlace(x);
   for (Index j = 0; j < x.size(); ++j) x[j] = (x[j] - r.col(j).head(j).dot(x.head(j))) / r(j, j);
 }
 
 void substitute_backward(const Matrix& r, Vector& x) {
+  if (x.size() > kSmallTriangle)
+    return r.topLeftCorner(x.size(), x.size()).triangularView<Eigen::Upper>().solveInPlace(x);
   for (Index j = x.size() - 1; j >= 0; --j) {
     x[j] /= r(j, j);
     x.head(j) -= x[j] * r.col(j).head(j);
@@ -119,14 +179,36 @@ Vector Factor::solve(const Eigen::Ref<const Vector>& b) const {
 }
 
 Matrix Factor::solve_many(const ConstMatrixRef& b) const {
-  Matrix x(b.rows(), b.cols());
-  for_each_index(b.cols(), static_cast<double>((4 * r.size()) + 1),
-                 [&](Index k) { x.col(k) = solve(b.col(k)); });
+  constexpr Index kSlab = 64;
+  Matrix x = allocate_matrix(b.rows(), b.cols());
+  if (b.cols() < 12 || rank() == 0) {
+    for (Index k = 0; k < b.cols(); ++k) x.col(k) = solve(b.col(k));
+    return x;
+  }
+  // With its rows and columns in reverse order, Rᵀ is an upper triangle too.
+  const Matrix reversed = r.transpose().reverse();
+  for_each_task(Partition(b.cols(), kRowUnit, static_cast<double>(r.size() + (40 * rank()))),
+                [&](RowRange task) {
+                  Panel<> panel(kSlab, rank());
+                  for_each_block(task, kSlab, [&](RowRange slab) {
+                    PanelView<double> rows = panel.zero_padded(slab.count);
+                    for (Index j = 0; j < rank(); ++j)
+                      rows.col(j).head(slab.count) = b.row(kept[j]).segment(slab.first, slab.count);
+                    divide_rows(rows, r);
+                    rows.rowwise().reverseInPlace();
+                    divide_rows(rows, reversed);
+                    auto out = x.middleCols(slab.first, slab.count);
+                    if (rank() < b.rows()) out.setZero();
+                    for (Index j = 0; j < rank(); ++j)
+                      out.row(kept[j]) = rows.col(rank() - 1 - j).head(slab.count);
+                  });
+                });
   return x;
 }
 
 Matrix Factor::inverse() const {
-  Matrix x = Matrix::Identity(rank(), rank());
+  Matrix x = allocate_matrix(rank(), rank());
+  x.setIdentity();
   for_each_task(Partition(rank(), kBand, static_cast<double>(r.size() + 1)), [&](RowRange part) {
     for_each_block(part, kBand, [&](RowRange band) { invert_band(r, band, x); });
   });
@@ -138,6 +220,23 @@ double Factor::inverse_norm(const Vector& sizes) const {
     substitute_forward(r, x);
     substitute_backward(r, x);
   });
+}
+
+// Each whitened column costs a product in every pass, so at first only those that the earlier ones
+// nearly explain are taken.
+PartialWhitening whiten_weak_columns(const Factor& factor, double norm, double limit) {
+  const Matrix inverse = factor.inverse();
+  const Matrix identity = Matrix::Identity(factor.rank(), factor.rank());
+  PartialWhitening found{identity, {first_indices(factor.rank()), factor.r}};
+  for (const double least_share : {0.03, kInfinity}) {
+    for (Index j = 0; j < factor.rank(); ++j) {
+      if (std::abs(factor.r(j, j)) > least_share * factor.r.col(j).norm()) continue;
+      found.transform.col(j) = norm * inverse.col(j);
+      found.factor.r.col(j) = norm * identity.col(j);
+    }
+    if (found.factor.inverse_norm(found.factor.r.colwise().norm()) < limit) break;
+  }
+  return found;
 }
 
 // This is power iteration. A nearly dependent direction, the case that matters, dominates at once.

@@ -35,6 +35,15 @@ struct Factor {
   [[nodiscard]] double inverse_norm(const Vector& sizes) const;
 };
 
+struct PartialWhitening {
+  Matrix transform;  // upper triangular, for the kept columns Z
+  Factor factor;     // of Z·transform
+};
+
+// Replaces columns by their parts orthogonal to the earlier ones, scaled to this norm, until the
+// condition number is below `limit`.
+PartialWhitening whiten_weak_columns(const Factor& factor, double norm, double limit);
+
 // x ← R⁻ᵀ·x and x ← R⁻¹·x, for the triangle R in the top left corner of `r`.
 void substitute_forward(const Matrix& r, Vector& x);
 void substitute_backward(const Matrix& r, Vector& x);

@@ -64,21 +64,26 @@ void reflect_by_band(Matrix& triangle, PanelView<double> a, RowRange band, const
 void append_rows(Matrix& triangle, const ConstMatrixRef& rows) {
   constexpr Index kMaxRows = 512;
   const Index cols = rows.cols();
-  const Index band_cols = cols < 32 || rows.rows() < 16 ? cols : 12;
+  const Index pivots = triangle.rows() < cols ? triangle.rows() - 1 : cols;
+  const bool blocked = cols >= 32 && rows.rows() >= 16;
+  const Index band_cols = blocked ? 12 : cols;
   Panel<> panel(std::min(rows.rows(), kMaxRows), cols);
-  Vector taus(band_cols);
+  Vector taus = Vector::Zero(band_cols);
   for_each_block({0, rows.rows()}, kMaxRows, [&](RowRange part) {
     PanelView<double> a = panel.top(part.count);
     a = rows.middleRows(part.first, part.count);
-    for_each_block({0, cols}, band_cols, [&](RowRange band) {
+    for_each_block({0, pivots}, band_cols, [&](RowRange band) {
+      const Index reach = blocked ? band.end() : cols;
       for (Index k = band.first; k < band.end(); ++k) {
         const double tau = taus[k - band.first] = make_reflector(triangle(k, k), a.col(k));
-        for (Index j = k + 1; j < band.end(); ++j) reflect(tau, a.col(k), triangle(k, j), a.col(j));
+        for (Index j = k + 1; j < reach; ++j) reflect(tau, a.col(k), triangle(k, j), a.col(j));
       }
-      if (band.end() == cols || taus.isZero(0)) return;
+      if (reach == cols || taus.isZero(0)) return;
       reflect_by_band(triangle, panel.zero_padded(part.count), band, taus);
       poll_for_cancellation();
     });
+    for (Index j = pivots; j < cols; ++j)
+      triangle(pivots, j) = std::sqrt(square(triangle(pivots, j)) + a.col(j).squaredNorm());
   });
 }
 

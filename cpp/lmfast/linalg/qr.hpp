@@ -4,7 +4,8 @@
 
 namespace lmfast {
 
-// Replaces the square triangle R by the factor of R stacked on `rows`, by Householder QR.
+// Replaces the triangle R by the factor of R stacked on `rows`, by Householder QR. R is square, or
+// folded (folded.hpp).
 void append_rows(Matrix& triangle, const ConstMatrixRef& rows);
 
 // A·P = Q·R with column pivoting, for A with no more columns than rows. It decides no rank.

@@ -28,7 +28,7 @@ Index count_independent(const Matrix& r) {
 
 }  // namespace
 
-Dependence suspected_dependence(Factor factor, const Matrix& gram) {
+Dependence suspected_dependence(Factor factor, const ConstMatrixRef& gram) {
   Indices dropped = factor.dropped(gram.cols());
   Dependence dependence{std::move(factor), std::move(dropped), {}};
   if (dependence.dropped.empty()) return dependence;

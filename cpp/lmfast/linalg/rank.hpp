@@ -29,7 +29,7 @@ struct Dependence {
 };
 
 // The null vectors that the Gram matrix suggests for the columns that `factor` skipped.
-Dependence suspected_dependence(Factor factor, const Matrix& gram);
+Dependence suspected_dependence(Factor factor, const ConstMatrixRef& gram);
 
 // Applies the rule to the data's triangular factor, by QR with column pivoting.
 // The first `fixed` columns (the intercept) are kept as they are.

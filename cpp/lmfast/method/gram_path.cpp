@@ -1,87 +1,86 @@
 #include "lmfast/method/gram_path.hpp"
 
-#include "lmfast/linalg/tridiagonal.hpp"
+#include "lmfast/method/ridge_inverses.hpp"
 #include "lmfast/method/working_loss.hpp"
 #include "lmfast/pass/gram.hpp"
+#include "lmfast/problem/plan.hpp"
 #include "lmfast/solver/coordinate_descent.hpp"
 
 namespace lmfast {
 namespace {
 
-Solutions lasso_from_moments(const Problem& problem, const Matrix& moments,
-                             const WorkingPenalty& penalty, PenaltyGrid& grid, double limit) {
-  const Index size = problem.size();
-  CoordinateDescent descent(std::make_unique<DenseQuadratic>(moments.topLeftCorner(size, size)));
-  Vector point = Vector::Zero(size);
-  const auto gradient = [&] {
-    Vector sum = -moments.col(size).head(size);
-    for (Index j = 0; j < size; ++j) {
-      if (point[j] != 0) sum += point[j] * moments.col(j).head(size);
-    }
-    return sum;
-  };
-  const auto move_to = [&](double strength) {
-    const bool solved =
-        descent.minimize(point, gradient(), penalty(strength), std::sqrt(moments(size, size)));
-    point = descent.point();
-    return solved;
-  };
-  if (!grid.chosen()) {
-    move_to(kInfinity);
-    grid.choose_for_lasso(penalty.zeroing_l1(gradient()), problem);
-  }
-
-  Solutions solutions;
-  for (const double strength : grid.strengths()) {
-    if (!move_to(strength) || descent.condition() > limit) break;
-    solutions.push_back({.params = point, .solver = Solver::coordinate_descent});
-    settle_ties(descent.ties(), point, first_indices(size), penalty, problem.intercept,
-                solutions.back());
-    grid.tick();
-  }
-  return solutions;
-}
-
-// (A + l2·D)⁻¹ for every l2. The unpenalised parameters are eliminated, and the rest are scaled so
-// that D is the identity.
-class RidgeInverses {
+// Follows the lasso's minimiser from one strength to another.
+class LassoStrand {
  public:
-  RidgeInverses(const Matrix& moments, const ElasticNet& unit) : ridge_(unit.ridge) {
-    for (Index j = 0; j < ridge_.size(); ++j) {
-      if (unit.l1[j] == 0) (ridge_[j] > 0 ? penalized_ : free_).push_back(j);
-    }
-    std::ranges::sort(penalized_, {},
-                      [&](Index j) { return std::pair(-moments(j, j) / ridge_[j], j); });
-    free_factor_ = cholesky(moments(at(free_), at(free_)));
-    const Matrix cross = moments(at(free_), at(penalized_));
-    explained_ = free_factor_.solve_many(cross);
-    scales_ = Vector(ridge_(at(penalized_))).cwiseSqrt().cwiseInverse();
-    Matrix rest = moments(at(penalized_), at(penalized_));
-    rest -= cross.transpose() * explained_;
-    rest_ = std::make_unique<Tridiagonal>(scales_.asDiagonal() * rest * scales_.asDiagonal());
+  LassoStrand(const Matrix& moments, const WorkingPenalty& penalty)
+      : moments_(moments),
+        penalty_(penalty),
+        size_(moments.cols() - 1),
+        descent_(std::make_unique<DenseQuadratic>(copy_of(moments.topLeftCorner(size_, size_)))),
+        point_(Vector::Zero(size_)) {}
+
+  [[nodiscard]] Vector gradient() {
+    Vector sum = -moments_.col(size_).head(size_);
+    const Indices support = indices_where(size_, point_);
+    add_columns(*descent_.model().hessian(), support, point_(at(support)), sum);
+    return sum;
   }
 
-  [[nodiscard]] bool identified() const { return free_factor_.rank() == count_of(free_); }
+  bool move_to(double strength) {
+    const bool solved = descent_.minimize(point_, gradient(), penalty_(strength),
+                                          std::sqrt(moments_(size_, size_)));
+    point_ = descent_.point();
+    return solved;
+  }
 
-  [[nodiscard]] Vector solve(const Vector& b, double l2) const {
-    const Vector for_free = b(at(free_));
-    const Vector reduced = Vector(b(at(penalized_))) - (explained_.transpose() * for_free);
-    const Vector slopes = scales_.cwiseProduct(rest_->solve(scales_.cwiseProduct(reduced), l2));
-    Vector x = Vector::Zero(b.size());
-    x(at(penalized_)) = slopes;
-    x(at(free_)) = Vector(free_factor_.solve(for_free) - (explained_ * slopes));
-    return x;
+  // The solution is not `converged` if its equations pass the condition number `limit`.
+  Solution solve(double strength, double limit, bool intercept) {
+    if (!move_to(strength) || (limit < kInfinity && descent_.condition() > limit))
+      return {.converged = false};
+    Solution found{.params = point_, .solver = Solver::coordinate_descent};
+    settle_ties(descent_.ties(), point_, first_indices(size_), penalty_, intercept, found);
+    return found;
   }
 
  private:
-  Vector ridge_;
-  Indices free_;
-  Indices penalized_;
-  Factor free_factor_;
-  Matrix explained_;  // the penalised columns' regression on the free ones
-  Vector scales_;
-  std::unique_ptr<Tridiagonal> rest_;
+  const Matrix& moments_;
+  const WorkingPenalty& penalty_;
+  Index size_;
+  CoordinateDescent descent_;
+  Vector point_;
 };
+
+// A long path has two strands, which take the strengths in turn and can run side by side.
+Solutions lasso_from_moments(const Problem& problem, const Matrix& moments,
+                             const WorkingPenalty& penalty, PenaltyGrid& grid, double limit) {
+  std::vector<LassoStrand> strands;
+  const Index count = problem.size() >= kMinSizeForStrands && grid.size() >= 20 ? 2 : 1;
+  for (Index k = 0; k < count; ++k) strands.emplace_back(moments, penalty);
+  if (!grid.chosen()) {
+    strands[0].move_to(kInfinity);
+    grid.choose_for_lasso(penalty.zeroing_l1(strands[0].gradient()), problem);
+  }
+  if (count > 1) {  // No support is worse conditioned than all the columns together.
+    const Factor all = cholesky(copy_of(moments.topLeftCorner(problem.size(), problem.size())));
+    if (all.rank() == problem.size() &&
+        all.inverse_norm(moments.diagonal().cwiseSqrt()) < limit / 10)
+      limit = kInfinity;
+  }
+  Solutions solutions(grid.size());
+  for (Index first = 0; first < grid.size(); first += count) {
+    const Index round = std::min(count, grid.size() - first);
+    const auto solve = [&](Index k) {
+      solutions[first + k] =
+          strands[k].solve(grid.strengths()[first + k], limit, problem.intercept);
+    };
+    round > 1 ? parallel_for(round, solve) : solve(0);
+    for (Index k = first; k < first + round; ++k) {
+      if (!solutions[k].converged) return {solutions.begin(), solutions.begin() + k};
+      grid.tick();
+    }
+  }
+  return solutions;
+}
 
 Solutions ridge_from_moments(const Matrix& moments, const WorkingPenalty& penalty,
                              const PenaltyGrid& grid, double limit) {
@@ -118,7 +117,7 @@ Solutions ridge_from_moments(const Matrix& moments, const WorkingPenalty& penalt
 
 // vᵀ·moments·v for each direction v. Empty if any would cancel to worse than this relative error.
 Vector squares_from(const Matrix& moments, const Matrix& directions, double error) {
-  Vector squares = directions.cwiseProduct(Matrix(moments * directions)).colwise().sum();
+  Vector squares = directions.cwiseProduct(product(moments, directions)).colwise().sum();
   const Vector terms = Matrix(directions.cwiseAbs2()).transpose() * Vector(moments.diagonal());
   return (8 * kEpsilon * terms.array() <= error * squares.array()).all() ? squares : Vector();
 }
@@ -139,6 +138,17 @@ GramPath::GramPath(const Problem& problem, const Splits& splits)
   if (splits.count() > 0 && well_standardized(moments_, problem.intercept)) return;
   moments_ = x_.settle_gram(&y_);
   if (splits.count() > 0) take_parts();
+}
+
+GramPath::GramPath(const GramPath& all, const Problem& own, Index target)
+    : problem_(own),
+      x_(all.x_),
+      y_{own.family->y(), all.y_.coordinates.segment(target, 1)},
+      moments_(x_.size() + 1, x_.size() + 1) {
+  const Index size = x_.size();
+  const auto cross = all.moments_.col(size + target).head(size);
+  moments_ << all.moments_.topLeftCorner(size, size), cross, cross.transpose(),
+      diagonal_entry(all.moments_, size + target);
 }
 
 Solutions GramPath::solve(PenaltyGrid& grid) const {

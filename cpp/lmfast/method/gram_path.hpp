@@ -12,6 +12,9 @@ class GramPath {
  public:
   GramPath(const Problem& problem, const Splits& splits);
 
+  // A problem with several targets is solved one at a time. This takes the moments of one of them.
+  GramPath(const GramPath& all, const Problem& own, Index target);
+
   // Solves for the strengths in order, and stops at the first that would have under nine digits.
   Solutions solve(PenaltyGrid& grid) const;
 

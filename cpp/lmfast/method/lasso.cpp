@@ -7,6 +7,7 @@
 
 #include "lmfast/method/working_loss.hpp"
 #include "lmfast/method/working_set.hpp"
+#include "lmfast/problem/plan.hpp"
 
 namespace lmfast {
 namespace {
@@ -63,15 +64,23 @@ class Lasso {
     }
     Solution solution{.solver = Solver::coordinate_descent};
     ProximalSummary summary;
-    for (bool first = true; first || (summary.converged && !holds_all()); first = false) {
+    // Checking all the columns of a sparse X is cheap, so its sets are only roughly solved until
+    // one holds every variable that is needed.
+    constexpr double kRough = 1;
+    const double tolerance = options.tolerance;
+    bool rough = is_sparse(x_.values) && tolerance < kRough;
+    for (bool first = true; first || (summary.converged && (rough || !holds_all()));
+         first = false) {
       if (!set_ || !holds_all()) {
         const Vector ratios = kkt_ratios(net);
         if (!set_ || misses_any(ratios)) {
           choose_variables(ratios);
-        } else if (!first) {
+        } else if (!std::exchange(rough, false) && !first) {
           break;
         }
       }
+      rough = rough && !holds_all();
+      options.tolerance = rough ? kRough : tolerance;
       const auto among = at(set_->variables());
       summary = newton_->minimize({net.l1(among), net.ridge(among)}, options);
       flat(params_)(among) = summary.point;
@@ -121,7 +130,11 @@ class Lasso {
     constexpr Index kSpare = 64;
     Indices variables = first_indices(params_.size());
     const Index in_use = (kkt_ratios.array() == kInfinity).count();
-    const Index wanted = (2 * in_use) + kSpare;
+    // A pass over sparse columns costs little more for the rare ones, so their sets grow faster.
+    const Index wanted =
+        (2 * in_use) + (is_huge(x_.values) ? std::clamp<Index>((kkt_ratios.array() > 1).count(),
+                                                               kSpare, 1000 + (16 * in_use))
+                                           : kSpare);
     if (wanted < params_.size() / 2) {
       // Variables that tie with the last one stay too: duplicate columns must be seen together.
       std::ranges::nth_element(variables, variables.begin() + wanted,

@@ -10,6 +10,10 @@ namespace lmfast {
 // Solves least squares with any ridge. Among several minimisers it gives the one of least norm.
 Solution solve_normal_equations(const Problem& problem);
 
+// Does the same from a Gram matrix in float32, which costs half as much, and refines the solution
+// in float64. It gives no errors, and returns nothing unless the columns are well conditioned.
+std::optional<Solution> solve_in_mixed_precision(const Problem& problem);
+
 // Solves any other family with any ridge, by Newton's method and L-BFGS. It chooses coordinates, a
 // start and a preconditioner, and afterwards makes sure that the estimate exists.
 Solution solve_by_newton(const Problem& problem, const NullModel& null,
@@ -24,6 +28,10 @@ Solutions solve_lasso(const Problem& problem, const NullModel& null, const Solve
 std::optional<Solution> solve_matrix_free(const Problem& problem, const NullModel& null,
                                           const SolverOptions& options,
                                           std::optional<int> trial_iterations);
+
+// Solves unpenalised least squares on a sparse X with more columns than rows, by conjugate
+// gradients. It returns nothing if they have not converged within so many iterations.
+std::optional<Solution> solve_in_row_space(const Problem& problem, int max_iterations);
 
 // Runs plain gradient descent on the columns as given. It leaves the rank to the caller.
 Solution solve_by_descent(const Problem& problem, const SolverOptions& options);

@@ -1,17 +1,15 @@
 #include "lmfast/method/normal_equations.hpp"
 
-#include "lmfast/base/double_double.hpp"
-#include "lmfast/pass/residuals.hpp"
+#include "lmfast/method/refinement.hpp"
+#include "lmfast/pass/gram.hpp"
 #include "lmfast/problem/plan.hpp"
 
 namespace lmfast {
 namespace {
 
-constexpr int kMaxRefinements = 30;
-
 // The rounding of one far-out row can exceed all the variation in the others without explaining it.
 // If the rank is higher with such rows downweighted, only the rounding of float64 may drop columns.
-RankRevealingFactor analyze(Regressors& x, const Matrix& gram) {
+RankRevealingFactor analyze(Regressors& x, const ConstMatrixRef& gram) {
   RankRevealingFactor space = analyze_columns(x, gram);
   if (space.full_rank()) return space;
   Regressors downweighted = x;
@@ -28,123 +26,74 @@ RankRevealingFactor analyze(Regressors& x, const Matrix& gram) {
       "missing values?");
 }
 
-// The solution for the kept columns. Slopes are in working coordinates, but the intercept is that
-// of the unshifted data: refinement has to act on the number that is reported.
-class NormalEquations {
- public:
-  NormalEquations(Regressors& x, Standardized& y)
-      : x_(x),
-        y_(y),
-        moments_(x.settle_gram(&y)),
-        norms_(moments_.diagonal().head(x.size()).cwiseSqrt()),
-        space_(analyze(x, moments_.topLeftCorner(x.size(), x.size()))),
-        coef_(space_.factor.solve_many(moments_.topRightCorner(x.size(), targets()))),
-        sse_(targets()) {
-    needs_refinement_ = x.weights().rows() * x.size() <= kFewValues || space_.from_qr;
-    for (Index t = 0; t < targets(); ++t) {
-      auto coef = coef_.col(t);
-      const auto cross = moments_.col(x.size() + t);
-      sse_[t] = cross[x.size() + t] - coef.dot(cross.head(x.size())) - penalty(coef);
-      const double size = std::sqrt(cross[x.size() + t]) + norms_.cwiseProduct(coef).norm();
-      if (x.intercept()) {
-        coef[0] +=
-            (y.coordinates.shift[t] * y.coordinates.scale[t]) - x.rounding().origin.dot(coef);
-      }
-      needs_refinement_ = needs_refinement_ || !accurate(t, size);
-    }
+Standardized standardized_targets(const Problem& problem) {
+  const ArrayView& y = problem.family->y();
+  return {y, Standardizer::guess(y, problem.weights(), problem.intercept)};
+}
+
+Solution finish(NormalEquations& equations, const CovarianceOptions& covariance) {
+  auto& [x, y, moments, gram_error, norms, space, coef, sse, refinements] = equations;
+  const Indices doubtful = equations.unshift_and_check();
+  if (x.weights().rows() * coef.size() <= kFewValues || space.from_qr) {
+    equations.refine_exactly(first_indices(coef.cols()));
+  } else if (!doubtful.empty() && !equations.sharpen(covariance.wanted())) {
+    equations.refine_exactly(doubtful);
   }
+  sse = sse.cwiseMax(0);
+  Solution found = complete({x, y, moments, space, coef, sse}, covariance);
+  found.refinements = refinements;
+  return found;
+}
 
-  Solution solve(const CovarianceOptions& covariance) {
-    const int refinements = needs_refinement_ ? refine() : 0;
-    sse_ = sse_.cwiseMax(0);
-    Solution found = complete({x_, y_, moments_, space_, coef_, sse_}, covariance);
-    found.refinements = refinements;
-    return found;
-  }
+// Single precision cannot make a singular matrix look better conditioned than this.
+constexpr double kFloat32Singular = 1e6;
 
- private:
-  [[nodiscard]] Index targets() const { return y_.values.cols; }
-
-  [[nodiscard]] double penalty(const Eigen::Ref<const Vector>& coef) const {
-    return x_.ridge().dot(coef.cwiseAbs2());
-  }
-
-  // Rounding moves any combination c·θ by at most noise·condition·‖c‖, which can be little beside
-  // the coefficients though it is much beside their standard errors.
-  [[nodiscard]] bool accurate(Index target, double size) const {
-    const double noise = kGramError * size;
-    if (!keeps_sse(size, sse_[target])) return false;
-    // A ridge shrinks standard errors most in just the directions that it lets rounding move.
-    const double condition = x_.penalized() ? square(space_.condition) : space_.condition;
-    if (keeps_coefficients(size, condition,
-                           sse_[target] / static_cast<double>(x_.weights().positive_rows())))
-      return true;
-
-    const auto kept = at(space_.factor.kept);
-    Vector errors = noise * space_.condition * norms_(kept).cwiseInverse();
-    if (x_.intercept()) errors[0] += errors.dot(x_.rounding().origin(kept).cwiseAbs());
-    return (errors.array() <= kPromisedError * coef_.col(target)(kept).array().abs()).all();
-  }
-
-  // Newton steps on the exact gradient. Each one multiplies the error by about `contraction`.
-  int refine() {
-    const Standardized x = x_.columns().unshifted();
-    const Standardized y = y_.unshifted();
-    const InputDesign design(x_.intercept(), x, &y);
-    const Vector& origin = x_.rounding().origin;
-    const double contraction =
-        kGramError * (space_.from_qr ? std::sqrt(space_.condition) : space_.condition);
-    // Rounding the iterate would leave a far-out row a residual that drowns all the others.
-    Matrix low = Matrix::Zero(coef_.rows(), coef_.cols());
-    double previous = kInfinity;
-    for (int step = 1;; ++step) {
-      Images residual = residual_moments(design, x_.weights(), coef_, low, origin);
-      double change = 0;
-      bool settled = true;
-      for (Index t = 0; t < targets(); ++t) {
-        auto coef = coef_.col(t);
-        auto descent = residual.cross.col(t);
-        descent -= x_.ridge().cwiseProduct(coef);
-        const Vector delta = space_.factor.solve(descent);
-        sse_[t] = residual.squares[t] - delta.dot(descent) -
-                  x_.ridge().dot(delta.cwiseProduct((2 * coef) + delta));
-        for (Index j = 0; j < coef.size(); ++j) {
-          DoubleDouble<double> sum{coef[j], low(j, t)};
-          sum += {delta[j] - (j < x_.first_slope() ? origin.dot(delta) : 0)};
-          sum = sum.normalized();
-          coef[j] = sum.high;
-          low(j, t) = sum.low;
-        }
-        const double size = std::sqrt(moments_(x_.size() + t, x_.size() + t));
-        const double moved = norms_.cwiseProduct(delta).norm();
-        if (size > 0) change = std::max(change, moved / size);
-        // One huge y inflates the size, so what is left must be small beside the residuals too.
-        const double allowed =
-            std::min(1e-4 * kEpsilon * size, 1e-12 * std::sqrt(std::max(sse_[t], 0.0)));
-        settled = settled && contraction * moved <= allowed;
-      }
-      if (settled || change > previous / 2 || step == kMaxRefinements) return step;
-      previous = change;
-    }
-  }
-
-  const Regressors& x_;
-  const Standardized& y_;
-  Matrix moments_;
-  Vector norms_;
-  RankRevealingFactor space_;
-  Matrix coef_;
-  Vector sse_;
-  bool needs_refinement_;
-};
+// Whether a few of the rows already show that single precision will not do.
+bool sample_is_singular(const Regressors& x) {
+  const InputDesign design = x.design();
+  const SampledDesign sample(design, 2 * x.size());
+  if (kMinRowsPerScreenedRow * sample.rows() > design.rows()) return false;
+  Matrix moments = gram(sample, Weights(sample.rows()), Precision::float32);
+  moments.diagonal() += x.ridge() * (static_cast<double>(sample.rows()) / x.weights().total());
+  const Factor factor = cholesky(moments);
+  return factor.rank() < x.size() ||
+         factor.inverse_norm(moments.diagonal().cwiseSqrt()) > kFloat32Singular;
+}
 
 }  // namespace
 
 Solution solve_normal_equations(const Problem& problem) {
-  Regressors regressors(problem);
-  const ArrayView& y = problem.family->y();
-  Standardized targets{y, Standardizer::guess(y, problem.weights(), problem.intercept)};
-  return NormalEquations(regressors, targets).solve(problem.covariance);
+  Regressors x(problem);
+  Standardized y = standardized_targets(problem);
+  Matrix moments = x.settle_gram(&y);
+  RankRevealingFactor space = analyze(x, moments.topLeftCorner(x.size(), x.size()));
+  NormalEquations equations(x, y, std::move(moments), std::move(space));
+  return finish(equations, problem.covariance);
+}
+
+std::optional<Solution> solve_in_mixed_precision(const Problem& problem) {
+  constexpr double kFloat32GramError = 2 * kFloatEpsilon;
+  Regressors x(problem);
+  if (sample_is_singular(x)) return std::nullopt;
+  const Standardized y = standardized_targets(problem);
+  const Weights& weights = x.weights();
+  Matrix moments = gram(InputDesign(x.intercept(), x.columns(), &y), weights, Precision::float32);
+  moments.diagonal().head(x.size()) += x.ridge();
+  if (!well_standardized(moments, x.intercept()) || moments.diagonal().minCoeff() < 1e-20)
+    return std::nullopt;
+  const auto of_x = moments.topLeftCorner(x.size(), x.size());
+  std::optional<RankRevealingFactor> space = factor_gram(of_x, x.rounding(), weights.total());
+  if (!space || !space->full_rank() || space->condition > kFloat32Singular / 10 ||
+      x.reconsider_rounding(of_x, weights.total(), space->condition))
+    return std::nullopt;
+
+  NormalEquations equations(x, y, std::move(moments), std::move(*space), kFloat32GramError);
+  if (!equations.refine_in_float64()) return std::nullopt;
+  // The total sums of squares are reported, so they need all their digits.
+  Indices of_y = first_indices(x.size() + y.values.cols);
+  of_y.erase(of_y.begin() + x.first_slope(), of_y.begin() + x.size());
+  equations.moments(at(of_y), at(of_y)) = gram(InputDesign(x.intercept(), y), weights);
+  return finish(equations, problem.covariance);
 }
 
 Solution complete(const LinearSolution& solved, const CovarianceOptions& covariance) {
@@ -156,7 +105,7 @@ Solution complete(const LinearSolution& solved, const CovarianceOptions& covaria
   for (Index t = 0; t < sse.size(); ++t) {
     const Index j = x.size() + t;
     const double total =
-        moments(j, j) - (x.intercept() ? square(moments(0, j)) / moments(0, 0) : 0);
+        diagonal_entry(moments, j) - (x.intercept() ? square(moments(0, j)) / moments(0, 0) : 0);
     found.sums.push_back({sse[t], total, y.coordinates.scale[t], found.rank});
     found.params.col(t) /= y.coordinates.scale[t];
   }

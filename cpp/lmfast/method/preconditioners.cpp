@@ -9,20 +9,22 @@ namespace {
 // Converts a gradient for the contrasts to one for all classes, which sums to zero; solves for each
 // class; and takes contrasts again, so the direction that all classes share never enters. A family
 // without classes has just one diagonal, and nothing to convert.
-template <class SolveClass>
-Preconditioner by_class(const Matrix& diagonals, SolveClass solve_class) {
+// solve_classes() takes and returns a column for each class.
+template <class SolveClasses>
+Preconditioner by_class(const Matrix& diagonals, SolveClasses solve_classes) {
   const Index cols = diagonals.rows();
   const Index width = diagonals.cols() - 1;
-  if (width == 0) return {std::bind_front(std::move(solve_class), 0), diagonals, 1};
   const auto solve = [cols, width,
-                      solve_class = std::move(solve_class)](const Vector& v) -> Vector {
-    const auto gradient = v.reshaped(cols, width);
-    const Vector first = solve_class(0, -gradient.rowwise().sum());
-    Matrix step(cols, width);
-    for (Index k = 0; k < width; ++k) step.col(k) = solve_class(k + 1, gradient.col(k)) - first;
-    return step.reshaped();
+                      solve_classes = std::move(solve_classes)](const Vector& v) -> Vector {
+    if (width == 0) return solve_classes(v);
+    const Eigen::Map<const Matrix> gradient(v.data(), cols, width);
+    Matrix all(cols, width + 1);
+    all << -gradient.rowwise().sum(), gradient;
+    all = solve_classes(std::move(all));
+    Matrix step = all.rightCols(width).colwise() - all.col(0);
+    return flat(step);
   };
-  return {solve, diagonals.rightCols(width).reshaped(), 1};
+  return {solve, diagonals.rightCols(std::max<Index>(width, 1)).reshaped(), 1};
 }
 
 // The multiple of the ridge that each class carries.
@@ -58,8 +60,10 @@ Preconditioner block_preconditioner(const Matrix& blocks, const Loss& loss, cons
                                         ridge_share(loss, diagonals.cols())));
     diagonals.col(k) = blocks.middleCols(k * cols, cols).diagonal() + ridge.diagonal;
   }
-  return by_class(diagonals, [factors = std::move(factors)](Index k, const Vector& v) {
-    return factors[k].solve(v);
+  return by_class(diagonals, [factors = std::move(factors)](Matrix v) {
+    for_each_index(v.cols(), static_cast<double>(8 * v.rows() * v.rows()),
+                   [&](Index k) { v.col(k) = factors[k].solve(v.col(k)); });
+    return v;
   });
 }
 
@@ -75,10 +79,11 @@ Preconditioner gram_preconditioner(const Design& design, const Family& family, c
   const Vector sizes = totals / totals.mean();
   Matrix diagonals = moments.diagonal() * totals.transpose();
   diagonals.colwise() += ridge.diagonal;
-  return by_class(diagonals,
-                  [sizes, factor = factor_with_ridge(totals.mean() * moments, ridge,
-                                                     ridge_share(family, diagonals.cols()))](
-                      Index k, const Vector& v) { return Vector(factor.solve(v) / sizes[k]); });
+  return by_class(diagonals, [sizes, factor = factor_with_ridge(
+                                         totals.mean() * moments, ridge,
+                                         ridge_share(family, diagonals.cols()))](const Matrix& v) {
+    return Matrix(factor.solve_many(v) * sizes.cwiseInverse().asDiagonal());
+  });
 }
 
 Preconditioner diagonal_preconditioner(const Design& design, const Family& family,
@@ -93,10 +98,12 @@ Preconditioner diagonal_preconditioner(const Design& design, const Family& famil
   if (ridge.dense.size() > 0)
     diagonals.colwise() += ridge_share(family, diagonals.cols()) * ridge.dense.diagonal();
   const Matrix inverses = (diagonals.array() > 0).select(diagonals.cwiseInverse(), 0);
-  return by_class(diagonals, [means, inverses](Index k, const Vector& v) {
-    Vector x = (v - (v[0] * means)).cwiseProduct(inverses.col(k));
-    x[0] -= means.dot(x);
-    return x;
+  return by_class(diagonals, [means, inverses](Matrix v) {
+    for (Index k = 0; k < v.cols(); ++k) {
+      v.col(k) = (v.col(k) - (double{v(0, k)} * means)).cwiseProduct(inverses.col(k));
+      v(0, k) -= means.dot(v.col(k));
+    }
+    return v;
   });
 }
 

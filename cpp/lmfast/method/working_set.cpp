@@ -10,16 +10,20 @@ namespace {
 // The quadratic Σ ½·tᵢᵀ·Wᵢ·tᵢ in each row's change of scores tᵢ, held as the columns themselves.
 class ColumnQuadratic final : public Quadratic {
  public:
-  // `row_curvatures` has each row's W, flattened.
-  ColumnQuadratic(const ColumnStore& columns, const Indices& places, Matrix row_curvatures,
-                  Index scores)
-      : columns_(columns),
+  // `row_curvatures` has each row's W, flattened. `design` has the same columns, for going by rows.
+  ColumnQuadratic(const Design& design, const ColumnStore& columns, const Indices& places,
+                  Matrix row_curvatures, Index scores)
+      : design_(design),
+        columns_(columns),
         places_(places),
         row_curvatures_(std::move(row_curvatures)),
         weighted_changes_(columns.rows(), scores),
         curvatures_(count_of(places)) {
-    for (Index j = 0; j < curvatures_.size(); ++j)
+    for_each_index(curvatures_.size(), columns_.column_cost(), [&](Index j) {
       curvatures_[j] = columns_.squares(column(j), row_curvature(score(j), score(j)));
+    });
+    if (scores == 1 && design.parts().sparse() && row_curvatures_.allFinite())
+      row_weights_.emplace(columns.rows(), ArrayView::of(row_curvatures_));
   }
 
   void restart(const Vector& gradient) override {
@@ -32,12 +36,23 @@ class ColumnQuadratic final : public Quadratic {
       columns_.add(column(j), step, row_curvature(score(j), k), weighted_changes_.col(k));
   }
 
+  void move_all(const Indices& among, const Vector& steps) override {
+    if (!row_weights_) return Quadratic::move_all(among, steps);
+    weighted_changes_ += row_curvatures_.cwiseProduct(scores(design_, by_column(among, steps)));
+  }
+
+  [[nodiscard]] double slope_cost() const override { return columns_.column_cost(); }
   [[nodiscard]] double slope(Index j) const override {
     return gradient_[j] + columns_.dot(column(j), weighted_changes_.col(score(j)));
   }
   [[nodiscard]] double curvature(Index j) const override { return curvatures_[j]; }
 
   [[nodiscard]] Vector times(const Indices& among, const Vector& v) const override {
+    if (row_weights_) {  // One pass over the rows makes both products, and its tasks are even.
+      const Matrix image = images(design_, *row_weights_, by_column(among, v)).cross;
+      return at(among).unaryExpr(
+          [&](Index j) { return image(places_[j]) / row_weights_->scale(); });
+    }
     const Index scores = weighted_changes_.cols();
     const Partition partition(v.size(), 1, columns_.column_cost(),
                               merge_cost(weighted_changes_.size()));
@@ -62,16 +77,23 @@ class ColumnQuadratic final : public Quadratic {
   }
 
  private:
+  [[nodiscard]] Matrix by_column(const Indices& among, const Vector& v) const {
+    Matrix all = Matrix::Zero(columns_.cols(), 1);
+    for (Index i = 0; i < v.size(); ++i) all(places_[among[i]]) = v[i];
+    return all;
+  }
   [[nodiscard]] Index score(Index j) const { return places_[j] / columns_.cols(); }
   [[nodiscard]] Index column(Index j) const { return places_[j] % columns_.cols(); }
   [[nodiscard]] Matrix::ConstColXpr row_curvature(Index k, Index l) const {
     return row_curvatures_.col((k * weighted_changes_.cols()) + l);
   }
 
+  const Design& design_;
   const ColumnStore& columns_;
   const Indices& places_;
   Matrix row_curvatures_;
-  Matrix weighted_changes_;  // Wᵢ·tᵢ
+  std::optional<Weights> row_weights_;  // the same, for one score on sparse rows
+  Matrix weighted_changes_;             // Wᵢ·tᵢ
   Vector curvatures_;
   Vector gradient_;  // before any move
 };
@@ -119,13 +141,6 @@ WorkingSet::WorkingSet(const Standardized& x, bool intercept, const Loss& loss,
       variables_(std::move(variables)),
       keeps_columns_(lasso_keeps_columns(whole_, count_of(variables_), loss.width())) {
   const Index size = whole_.cols();
-  if (is_sparse(x.values)) {  // A pass over all the columns is cheap.
-    columns_ = first_indices(size);
-    places_ = variables_;
-    design_ = std::make_unique<InputDesign>(intercept, x);
-    if (keeps_columns_) store_ = std::make_unique<ColumnStore>(intercept, x);
-    return;
-  }
   for (const Index variable : variables_) columns_.push_back(variable % size);
   std::ranges::sort(columns_);
   columns_.erase(std::ranges::unique(columns_).begin(), columns_.end());
@@ -134,6 +149,10 @@ WorkingSet::WorkingSet(const Standardized& x, bool intercept, const Loss& loss,
     places_.push_back((variable / size * count_of(columns_)) + column);
   }
 
+  if (is_sparse(x.values)) {
+    select_sparse_columns(x, intercept);
+    return;
+  }
   if (count_of(columns_) == size && !keeps_columns_) {
     design_ = std::make_unique<InputDesign>(intercept, x);
     return;
@@ -146,6 +165,19 @@ WorkingSet::WorkingSet(const Standardized& x, bool intercept, const Loss& loss,
     design_ = std::make_unique<InputDesign>(false, copied_);
   }
   if (keeps_columns_) store_ = std::make_unique<ColumnStore>(copy_);
+}
+
+void WorkingSet::select_sparse_columns(const Standardized& x, bool intercept) {
+  const bool ones = intercept && columns_.front() == 0;
+  Indices of_x(columns_.begin() + Index{ones}, columns_.end());
+  for (Index& j : of_x) j -= Index{intercept};
+  const auto& [shift, scale] = x.coordinates;
+  if (count_of(of_x) < x.values.cols) table_ = x.values.table->select(of_x);
+  copied_ = {table_ ? table_->view() : x.values, {shift(at(of_x)), scale(at(of_x))}};
+  design_ = std::make_unique<InputDesign>(ones, copied_);
+  if (keeps_columns_)
+    store_ =
+        std::make_unique<ColumnStore>(ones, copied_, x.values.table->transposed().sparse(), of_x);
 }
 
 Matrix WorkingSet::loss_params(const Vector& point) const {
@@ -220,7 +252,7 @@ std::unique_ptr<Quadratic> WorkingSet::expand_by_columns(const Vector& point) co
     shares.row(g) = flat(share);
   }
   const Matrix weights = gram_weights(*design_, loss_, loss_params(point));
-  return std::make_unique<ColumnQuadratic>(*store_, places_, weights * shares, scores);
+  return std::make_unique<ColumnQuadratic>(*design_, *store_, places_, weights * shares, scores);
 }
 
 double WorkingSet::hessian_cost() const {

@@ -34,6 +34,7 @@ class WorkingSet final : public ModelledObjective {
   [[nodiscard]] Evaluation evaluate_all(const Vector& point) const;
 
  private:
+  void select_sparse_columns(const Standardized& x, bool intercept);
   [[nodiscard]] Matrix loss_params(const Vector& point) const;
 
   [[nodiscard]] Matrix gram_share(Index gram) const;
@@ -45,9 +46,10 @@ class WorkingSet final : public ModelledObjective {
   const Matrix& contrasts_;
   Indices variables_;
   bool keeps_columns_;
-  Indices columns_;  // the columns of the whole design that the variables use
-  Indices places_;   // each variable's index in a matrix of those columns by scores
-  Matrix copy_;      // a copy of those columns, if it is small
+  Indices columns_;               // the columns of the whole design that the variables use
+  Indices places_;                // each variable's index in a matrix of those columns by scores
+  Matrix copy_;                   // a copy of those columns, if it is small
+  std::unique_ptr<Table> table_;  // or a copy of their sparse entries
   Standardized copied_;
   std::unique_ptr<Design> design_;
   std::unique_ptr<ColumnStore> store_;  // if keeps_columns_

@@ -1,6 +1,5 @@
 #include "lmfast/model/building_blocks.hpp"
 
-#include <Eigen/Cholesky>
 #include <Eigen/QR>
 
 #include "lmfast/family/binomial.hpp"
@@ -27,22 +26,31 @@ Matrix gram_of(const ArrayView& z, const ArrayView& weights) {
 }
 
 NormalSolution solve_normal(const Matrix& a, const Matrix& b, double epsilon) {
-  require_finite(ArrayView::of(a), "A");
-  require_finite(ArrayView::of(b), "b");
+  if (!std::isfinite((0 * a).sum())) require_finite(ArrayView::of(a), "A");
+  if (!b.allFinite()) require_finite(ArrayView::of(b), "b");
+  const Index size = a.cols();
   const Vector norms = a.diagonal().cwiseAbs().cwiseSqrt();
   const Vector scales = norms.unaryExpr(&unit_scale);
-  const Matrix unit = scales.asDiagonal() * a * scales.asDiagonal();
-  if ((unit - unit.transpose()).cwiseAbs().maxCoeff() > std::sqrt(epsilon))
-    throw InvalidInput("A is not symmetric");
+  const auto equilibrated = scales.asDiagonal() * a * scales.asDiagonal();
+  Matrix upper = equilibrated;
+  double asymmetry = 0;
+  for_each_block({0, size}, 8, [&](RowRange strip) {
+    for (Index j = strip.first; j < size; ++j) {
+      for (Index i = strip.first; i < strip.end(); ++i)
+        asymmetry = std::max(asymmetry, std::abs(upper(i, j) - upper(j, i)));
+    }
+  });
+  if (asymmetry > std::sqrt(epsilon)) throw InvalidInput("A is not symmetric");
 
   // Rounding in A itself hides any direction that it shrinks by more than this.
   const double noise = (epsilon == kEpsilon ? 100 : 8) * epsilon;
-  const Index size = a.cols();
-  if (const auto factor = unit.llt();
-      factor.info() == Eigen::Success && factor.rcond() > 100 * noise)
-    return {scales.asDiagonal() * factor.solve(scales.asDiagonal() * b), size, false};
-  if (Matrix(unit + (std::sqrt(noise) * Matrix::Identity(size, size))).llt().info() !=
-      Eigen::Success)
+  const double largest = upper.cwiseAbs().colwise().sum().maxCoeff();
+  const Factor factor = cholesky(std::move(upper), Vector::Zero(size));
+  if (factor.rank() == size && 100 * noise * largest * factor.inverse_norm(Vector::Ones(size)) < 1)
+    return {scales.asDiagonal() * factor.solve_many(scales.asDiagonal() * b), size, false};
+  const Matrix unit = equilibrated;
+  if (cholesky(unit + (std::sqrt(noise) * Matrix::Identity(size, size)), Vector::Zero(size))
+          .rank() < size)
     throw InvalidInput("A is not positive semi-definite");
   Eigen::CompleteOrthogonalDecomposition<Matrix> cod;
   cod.setThreshold(noise).compute(unit);

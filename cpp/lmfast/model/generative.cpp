@@ -1,23 +1,30 @@
 #include "lmfast/model/generative.hpp"
 
 #include "lmfast/generative/class_covariance.hpp"
+#include "lmfast/generative/wide_inverse.hpp"
 
 namespace lmfast {
 namespace {
 
-// Returns what was added to the diagonal. The identity is that of the given units. It leaves out
-// any column that is the same in every row, unless those are to count.
-Vector shrink(MatrixRef covariance, const ClassGaussians& classes, double shrinkage,
-              bool count_constants) {
+// Returns what shrinkage adds to the diagonal. The identity is that of the given units. It leaves
+// out any column that is the same in every row, unless those are to count.
+Vector shrinkage_ridge(const Vector& variances, const ClassGaussians& classes, double shrinkage,
+                       bool count_constants) {
   Eigen::ArrayXd varies = (classes.floors.array() > 0).cast<double>();
   if (count_constants && varies.sum() > 0) varies.setOnes();
   if (shrinkage == 0 || varies.sum() == 0) return Vector::Zero(varies.size());
   const Eigen::ArrayXd units = (classes.scale / classes.scale.minCoeff()).array().square();
-  const double mean_variance = (covariance.diagonal().array() / units).sum() / varies.sum();
+  const double mean_variance = (variances.array() / units).sum() / varies.sum();
   Vector added = shrinkage * mean_variance * units * varies;
   if (!added.allFinite())
     throw InvalidInput("the columns of X differ too much in size for shrinkage");
-  covariance *= 1 - shrinkage;
+  return added;
+}
+
+Vector shrink(MatrixRef covariance, const ClassGaussians& classes, double shrinkage,
+              bool count_constants) {
+  Vector added = shrinkage_ridge(covariance.diagonal(), classes, shrinkage, count_constants);
+  if (shrinkage > 0) covariance *= 1 - shrinkage;
   covariance.diagonal() += added;
   return added;
 }
@@ -62,10 +69,26 @@ void set_linear_posterior(GenerativeFit& fit, const ClassGaussians& classes,
       Eigen::Map<const Matrix>(blocks.data(), local.rows(), count_of(blocks) / local.rows());
 }
 
+GenerativeFit fit_wide_lda(const ClassGaussians& classes, double shrinkage, bool count_constants) {
+  const Indices rows =
+      indices_where(classes.roots.rows(), [&](Index i) { return !classes.roots.row(i).isZero(0); });
+  const Vector factors = (classes.pooled_variances.array() > 0).cast<double>() *
+                         std::sqrt((1 - shrinkage) / classes.totals.sum());
+  const Vector ridge =
+      shrinkage_ridge(classes.pooled_variances, classes, shrinkage, count_constants);
+  GenerativeFit fit = classes.outline(allocate_matrix(classes.cols(), count_of(rows) + 1));
+  fit.dispersion << factors.asDiagonal() * classes.roots(at(rows), kAll).transpose(), ridge;
+  const WideInverse inverse(classes, fit.dispersion.leftCols(count_of(rows)), ridge);
+  set_linear_posterior(fit, classes, inverse);
+  fit.rank = 1 + inverse.rank();
+  return fit;
+}
+
 }  // namespace
 
 GenerativeFit fit_lda(const LabelledData& data, double shrinkage, bool count_constants) {
   const ClassGaussians classes(data, Scatter::pooled);
+  if (classes.covariances.size() == 0) return fit_wide_lda(classes, shrinkage, count_constants);
   GenerativeFit fit = classes.outline(classes.covariances);
   const Vector ridge = shrink(fit.dispersion, classes, shrinkage, count_constants);
   const PooledInverse inverse(classes, fit.dispersion, ridge, 1 - shrinkage);

@@ -118,23 +118,49 @@ void map_values(const ArrayView& z, double* out, const Function& function) {
   });
 }
 
+// Calls visit(rows, padded X·slopes) for each block, in time that does not grow with the columns.
+void score_few_entries(const ArrayView& x, const ConstMatrixRef& slopes, const auto& visit) {
+  Panel<> panel(std::min(x.rows, kMaxBlockRows), slopes.cols());
+  for_each_block({0, x.rows}, kMaxBlockRows, [&](RowRange rows) {
+    PanelView<double> scores = panel.top(padded(rows.count));
+    scores.setZero();
+    for (Index i = 0; i < rows.count; ++i) {
+      x.table->for_each_stored(
+          rows.first + i, [&](Index j, double value) { scores.row(i) += value * slopes.row(j); });
+    }
+    visit(rows, scores);
+  });
+}
+
 }  // namespace
 
 void predict(const ArrayView& x, const ConstMatrixRef& params, const ArrayView& offset,
              bool indicators, Output output, RowMajorMap out) {
+  LinearModel model{params.bottomRows(x.cols), Vector::Zero(params.cols()), true, indicators};
+  if (params.rows() > x.cols) model.intercepts = params.row(0);
+  predict(x, model, offset, output, out);
+}
+
+void predict(const ArrayView& x, const LinearModel& model, const ArrayView& offset, Output output,
+             RowMajorMap out) {
   require_rows(offset, "offset", x.rows);
-  const Standardized given = Standardized::as_given(x);
-  const InputDesign design(params.rows() > x.cols, given);
-  const IndicatorDesign signs(&design);
-  const Design& chosen = indicators ? static_cast<const Design&>(signs) : design;
-  visit_blocks(chosen, {.products = 1, .width = params.cols()}, [&](Block& block) {
-    const RowRange rows = block.rows();
-    PanelView<double> scores = block.scores(params);
+  const auto write = [&](RowRange rows, PanelView<double> scores) {
+    scores.rowwise() += model.intercepts.transpose();
     for (Index i = 0; offset.given() && i < rows.count; ++i)
       scores.row(i).array() += offset(rows.first + i);
     require_finite_scores(scores.topRows(rows.count), x, offset);
-    write_output(scores, true, output, rows, out);
-  });
+    write_output(scores, model.has_reference, output, rows, out);
+  };
+  const auto rows = static_cast<double>(x.rows);
+  if (is_sparse(x) && !model.indicators &&
+      rows * (x.table->entries_per_row() + static_cast<double>(x.table->dense_cols())) <
+          static_cast<double>(x.cols))
+    return score_few_entries(x, model.slopes, write);
+  const InputDesign design(false, x);
+  const IndicatorDesign signs(&design);
+  const Design& chosen = model.indicators ? static_cast<const Design&>(signs) : design;
+  visit_blocks(chosen, {.products = 1, .width = model.slopes.cols()},
+               [&](Block& block) { write(block.rows(), block.scores(model.slopes)); });
 }
 
 void predict(const ArrayView& x, const QuadraticModel& model, Output output, RowMajorMap out) {

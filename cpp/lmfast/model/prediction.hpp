@@ -16,6 +16,17 @@ using RowMajorMap =
 void predict(const ArrayView& x, const ConstMatrixRef& params, const ArrayView& offset,
              bool indicators, Output output, RowMajorMap out);
 
+// The same model with its intercepts apart, so that coefficients which are held so need no copy.
+struct LinearModel {
+  ConstMatrixRef slopes;
+  Vector intercepts;
+  bool has_reference = true;  // As classes, the scores follow a first one of 0.
+  bool indicators = false;
+};
+
+void predict(const ArrayView& x, const LinearModel& model, const ArrayView& offset, Output output,
+             RowMajorMap out);
+
 // The quadratic posterior of a GenerativeFit.
 struct QuadraticModel {
   ConstMatrixRef means;

@@ -19,7 +19,7 @@ class ClassAccumulator {
         shifts_(shifts),
         scale_(scale),
         scatter_(scatter),
-        panel_(kBlockRows, x.cols),
+        panel_(std::min(kBlockRows, x.rows), x.cols),
         weight_(kBlockRows),
         total_{Matrix::Zero(x.cols, shifts.cols()), Matrix::Zero(x.cols, shifts.cols()),
                Matrix::Zero(x.cols, x.cols * gram_count(scatter, shifts.cols()))} {}

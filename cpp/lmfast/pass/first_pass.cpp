@@ -23,8 +23,7 @@ FirstPass FirstPass::of(const Chunk& chunk, bool intercept, bool with_targets, b
   if (!with_gram) return found;
   const Standardized columns{x, Standardizer::guess(found.x, intercept)};
   const Standardized responses{targets, Standardizer::guess(found.y, intercept)};
-  Matrix moments =
-      lmfast::gram(InputDesign(intercept, columns, with_targets ? &responses : nullptr), weights);
+  Matrix moments = linear_moments(intercept, columns, with_targets ? &responses : nullptr, weights);
   if (well_standardized(moments, intercept)) {
     found.gram = std::move(moments);
   } else if (!moments.allFinite()) {
@@ -50,15 +49,11 @@ void FirstPass::operator+=(FirstPass other) {
   if (gram.size() == 0 || other.gram.size() == 0) return gram.resize(0, 0);
 
   const Standardizer common = coordinates();
-  const auto converted = [&](Matrix part, const Standardizer& from, double unit) {
-    common.convert(part, from);
-    part.transposeInPlace();
-    common.convert(part, from);
-    return Matrix(part * (unit_scale(weights.most) / unit));
+  const auto converted = [&](const Matrix& part, const Standardizer& from, double unit) {
+    return Matrix(common.converted_gram(part, from) * (unit_scale(weights.most) / unit));
   };
   gram = converted(gram, own, own_unit) +
          converted(other.gram, other.coordinates(), unit_scale(other.weights.most));
-  symmetrize(gram);
   if (!well_standardized(gram, intercept)) gram.resize(0, 0);
 }
 
@@ -79,9 +74,7 @@ void FirstPass::preload(const Chunk& data, const Vector& class_weights,
   if (gram.size() == 0) return;
   const Standardized columns{x_view, Standardizer::guess(x, intercept)};
   const Standardized targets{response.y, Standardizer::guess(y, intercept)};
-  source.remember<lmfast::gram>(gram,
-                                InputDesign(intercept, columns, with_targets ? &targets : nullptr),
-                                all, Precision::float64);
+  source.remember<linear_moments>(gram, intercept, columns, with_targets ? &targets : nullptr, all);
 }
 
 }  // namespace lmfast

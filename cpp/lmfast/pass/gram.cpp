@@ -4,6 +4,54 @@
 #include "lmfast/linalg/qr.hpp"
 
 namespace lmfast {
+namespace {
+
+// Returns ZᵀWY, above a row with the diagonal of YᵀWY.
+Matrix cross_and_squares(const Design& design, const Standardized& y, const Weights& weights) {
+  const Index size = design.cols();
+  const Index width = y.values.cols;
+  const InputDesign targets(false, y);
+  const auto add = [&](Block& block, Matrix& sum) {
+    const RowRange rows = block.rows();
+    PanelView<double> values = block.scratch(0, width);
+    PanelView<double> w = block.scratch(1, 1);
+    targets.pack(rows, values);
+    values.bottomRows(values.rows() - rows.count).setZero();
+    if (!weights.uniform()) weights.read(rows, w.data());
+    for (Index t = 0; t < width; ++t) {
+      auto column = values.col(t).array();
+      if (weights.uniform()) {
+        sum(size, t) += column.square().sum();
+      } else {
+        sum(size, t) += (w.col(0).array() * column * column).sum();
+        column *= w.col(0).array();
+      }
+    }
+    if (width > size) {  // Then Y is the more to wait for.
+      block.lookahead() =
+          targets.lookahead({rows.end(), std::min(rows.count, design.rows() - rows.end())});
+      block.lookahead().spread_over(rows.count * size * width);
+    }
+    block.add_cross(values, sum.topRows(size));
+  };
+  return sum_over_blocks(design, {.products = 1, .width = width, .other_work = 8 * width},
+                         zeros(size + 1, width), add);
+}
+
+}  // namespace
+
+// Going by strips keeps the rows that are read in cache.
+void symmetrize(MatrixRef a) {
+  constexpr Index kStrip = 16;
+  const Index size = a.cols();
+  for_each_task(Partition(size, kStrip, static_cast<double>(8 * size)), [&](RowRange task) {
+    for_each_block(task, kStrip, [&](RowRange strip) {
+      for (Index i = strip.first + 1; i < size; ++i) {
+        for (Index j = strip.first; j < std::min(i, strip.end()); ++j) a(i, j) = a(j, i);
+      }
+    });
+  });
+}
 
 Matrix gram(const Design& design, const Weights& weights, Precision precision) {
   if (Source* source = design.source()) return source->run<gram>(design, weights, precision);
@@ -17,6 +65,35 @@ Matrix gram(const Design& design, const Weights& weights, Precision precision) {
                                  zeros(design.cols(), design.cols()), add);
   symmetrize(total);
   return total;
+}
+
+Matrix linear_moments(bool intercept, const Standardized& x, const Standardized* y,
+                      const Weights& weights) {
+  if (Source* source = x.values.source())
+    return source->run<linear_moments>(intercept, x, y, weights);
+  const Index targets = y != nullptr ? y->values.cols : 0;
+  if (targets <= kMaxUnfoldedTargets || y->values.table != nullptr)
+    return gram(InputDesign(intercept, x, y), weights);
+
+  // A slab of targets stays in cache, and is wide enough to repay packing X again.
+  constexpr Index kMaxSlab = 240;
+  const InputDesign design(intercept, x);
+  const Index size = design.cols();
+  const Index slabs = ceil_div(targets, kMaxSlab);
+  Matrix moments = allocate_matrix(size + 1, size + targets);
+  moments.topLeftCorner(size, size) = gram(design, weights);
+  const auto take = [&](Index slab) {
+    const Index first = slab * targets / slabs;
+    const Index count = ((slab + 1) * targets / slabs) - first;
+    const Standardized some{y->values.middle_columns(first, count),
+                            y->coordinates.segment(first, count)};
+    moments.middleCols(size + first, count) = cross_and_squares(design, some, weights);
+  };
+  const Index together = slabs >= 4 * Index{execution().thread_count()} ? slabs : 0;
+  parallel_for(together, take);
+  for (Index slab = together; slab < slabs; ++slab) take(slab);
+  moments.row(size).head(size) = moments.col(size).head(size);
+  return moments;
 }
 
 // Each group's rows wait until they fill a block, so the data are still read in order.
@@ -70,9 +147,9 @@ Matrix column_moments(const Design& design, const Weights& weights) {
 
 // This is TSQR (Demmel, Grigori, Hoemmen and Langou, 2012). Blocks merge into tasks and tasks into
 // the total, so rounding grows as the fourth root of n.
-Matrix triangular_factor(const Design& design, const Weights& weights) {
+Matrix folded_factor(const Design& design, const Weights& weights, Index rows) {
   if (Source* source = design.source())
-    return source->run<triangular_factor, append_rows>(design, weights);
+    return source->run<folded_factor, append_rows>(design, weights, rows);
   const auto add = [&](Block& block, Matrix& triangle) {
     PanelView<double> roots = block.scratch(0, 1);
     weights.read_roots(block.rows(), roots.data());
@@ -80,8 +157,14 @@ Matrix triangular_factor(const Design& design, const Weights& weights) {
     append_rows(triangle, block.panel().topRows(block.rows().count));
     poll_for_cancellation();
   };
-  return sum_over_blocks(design, {.grams = 1, .needs_panel = true},
-                         zeros(design.cols(), design.cols()), add, append_rows);
+  const Workload workload = rows < design.cols()
+                                ? Workload{.products = 2, .width = rows, .needs_panel = true}
+                                : Workload{.grams = 1, .needs_panel = true};
+  return sum_over_blocks(design, workload, zeros(rows, design.cols()), add, append_rows);
+}
+
+Matrix triangular_factor(const Design& design, const Weights& weights) {
+  return folded_factor(design, weights, design.cols());
 }
 
 Images images(const Design& design, const Weights& weights, const Matrix& directions) {

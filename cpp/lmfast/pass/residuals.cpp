@@ -59,10 +59,10 @@ DoubleDouble<double> exact_dot(const double* z, const double* high, const double
   return total;
 }
 
-ExactSums exact_sums(const Design& design, const Weights& weights, const Matrix& coef,
-                     const Matrix& coef_low) {
+ExactSums exact_sums(const Design& design, const Weights& weights, const Indices& chosen,
+                     const Matrix& coef, const Matrix& coef_low) {
   if (Source* source = design.source())
-    return source->run<exact_sums>(design, weights, coef, coef_low);
+    return source->run<exact_sums>(design, weights, chosen, coef, coef_low);
   const Index size = coef.rows();
   const Index targets = coef.cols();
   const auto zero = [&] {
@@ -76,7 +76,7 @@ ExactSums exact_sums(const Design& design, const Weights& weights, const Matrix&
     weights.read(block.rows(), weight);
     const PanelView<double> panel = block.panel();
     for (Index t = 0; t < targets; ++t) {
-      sum.squares[t] += weighted_residuals(panel, panel.col(size + t).data(), coef.col(t),
+      sum.squares[t] += weighted_residuals(panel, panel.col(size + chosen[t]).data(), coef.col(t),
                                            coef_low.col(t).data(), weight, high, low);
       for (Index j = 0; j < size; ++j) {
         sum.cross[j + (t * size)] +=
@@ -86,15 +86,37 @@ ExactSums exact_sums(const Design& design, const Weights& weights, const Matrix&
     }
   };
   // An exact product and sum costs about as much as eight plain ones.
-  return sum_over_blocks(design, {.products = 16, .width = targets, .needs_panel = true}, zero,
-                         add);
+  const Workload workload{
+      .needs_panel = true, .other_sums = 2 * size * targets, .other_work = 16 * size * targets};
+  return sum_over_blocks(design, workload, zero, add);
+}
+
+// Adds to column k the multiples of the columns `terms`, and rounds only the result.
+void add_exactly(PanelView<double> panel, Index k, const Indices& terms, const double* multiples,
+                 Lookahead& ahead) {
+  double* target = panel.col(k).data();
+  Trickle trickle = ahead.share(8 * panel.rows() * count_of(terms),
+                                panel.rows() * count_of(terms) / (kChains * kLanes));
+  for (Index first = 0; first < panel.rows(); first += kChains * kLanes) {
+    DoubleDouble<Packet> sums[kChains];
+    simd::unroll<kChains>([&](int c) { sums[c].high = simd::load(target + first + (c * kLanes)); });
+    for (const Index j : terms) {
+      trickle.next();
+      simd::unroll<kChains>([&](int c) {
+        sums[c] += exact_product(simd::broadcast(multiples[j]),
+                                 simd::load(&panel(first + (c * kLanes), j)));
+      });
+    }
+    simd::unroll<kChains>(
+        [&](int c) { simd::store(target + first + (c * kLanes), sums[c].rounded()); });
+  }
 }
 
 }  // namespace
 
-Images residual_moments(const Design& design, const Weights& weights, const Matrix& coef,
-                        const Matrix& coef_low, const Vector& origin) {
-  ExactSums sums = exact_sums(design, weights, coef, coef_low);
+Images residual_moments(const Design& design, const Weights& weights, const Indices& targets,
+                        const Matrix& coef, const Matrix& coef_low, const Vector& origin) {
+  ExactSums sums = exact_sums(design, weights, targets, coef, coef_low);
   const Index size = coef.rows();
   Matrix cross = Matrix::NullaryExpr(size, coef.cols(), [&](Index j, Index t) {
     DoubleDouble<double> moment = sums.cross[j + (t * size)];
@@ -102,6 +124,37 @@ Images residual_moments(const Design& design, const Weights& weights, const Matr
     return moment.rounded();
   });
   return {std::move(cross), std::move(sums.squares)};
+}
+
+Matrix transformed_gram(const Design& design, const Weights& weights, const Matrix& transform) {
+  if (Source* source = design.source())
+    return source->run<transformed_gram>(design, weights, transform);
+  const Index cols = design.cols();
+  std::vector<Indices> terms(cols);
+  Index work = 0;
+  for (Index k = 0; k < cols; ++k) {
+    terms[k] = indices_where(k, transform.col(k));
+    // Adding a multiple of the ones rounds only once anyway.
+    if (design.parts().intercept && terms[k] == Indices{0}) terms[k].clear();
+    work += 8 * count_of(terms[k]);
+  }
+  const auto add = [&](Block& block, Matrix& sum) {
+    PanelView<double> panel = block.panel();
+    for (Index k = cols - 1; k > 0; --k) {
+      if (terms[k].empty()) {
+        panel.col(k).head(block.rows().count).array() += transform(0, k);
+      } else {
+        add_exactly(panel, k, terms[k], transform.col(k).data(), block.lookahead());
+      }
+    }
+    double* roots = weights.uniform() ? nullptr : block.scratch(0, 1).data();
+    if (roots != nullptr) weights.read_roots(block.rows(), roots);
+    block.add_gram(roots, sum);
+  };
+  Matrix total = sum_over_blocks(design, {.grams = 1, .needs_panel = true, .other_work = work},
+                                 zeros(cols, cols), add);
+  symmetrize(total);
+  return total;
 }
 
 }  // namespace lmfast

@@ -39,7 +39,8 @@ enum class Solver : std::uint8_t {
   coordinate_descent,
   cholesky,
   orthogonal,
-  tridiagonal
+  tridiagonal,
+  conjugate_gradients
 };
 
 // The ways to solve a problem. docs/architecture.md says which runs when.
@@ -50,7 +51,9 @@ enum class Method : std::uint8_t {
   proximal_newton,
   matrix_free,
   gradient_descent,
-  dual
+  dual,
+  mixed_precision,
+  row_space
 };
 
 // These options say how the estimate is found.

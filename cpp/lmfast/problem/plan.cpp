@@ -1,5 +1,6 @@
 #include "lmfast/problem/plan.hpp"
 
+#include "lmfast/linalg/folded.hpp"
 #include "lmfast/solver/objective.hpp"
 
 namespace lmfast {
@@ -13,10 +14,12 @@ constexpr Index kMaxLassoGram = 4000;
 constexpr Index kMaxHeldInParts = Index{1} << 26;
 // A factorisation of this many multiply-adds takes tens of seconds, and a larger one is not begun.
 constexpr double kMaxFactoring = 1e12;
-// An iteration of L-BFGS is bound by memory, so each value costs it about this many multiply-adds.
-constexpr double kCostOfSparseValue = 20;
-// Well-conditioned data converge within this many iterations of L-BFGS.
-constexpr double kMinTrialIterations = 500;
+// Well-conditioned sparse data converge within about this many iterations, so a factorisation that
+// costs less is taken at once.
+constexpr double kTypicalIterations = 40;
+// With this many columns for each target, a Gram matrix in float32 saves more than two or three
+// passes of refinement cost.
+constexpr Index kMinColumnsForFloat32 = 160;
 // A fit that touches fewer values than this leaves threads idle, so splits run side by side.
 constexpr Index kMinValuesForThreads = 1 << 18;
 
@@ -33,23 +36,51 @@ bool suits_gram_path(const Problem& problem, Index strengths, Index splits) {
   const bool lasso = problem.penalty.l1 > 0;
   if (is_huge(x) || (!lasso && strengths == 1 && splits == 0)) return false;
   if (x.remote != nullptr || !lasso) return !suits_dual(problem);
-  const Index passes = (splits + 1) * (10 + strengths);
+  const Index passes = (splits + 1) * (10 + strengths) * problem.family->y().cols;
   return !is_wide(x) && x.cols <= std::min(kGramColumnsPerPass * passes, kMaxLassoGram);
 }
 
-// The iterations of L-BFGS that take as long as a factorisation would, if one is within reach.
-std::optional<int> iterations_worth_trying(const ArrayView& x, Index width) {
-  const auto rows = static_cast<double>(x.rows);
-  const auto cols = static_cast<double>(x.cols);
-  const auto scores = static_cast<double>(width);
-  const double factoring =
-      std::pow(scores * std::min(rows, cols), 3) + (cols > rows ? rows * rows * cols : 0);
-  if (factoring > kMaxFactoring) return std::nullopt;
-  const double row = x.table->entries_per_row() + static_cast<double>(x.table->dense_cols());
-  const double iteration = kCostOfSparseValue * scores * ((rows * row) + (10 * (rows + cols)));
-  return static_cast<int>(
-      std::clamp<double>(factoring / iteration, kMinTrialIterations, kMaxIterations));
+bool suits_float32(const Problem& problem) {
+  const ArrayView& x = problem.x;
+  return !is_sparse(x) && x.remote == nullptr && x.rows > x.cols &&
+         x.cols >= kMinColumnsForFloat32 * problem.family->y().cols;
 }
+
+// The work of the two ways to fit a sparse X, in multiply-adds of a dense kernel. Reaching a sparse
+// entry costs about 20 of those, and making, copying and merging an entry of a large matrix 200.
+struct SparseCosts {
+  explicit SparseCosts(const Problem& problem) {
+    const ArrayView& x = problem.x;
+    const auto rows = static_cast<double>(x.rows);
+    const auto cols = static_cast<double>(x.cols);
+    const auto scores = static_cast<double>(problem.family->width());
+    const double entries = x.table->entries_per_row();
+    const auto dense = static_cast<double>(x.table->dense_cols() + 1);
+    const double size = std::min(rows, cols);
+    const double reducing = cols > rows ? rows * rows * cols : 0;
+    within_reach = std::pow(scores * size, 3) + reducing <= kMaxFactoring;
+
+    // Many classes take a matrix each, and a likelihood takes about three Hessians.
+    const double gram_row =
+        cols > rows ? square(size) / 2
+                    : std::min(square(size) / 2,
+                               (20 * entries * (entries + (2 * dense))) + (square(dense) / 2));
+    const double hessian = (rows * gram_row) + (std::pow(size, 3) / 3.5) + (200 * square(size));
+    const double matrices = scores > 3 ? scores : square(scores);
+    factoring = reducing + (hessian * (problem.family->is_least_squares() ? 1 : 3 * matrices));
+    const double pass =
+        rows * ((40 * entries * (1 + (scores / 8))) + (8 * dense * scores) + (200 * scores));
+    iteration =
+        static_cast<double>(problem.family->y().cols) * (pass + (400 * scores * cols) + 2e5);
+  }
+
+  // How many iterations take as long as a factorisation.
+  [[nodiscard]] double break_even() const { return factoring / iteration; }
+
+  bool within_reach;
+  double factoring;
+  double iteration;
+};
 
 bool applies(Method method, const Problem& problem) {
   const Penalty& penalty = problem.penalty;
@@ -60,6 +91,10 @@ bool applies(Method method, const Problem& problem) {
   if (method == Method::dual) return problem.x.remote == nullptr;
   if (method == Method::matrix_free)
     return is_sparse(problem.x) && penalty.l2 > 0 && !problem.covariance.wanted();
+  const bool estimates_only = least_squares && !problem.covariance.wanted();
+  if (method == Method::row_space) return estimates_only && is_sparse(problem.x) && !penalty.any();
+  if (method == Method::mixed_precision)
+    return estimates_only && problem.family->y().cols <= kMaxUnfoldedTargets;
   // Descent takes its step from a bound on the curvature, which only classifiers have.
   if (method == Method::gradient_descent) return problem.family->classifier() != nullptr;
   return (method == Method::normal_equations) == least_squares;
@@ -79,12 +114,30 @@ void check_solver(const Problem& problem, const SolverOptions& options) {
       !applies(options.method.value_or(Method::gradient_descent), problem))
     throw InvalidInput("that method does not apply to this problem");
   const Index size = std::min(problem.x.rows, problem.x.cols);
-  if (!problem.penalty.any()) require_room_for_gram(problem.x, size);
+  if (!problem.penalty.any() && !(is_wide(problem.x) && applies(Method::row_space, problem)))
+    require_room_for_gram(problem.x, size);
   const bool factors = descending || (options.solver == Solver::newton && problem.penalty.l1 == 0);
   if (factors && is_sparse(problem.x) && size > kMaxGramSize) {
     throw InvalidInput(std::string(descending ? "solver='gd'" : "solver='newton'") +
                        " takes a sparse X of up to 10,000 rows or columns; use 'auto'");
   }
+}
+
+// Adds a method that only multiplies by a sparse X, if one is likely to be quicker than factoring.
+// It is given as long as the factorisation would take, so a wrong guess at most doubles the time.
+void consider_iterating(const Problem& problem, const SolverOptions& options, Plan& chosen) {
+  const bool ridge = options.solver != Solver::newton && applies(Method::matrix_free, problem);
+  if (!ridge && !(is_wide(problem.x) && applies(Method::row_space, problem))) return;
+  const SparseCosts costs(problem);
+  // A caller who limits the iterations has asked for no proof, and so gets no second method.
+  const bool limited = options.max_iterations || options.tolerance > kLooseTolerance;
+  if (costs.within_reach && costs.break_even() < (limited ? 10 : 1) * kTypicalIterations) return;
+  chosen.methods.push_back(ridge ? Method::matrix_free : Method::row_space);
+  const bool can_hand_over =
+      ridge ? costs.within_reach && !limited : problem.x.rows <= kMaxGramSize;
+  if (can_hand_over)
+    chosen.trial_iterations =
+        static_cast<int>(std::min<double>(costs.break_even(), kMaxIterations));
 }
 
 }  // namespace
@@ -109,12 +162,10 @@ Plan plan(const Problem& problem, const SolverOptions& options, Index strengths,
     chosen.methods.push_back(Method::proximal_newton);
     return chosen;
   }
-  if (is_huge(x) && options.solver != Solver::newton && applies(Method::matrix_free, problem)) {
-    chosen.methods.push_back(Method::matrix_free);
-    if (!options.max_iterations && options.tolerance <= kLooseTolerance)
-      chosen.trial_iterations = iterations_worth_trying(x, problem.family->width());
-  }
+  consider_iterating(problem, options, chosen);
   if (suits_dual(problem)) chosen.methods.push_back(Method::dual);
+  if (suits_float32(problem) && applies(Method::mixed_precision, problem))
+    chosen.methods.push_back(Method::mixed_precision);
   chosen.methods.push_back(least_squares ? Method::normal_equations : Method::newton);
   return chosen;
 }

@@ -10,7 +10,8 @@ struct Plan {
   // Each solves as many of the remaining penalties as it reliably can, and the last solves the
   // rest.
   std::vector<Method> methods;
-  // If set, matrix_free hands over unless it proves its result within so many iterations.
+  // If set, matrix_free or row_space hands over unless it proves its result within so many
+  // iterations.
   std::optional<int> trial_iterations;
   bool splits_from_gram = false;  // Cross-validation adds up Gram matrices, and reads no rows.
   bool splits_in_parallel = false;
@@ -36,7 +37,7 @@ inline bool is_wide(const ArrayView& x) {
   return x.cols > x.rows && x.cols > kMaxNarrow && x.remote == nullptr;
 }
 
-// Whether X is sparse, and so wide that a penalised fit is quicker without a p × p matrix.
+// Whether X is sparse, and so wide that a lasso or a path is quicker without a p × p matrix.
 inline bool is_huge(const ArrayView& x) {
   constexpr Index kMaxSparseGram = 2000;
   return is_sparse(x) && x.cols > kMaxSparseGram;
@@ -72,6 +73,9 @@ inline constexpr double kMinRowsForStart = 1000;
 // are this many times as many rows.
 inline constexpr Index kMinRowsPerSampledRow = 3;
 
+// A sample that only warns of a singular matrix is taken if it is this small a part of the rows.
+inline constexpr Index kMinRowsPerScreenedRow = 25;
+
 // The search factors a matrix of rows × classes rows. Past both limits, that would take minutes.
 inline bool can_search_for_separation(const Design& design, Index classes) {
   constexpr double kMaxParameters = 500;
@@ -93,6 +97,9 @@ inline bool lasso_keeps_columns(const Design& whole, Index variables, Index scor
 // A lasso copies the columns in use, so that passes need not gather them, up to this many values.
 inline constexpr Index kMaxCopied = 1 << 22;
 
+// From this many parameters, the steps of a lasso path are long enough to share among threads.
+inline constexpr Index kMinSizeForStrands = 200;
+
 // A Hessian of this many parameters takes 3 GB, and a lasso that needs a larger one is refused.
 inline constexpr Index kMaxLassoHessian = 20000;
 
@@ -100,8 +107,10 @@ inline constexpr Index kMaxLassoHessian = 20000;
 // parameters, a fit's arithmetic outweighs the fixed costs that the lanes share.
 inline bool solves_in_lanes(const Problem& problem) {
   constexpr Index kMaxParameters = 64;
-  return problem.family->is_least_squares() && !problem.penalty.any() &&
-         !problem.covariance.robust() && problem.size() <= kMaxParameters;
+  const Penalty& penalty = problem.penalty;
+  return problem.family->is_least_squares() && penalty.l1 == 0 &&
+         (problem.intercept || !penalty.standardize) && !problem.covariance.cluster.given() &&
+         problem.size() <= kMaxParameters;
 }
 
 // A window of up to this many rows is quicker to fit afresh than to merge from factors.

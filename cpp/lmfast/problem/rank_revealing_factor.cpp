@@ -26,11 +26,12 @@ bool confirm_null_vectors(Dependence& suspected, const Design& design, const Wei
 
 }  // namespace
 
-std::optional<RankRevealingFactor> factor_gram(const Matrix& gram, const Rounding& rounding,
+std::optional<RankRevealingFactor> factor_gram(const ConstMatrixRef& gram, const Rounding& rounding,
                                                double total_weight) {
   const Vector norms = rounding.norms(gram);
   const Vector budgets = rounding.budgets(norms, total_weight);
-  Factor factor = cholesky(gram, (kMinPivot * gram.diagonal()).cwiseMax(budgets.cwiseAbs2()));
+  Factor factor =
+      cholesky(copy_of(gram), (kMinPivot * gram.diagonal()).cwiseMax(budgets.cwiseAbs2()));
   const double condition = std::max(1.0, factor.inverse_norm(norms));
   if (condition > kCholeskyLimit) return std::nullopt;
 
@@ -44,7 +45,7 @@ std::optional<RankRevealingFactor> factor_gram(const Matrix& gram, const Roundin
 }
 
 RankRevealingFactor analyze_columns(const Design& design, const Weights& weights,
-                                    const Matrix& gram, const Vector& ridge,
+                                    const ConstMatrixRef& gram, const Vector& ridge,
                                     const Rounding& rounding, double cholesky_limit) {
   std::optional<RankRevealingFactor> space = factor_gram(gram, rounding, weights.total());
   if (space && space->condition > cholesky_limit) space.reset();
@@ -58,7 +59,7 @@ RankRevealingFactor analyze_columns(const Design& design, const Weights& weights
   return std::move(*space);
 }
 
-RankRevealingFactor analyze_columns(Regressors& x, const Matrix& gram) {
+RankRevealingFactor analyze_columns(Regressors& x, const ConstMatrixRef& gram) {
   RankRevealingFactor space =
       analyze_columns(x.design(), x.weights(), gram, x.ridge(), x.rounding());
   // A column that float64's rounding explains is dropped under any other, so it raises no doubt.
@@ -68,8 +69,9 @@ RankRevealingFactor analyze_columns(Regressors& x, const Matrix& gram) {
   return analyze_columns(x.design(), x.weights(), gram, x.ridge(), x.rounding());
 }
 
-RankRevealingFactor analyze_triangle(Matrix triangle, const Matrix& gram, const Vector& ridge,
-                                     const Rounding& rounding, double total_weight) {
+RankRevealingFactor analyze_triangle(Matrix triangle, const ConstMatrixRef& gram,
+                                     const Vector& ridge, const Rounding& rounding,
+                                     double total_weight) {
   const Vector norms = rounding.norms(gram);
   const Vector budgets = rounding.budgets(norms, total_weight);
   if (!ridge.isZero(0)) append_rows(triangle, Matrix(ridge.cwiseSqrt().asDiagonal()));

@@ -60,7 +60,7 @@ Matrix Regressors::gradient_as_given(const Matrix& gradient) const {
 
 Matrix Regressors::settle_gram(Standardized* targets) {
   const auto take = [&] {
-    Matrix moments = gram(InputDesign(intercept(), x_, targets), weights_);
+    Matrix moments = linear_moments(intercept(), x_, targets, weights_);
     moments.diagonal().head(size()) += ridge_;
     return moments;
   };
@@ -80,7 +80,7 @@ Matrix Regressors::settle_gram(Standardized* targets) {
   return moments;
 }
 
-bool Regressors::downweight_far_rows(const Matrix& gram) {
+bool Regressors::downweight_far_rows(const ConstMatrixRef& gram) {
   const double largest = (gram.diagonal().head(size()) - ridge_).lpNorm<Eigen::Infinity>();
   if (downweighted_ || (!measured_ && largest < square(kFarOut) * weights_.total())) return false;
   downweighted_ = lmfast::downweight_far_rows(x_.values, weights_, intercept());
@@ -90,7 +90,8 @@ bool Regressors::downweight_far_rows(const Matrix& gram) {
   return true;
 }
 
-bool Regressors::reconsider_rounding(const Matrix& gram, double total_weight, double condition) {
+bool Regressors::reconsider_rounding(const ConstMatrixRef& gram, double total_weight,
+                                     double condition) {
   if (judged_ || !rounding_.in_doubt(x_.values, weights_, gram, total_weight, condition))
     return false;
   judged_ = true;

@@ -49,11 +49,11 @@ class Regressors {
 
   // If a Gram matrix from settle_gram() hints at far-out rows and there are some, this downweights
   // them in weights() and returns true. The result serves for finding rank and coordinates.
-  bool downweight_far_rows(const Matrix& gram);
+  bool downweight_far_rows(const ConstMatrixRef& gram);
 
   // Judges the rounding from the values, once, if it could matter to a Gram matrix of this
   // condition whose rows have this total weight. Returns whether it changed.
-  bool reconsider_rounding(const Matrix& gram, double total_weight, double condition);
+  bool reconsider_rounding(const ConstMatrixRef& gram, double total_weight, double condition);
 
  private:
   void adopt(Standardizer coordinates);

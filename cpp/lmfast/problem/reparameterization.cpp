@@ -108,23 +108,11 @@ void Reparameterization::note_conditioning(const Matrix& gram, double condition,
   squares_ = gram.diagonal();
 }
 
-// Z·R⁻¹ has orthogonal columns, and the first is still the ones. Each of them costs a product in
-// every pass, so only those that earlier columns nearly explain are taken, if that is enough.
+// The first whitened column is still the ones.
 void Reparameterization::whiten(const Factor& factor) {
-  const double norm = std::sqrt(x_.weights().total());
-  const Matrix inverse = factor.inverse();
-  const Matrix identity = Matrix::Identity(factor.rank(), factor.rank());
-  Matrix transform = identity;
-  Factor result{first_indices(factor.rank()), factor.r};  // of Z·transform
-  for (const double least_share : {0.03, kInfinity}) {
-    for (Index j = 0; j < factor.rank(); ++j) {
-      if (std::abs(factor.r(j, j)) > least_share * factor.r.col(j).norm()) continue;
-      transform.col(j) = norm * inverse.col(j);
-      result.r.col(j) = norm * identity.col(j);
-    }
-    squares_ = result.r.colwise().squaredNorm();
-    if (result.inverse_norm(squares_.cwiseSqrt()) < kWhitenBeyond / 10) break;
-  }
+  const auto [transform, result] =
+      whiten_weak_columns(factor, std::sqrt(x_.weights().total()), kWhitenBeyond / 10);
+  squares_ = result.r.colwise().squaredNorm();
   whitening_ = Matrix::Zero(x_.size(), factor.rank());
   whitening_(at(factor.kept), kAll) = transform;
   unwhitening_ = Matrix::Zero(factor.rank(), x_.size());

@@ -9,7 +9,8 @@ namespace {
 // Flags the columns that are nearly dependent without the help of any that is rounded more finely
 // than `finest`. A constant column shows nothing of its rounding, and nor do too few rows.
 Eigen::ArrayX<bool> dependent_among_coarse(const Rounding& by_value, double finest,
-                                           const Matrix& gram, Index rows, double total_weight) {
+                                           const ConstMatrixRef& gram, Index rows,
+                                           double total_weight) {
   Eigen::ArrayX<bool> dependent = Eigen::ArrayX<bool>::Zero(by_value.epsilons.size());
   Indices order = indices_where(dependent.size(), [&](Index j) {
     return gram(j, j) > 0 && (by_value.epsilons[j] == 0 || by_value.epsilons[j] >= finest);
@@ -36,7 +37,7 @@ Eigen::ArrayX<bool> dependent_among_coarse(const Rounding& by_value, double fine
 
 }  // namespace
 
-Vector Rounding::norms(const Matrix& gram) const {
+Vector Rounding::norms(const ConstMatrixRef& gram) const {
   Vector all = gram.diagonal().head(epsilons.size()).cwiseSqrt();
   all.head(exact_columns).setZero();
   return all;
@@ -46,7 +47,7 @@ Vector Rounding::budgets(const Vector& norms, double total_weight) const {
   return rounding_budget(epsilons, norms + (std::sqrt(total_weight) * origin.cwiseAbs()), norms);
 }
 
-bool Rounding::in_doubt(const ArrayView& x, const Weights& weights, const Matrix& gram,
+bool Rounding::in_doubt(const ArrayView& x, const Weights& weights, const ConstMatrixRef& gram,
                         double total_weight, double condition) const {
   const auto could_matter = [&](double epsilon) {
     const double limit = kRankMargin / (2 * square(4 * epsilon) * condition);
@@ -59,7 +60,7 @@ bool Rounding::in_doubt(const ArrayView& x, const Weights& weights, const Matrix
   return could_matter(kFloatEpsilon) || may_be_float16(Sketch::of(x, weights));
 }
 
-bool Rounding::judge(const ArrayView& x, const Weights& weights, const Matrix& gram,
+bool Rounding::judge(const ArrayView& x, const Weights& weights, const ConstMatrixRef& gram,
                      double total_weight) {
   const Vector before = epsilons;
   epsilons.tail(x.cols) = epsilons_by_value(x, weights);
@@ -67,7 +68,7 @@ bool Rounding::judge(const ArrayView& x, const Weights& weights, const Matrix& g
   return epsilons != before;
 }
 
-void Rounding::confirm(const Vector& declared, const Matrix& gram, Index rows,
+void Rounding::confirm(const Vector& declared, const ConstMatrixRef& gram, Index rows,
                        double total_weight) {
   auto own = epsilons.tail(declared.size()).array();
   for (const double finest : {kHalfEpsilon, 2 * kEpsilon}) {

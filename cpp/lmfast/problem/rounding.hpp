@@ -17,23 +17,25 @@ struct Rounding {
   // Below, `gram` is that of the working columns, and its rows have `total_weight`.
 
   // Returns the column norms, with 0 for exact columns: being eliminated first, they do not count.
-  [[nodiscard]] Vector norms(const Matrix& gram) const;
+  [[nodiscard]] Vector norms(const ConstMatrixRef& gram) const;
 
   // Returns the budgets of the rank rule (linalg/rank.hpp) for columns of these norms.
   [[nodiscard]] Vector budgets(const Vector& norms, double total_weight) const;
 
   // Whether the rounding of a narrower type could explain a direction of x, whose Gram matrix has
   // this condition number.
-  [[nodiscard]] bool in_doubt(const ArrayView& x, const Weights& weights, const Matrix& gram,
-                              double total_weight, double condition) const;
+  [[nodiscard]] bool in_doubt(const ArrayView& x, const Weights& weights,
+                              const ConstMatrixRef& gram, double total_weight,
+                              double condition) const;
 
   // Sets `epsilons` from the values of x, the inexact columns. Returns whether any changed.
-  bool judge(const ArrayView& x, const Weights& weights, const Matrix& gram, double total_weight);
+  bool judge(const ArrayView& x, const Weights& weights, const ConstMatrixRef& gram,
+             double total_weight);
 
   // Takes back the rounding of widened columns that only finer ones depend on. A square was
   // computed from a latitude as it is, so it has the same rounding, which therefore explains
   // nothing.
-  void confirm(const Vector& declared, const Matrix& gram, Index rows, double total_weight);
+  void confirm(const Vector& declared, const ConstMatrixRef& gram, Index rows, double total_weight);
 
   static auto members(auto& self) {
     return std::tie(self.epsilons, self.origin, self.exact_columns);

@@ -4,7 +4,7 @@
 #include <tuple>
 #include <utility>
 
-#include "lmfast/base/thread_pool.hpp"
+#include "lmfast/base/reduce.hpp"
 
 namespace lmfast {
 namespace {
@@ -34,31 +34,40 @@ void erase_entry(Vector& v, Index place) {
 }  // namespace
 
 bool CoordinateDescent::minimize(Vector start, const Vector& gradient, ElasticNet penalty,
-                                 double size) {
+                                 double size, double looseness) {
   constexpr int kMaxRounds = 2000;
-  if (penalty_.ridge.size() > 0 && penalty_.ridge != penalty.ridge) forget_factor();
+  if (penalty_.ridge.size() == 0) {
+    factored_ridge_ = penalty.ridge;
+  } else if (penalty_.ridge != penalty.ridge && !factor_can_serve(penalty.ridge)) {
+    factor_ = {};
+  }
   penalty_ = std::move(penalty);
   point_ = std::move(start);
   model_->restart(gradient);
 
   // Without a Hessian to factor, the last digits are left to the caller's next step.
-  double slack = 0;
-  for (Index j = 0; !can_factor() && j < point_.size(); ++j) {
-    if (curvature(j) > 0)
-      slack = std::max(slack, 1e-3 * std::abs(subgradient(j)) / std::sqrt(curvature(j)));
+  total_slack_ = can_factor() ? 0 : square(looseness) * total_violation();
+  // The support is about to change, so the first step need not correct for a stale ridge.
+  const auto members = at(factor_.members());
+  const bool stale = penalty_.ridge(members) != factored_ridge_(members);
+  if (stale) {
+    update_factor();
+    solve_by_factor(false);
   }
-  bool solved = factor_.size() > 0 && solve_on_support();
+  bool solved = !stale && factor_.size() > 0 && solve_on_support();
   Vector last_signs;
   for (int round = 0, repeats = 0; round < kMaxRounds && point_.allFinite(); ++round) {
     double terms = square(size);
     for (Index j = 0; j < point_.size(); ++j) terms += model_->curvature(j) * square(point_[j]);
-    noise_ = std::max(slack, 50 * kEpsilon * std::sqrt(terms));
+    noise_ = 50 * kEpsilon * std::sqrt(terms);
     if (solved && model_->root() != nullptr) {
       if (!enter_best()) return true;
     } else {
       if (solved && worst_violation() <= noise_) return true;
+      if (!can_factor() && round > 0 && total_violation() <= total_slack_) return true;
       // A change of support costs the factor about as much as a whole sweep.
-      for (int sweeps = 1; sweep() > 2 && sweeps < 5;) ++sweeps;
+      const Index few = can_factor() ? 2 : 2 + (count_of(support()) / 20);
+      for (int sweeps = 1; sweep() > few && sweeps < 5;) ++sweeps;
     }
     solved = solve_on_support();
     if (!can_factor() && round > 30 && point_.size() <= kMaxToFactor) return false;
@@ -70,6 +79,48 @@ bool CoordinateDescent::minimize(Vector start, const Vector& gradient, ElasticNe
     poll_for_cancellation();
   }
   return false;
+}
+
+// A factor with a slightly different ridge serves until its corrections would have paid for a new
+// one.
+bool CoordinateDescent::factor_can_serve(const Vector& ridge) {
+  constexpr double kMaxContraction = 0.05;
+  if (model_->hessian() == nullptr || factor_.size() < 100) return false;
+  const auto members = at(factor_.members());
+  const Vector curvatures = members.unaryExpr([&](Index j) { return curvature(j); });
+  const Vector changes = (ridge(members) - factored_ridge_(members)).cwiseAbs();
+  if (std::abs(factor_.size() - size_when_estimated_) > factor_.size() / 10) {
+    sensitivity_ = inverse_norm((changes.array() > 0).select(curvatures.cwiseSqrt(), 0));
+    size_when_estimated_ = factor_.size();
+  }
+  const double contraction = sensitivity_ * changes.cwiseQuotient(curvatures).maxCoeff();
+  return contraction < kMaxContraction &&
+         (contraction < 1e-3 || corrections_ < factor_.size() / 15);
+}
+
+// Solves (F + Δ)·step = down by the series F⁻¹·Σ (−Δ·F⁻¹)ᵏ, where the factor is that of F and the
+// ridge has changed by Δ since.
+Vector CoordinateDescent::newton_step(const Vector& down) {
+  const auto among = at(factor_.members());
+  const Vector change = penalty_.ridge(among) - factored_ridge_(among);
+  Vector step = factor_.backward(factor_.forward(down));
+  if (change.isZero(0)) return step;
+  const Vector norms = among.unaryExpr([&](Index j) { return std::sqrt(curvature(j)); });
+  Vector term = step;
+  for (double size = norms.cwiseProduct(term).norm(), rate = 1; size * rate > 100 * noise_;
+       ++corrections_) {
+    term = factor_.backward(factor_.forward(-change.cwiseProduct(term)));
+    const double before = std::exchange(size, norms.cwiseProduct(term).norm());
+    rate = size / before;
+    if (!(rate < 0.5)) return {};
+    step += term;
+  }
+  return step;
+}
+
+void CoordinateDescent::append(Index j, const ActiveFactor::Explained& column) {
+  factor_.append(j, column);
+  factored_ridge_[j] = penalty_.ridge[j];
 }
 
 // Adds to the support the zero that would gain most, if any. Where columns nearly cancel, a slope's
@@ -104,9 +155,24 @@ double CoordinateDescent::worst_violation() const {
   return worst;
 }
 
+double CoordinateDescent::total_violation() const {
+  const Partition tasks(point_.size(), 16, model_->slope_cost());
+  return reduce(tasks, [&](RowRange task) {
+    double sum = 0;
+    for (Index j = task.first; j < task.end(); ++j)
+      sum += model_->curvature(j) > 0 ? square(subgradient(j)) / curvature(j) : 0;
+    return sum;
+  });
+}
+
 void CoordinateDescent::set(Index j, double value) {
   if (value != point_[j]) model_->move(j, value - point_[j]);
   point_[j] = value;
+}
+
+void CoordinateDescent::set_all(const Indices& among, const Vector& values) {
+  model_->move_all(among, values - point_(at(among)));
+  point_(at(among)) = values;
 }
 
 // Runs one sweep of soft thresholding. Returns how many variables joined or left the support.
@@ -132,7 +198,7 @@ bool CoordinateDescent::solve_on_support() {
   if (model_->hessian() != nullptr && unsettled_ && !stiff_ && size > 400)
     return solve_by_gradients(nonzero, size / 15);
   update_factor();
-  solve_by_factor();
+  solve_by_factor(true);
   return true;
 }
 
@@ -152,10 +218,12 @@ bool CoordinateDescent::solve_by_gradients(const Indices& support, Index max_ste
   Vector direction = residual.cwiseQuotient(diagonal);
   double left = residual.dot(direction);
   const double initial = left;
-  const double enough =
-      square(noise_) * (model_->hessian() == nullptr ? 1 : 1e3 * static_cast<double>(x.size()));
+  const double enough = model_->hessian() == nullptr
+                            ? std::max(square(noise_), total_slack_ / 2)
+                            : square(noise_) * 1e3 * static_cast<double>(x.size());
   bool crossed = false;
-  for (Index k = 0; left > enough && !(crossed && left < 1e-4 * initial); ++k) {
+  for (Index k = 0; left > enough && !(crossed && left < (can_factor() ? 1e-4 : 1e-2) * initial);
+       ++k) {
     const Vector image = times(direction);
     const double curvature = direction.dot(image);
     if (k == max_steps || !(curvature > 0)) {
@@ -176,20 +244,25 @@ bool CoordinateDescent::solve_by_gradients(const Indices& support, Index max_ste
     for (Index i = 0; i < x.size(); ++i) next[i] = l1[i] > 0 && next[i] * x[i] < 0 ? 0 : next[i];
     const Vector taken = next - x;
     if (crossed && taken.dot(times(taken)) > 2 * taken.dot(down)) continue;
-    for (Index i = 0; i < x.size(); ++i) set(support[i], next[i]);
+    set_all(support, next);
     break;
   }
   return left <= enough && !crossed;
 }
 
 // Takes Newton steps, each cut at the first change of sign, where that variable leaves the support.
-void CoordinateDescent::solve_by_factor() {
+void CoordinateDescent::solve_by_factor(bool exactly) {
   const Indices members = factor_.members();
   Vector reached = point_;
   Vector down = descent(members);
   while (factor_.size() > 0) {
     const auto among = at(factor_.members());
-    const Vector step = factor_.backward(factor_.forward(down));
+    const Vector step = exactly ? newton_step(down) : factor_.backward(factor_.forward(down));
+    if (step.size() == 0) {  // The members that joined since have made the stale ridge matter.
+      factor_ = {};
+      update_factor();
+      return solve_by_factor(true);
+    }
     const Crossing crossing = first_crossing(reached(among), step, penalty_.l1(among));
     const double length = std::min(crossing.length, 1.0);
     for (Index i = 0; i < step.size(); ++i) reached[among[i]] += length * step[i];
@@ -201,8 +274,9 @@ void CoordinateDescent::solve_by_factor() {
     poll_for_cancellation();
   }
   // At a tie, rounding can leave a tiny value whose effect on its slope is lost beside l1: zero it.
-  for (const Index j : members)
-    set(j, std::abs(reached[j]) * curvature(j) < 1e-13 * penalty_.l1[j] ? 0 : reached[j]);
+  set_all(members, at(members).unaryExpr([&](Index j) {
+    return std::abs(reached[j]) * curvature(j) < 1e-13 * penalty_.l1[j] ? 0 : reached[j];
+  }));
   drop_zeros();
 }
 
@@ -218,23 +292,28 @@ void CoordinateDescent::update_factor() {
   const auto weight = [&](Index j) {
     return penalty_.l1[j] == 0 ? kInfinity : square(point_[j]) * curvature(j);
   };
-  std::ranges::sort(wanted, {}, [&](Index j) { return std::pair(-weight(j), j); });
+  const auto sort_wanted = [&] {
+    std::ranges::sort(wanted, {}, [&](Index j) { return std::pair(-weight(j), j); });
+  };
   const Index staying =
       std::ranges::count_if(factor_.members(), [&](Index j) { return point_[j] != 0; });
   if (model_->hessian() != nullptr &&
       factor_.size() + count_of(wanted) - (2 * staying) > 4 + (count_of(wanted) / 8)) {
+    sort_wanted();
     Matrix block = (*model_->hessian())(at(wanted), at(wanted));
     block.diagonal() += Vector(penalty_.ridge(at(wanted)));
     Factor fresh = cholesky(std::move(block));
     for (Index& j : fresh.kept) j = wanted[j];
     factor_ = ActiveFactor(std::move(fresh));
+    factored_ridge_ = penalty_.ridge;
+    corrections_ = 0;
   }
   drop_zeros();
   std::vector<bool> member(point_.size());
   for (const Index j : factor_.members()) member[j] = true;
-  for (const Index j : wanted) {
-    if (!member[j]) admit(j);
-  }
+  std::erase_if(wanted, [&](Index j) { return member[j]; });
+  sort_wanted();
+  for (const Index j : wanted) admit(j);
 }
 
 ActiveFactor::Explained CoordinateDescent::explain(const ActiveFactor& factor, Index j) const {
@@ -252,7 +331,7 @@ ActiveFactor::Explained CoordinateDescent::explain(const ActiveFactor& factor, I
 void CoordinateDescent::admit(Index j) {
   while (point_[j] != 0) {
     const ActiveFactor::Explained column = explain(factor_, j);
-    if (!column.dependent) return factor_.append(j, column);
+    if (!column.dependent) return append(j, column);
     Indices among = factor_.members();
     among.push_back(j);
     const Index last = factor_.size();
@@ -265,7 +344,7 @@ void CoordinateDescent::admit(Index j) {
     const Vector gains = step.cwiseProduct(descent(among));
     if (gains.sum() <= noise(j) + (1e-6 * gains.lpNorm<1>())) step = -step;
     const Crossing crossing = first_crossing(point_(at(among)), step, l1);
-    if (crossing.place < 0) return factor_.append(j, column);
+    if (crossing.place < 0) return append(j, column);
     for (Index i = 0; i <= last; ++i)
       set(among[i], i == crossing.place ? 0 : point_[among[i]] + (crossing.length * step[i]));
     drop_zeros();
@@ -276,6 +355,10 @@ double CoordinateDescent::condition() {
   if (factor_.size() == 0) return 1;  // conjugate gradients were quick, or there is no support
   const Vector sizes =
       at(factor_.members()).unaryExpr([&](Index j) { return std::sqrt(curvature(j)); });
+  return inverse_norm(sizes);
+}
+
+double CoordinateDescent::inverse_norm(const Vector& sizes) const {
   return estimate_inverse_norm(sizes, [&](Vector& v) { v = factor_.backward(factor_.forward(v)); });
 }
 

@@ -29,8 +29,10 @@ class CoordinateDescent {
 
   // Starts at `start`, where the quadratic has this gradient. `size` is the norm of the response,
   // by which rounding is judged. Returns whether the optimum was reached; if not, the Hessian may
-  // be too ill-conditioned, and a RootQuadratic would do better.
-  bool minimize(Vector start, const Vector& gradient, ElasticNet penalty, double size);
+  // be too ill-conditioned, and a RootQuadratic would do better. Without a Hessian to factor, it
+  // stops once the violations of optimality have shrunk by `looseness`.
+  bool minimize(Vector start, const Vector& gradient, ElasticNet penalty, double size,
+                double looseness = 0);
   [[nodiscard]] const Vector& point() const { return point_; }
 
   // Estimates the condition number of the equilibrated Hessian on the support.
@@ -49,11 +51,17 @@ class CoordinateDescent {
   [[nodiscard]] Indices support() const { return indices_where(point_.size(), point_); }
   [[nodiscard]] double worst_violation() const;
   void set(Index j, double value);
+  void set_all(const Indices& among, const Vector& values);
 
   Index sweep();
   bool solve_on_support();
   bool solve_by_gradients(const Indices& support, Index max_steps);
-  void solve_by_factor();
+  void solve_by_factor(bool exactly);
+  [[nodiscard]] bool factor_can_serve(const Vector& ridge);
+  [[nodiscard]] double inverse_norm(const Vector& sizes) const;
+  [[nodiscard]] double total_violation() const;
+  Vector newton_step(const Vector& down);
+  void append(Index j, const ActiveFactor::Explained& column);
   void drop_zeros();
   void update_factor();
   void admit(Index j);
@@ -68,6 +76,13 @@ class CoordinateDescent {
   ElasticNet penalty_;
   Vector point_;
   ActiveFactor factor_;
+  Vector factored_ridge_;  // the ridge that each member had when it joined the factor
+  Index corrections_ = 0;  // solves that a stale ridge has cost since the factor was made
+  // The condition number of the members that have a ridge, as it was at a recent size of the
+  // factor.
+  double sensitivity_ = kInfinity;
+  Index size_when_estimated_ = 0;
+  double total_slack_ = 0;  // what may be left of the squared violations, if there is no factor
   double noise_ = 0;        // the rounding error of a slope, for a column of norm 1
   bool unsettled_ = false;  // the Hessian changes between calls, so a factor would not last
   bool stiff_ = false;      // conjugate gradients have failed on it

@@ -3,6 +3,7 @@
 
 #include <ranges>
 
+#include "lmfast/base/reduce.hpp"
 #include "lmfast/solver/objective.hpp"
 
 namespace lmfast {
@@ -25,21 +26,53 @@ class LbfgsMemory {
 
   // Returns −H⁻¹·gradient, by the two-loop recursion (Nocedal, 1980).
   Vector direction(const Vector& gradient, const Preconditioner& preconditioner) {
+    const Partition parts(gradient.size(), kCachedValues, 24);
     Vector v = -gradient;
+    Update update;
     for (Pair& pair : std::views::reverse(pairs_)) {
-      pair.share = pair.step.dot(v) / pair.curvature;
-      v -= pair.share * pair.gradient_change;
+      pair.share = update_and_dot(parts, update, pair.step, v) / pair.curvature;
+      update = {-pair.share, &pair.gradient_change};
     }
+    update.apply(v, {0, v.size()});
     v = preconditioner.solve(v);
     // An inaccurate preconditioner is usually wrong in scale too; an accurate one is left alone.
     if (!pairs_.empty() && preconditioner.error > 0.1) v *= scale_;
+    update = {};
     for (const Pair& pair : pairs_) {
-      v += (pair.share - (pair.gradient_change.dot(v) / pair.curvature)) * pair.step;
+      const double excess = update_and_dot(parts, update, pair.gradient_change, v) / pair.curvature;
+      update = {pair.share - excess, &pair.step};
     }
+    update.apply(v, {0, v.size()});
     return v;
   }
 
  private:
+  static constexpr Index kCachedValues = 512;
+
+  // A multiple of a vector that has yet to be added.
+  struct Update {
+    double factor = 0;
+    const Vector* along = nullptr;
+
+    void apply(Vector& v, RowRange part) const {
+      if (along != nullptr)
+        v.segment(part.first, part.count) += factor * along->segment(part.first, part.count);
+    }
+  };
+
+  // Updates v and returns other·v. Long vectors are read once for both, and on every thread.
+  static double update_and_dot(const Partition& parts, Update update, const Vector& other,
+                               Vector& v) {
+    return reduce(parts, [&](RowRange task) {
+      double sum = 0;
+      for_each_block(task, kCachedValues, [&](RowRange part) {
+        update.apply(v, part);
+        sum += other.segment(part.first, part.count).dot(v.segment(part.first, part.count));
+      });
+      return sum;
+    });
+  }
+
   struct Pair {
     Vector step;
     Vector gradient_change;

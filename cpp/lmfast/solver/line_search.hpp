@@ -36,8 +36,10 @@ inline std::optional<Step> line_search(Objective& objective, const Vector& point
     const double rise = there.value - here.value + added;
     const double end_slope = there.gradient.dot(direction) + (added / length);
     // Once the fall is lost in the value's rounding, the slope still tells whether there was one.
-    const bool fell = -length * slope > noise ? rise <= kSufficient * length * slope
-                                              : rise <= noise && end_slope <= -0.9 * slope;
+    // But a penalty's slope cancels the loss's, which leaves their sum nothing but rounding.
+    const bool fell = -length * slope > noise
+                          ? rise <= kSufficient * length * slope
+                          : rise <= noise && (penalty != nullptr || end_slope <= -0.9 * slope);
     if (fell || (penalty != nullptr && end_slope <= kSufficient * slope))
       return Step{length * direction, std::move(there), trial};
     length *= std::clamp(slope / (slope - end_slope), 0.1, 0.5);

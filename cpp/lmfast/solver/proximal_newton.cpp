@@ -54,7 +54,7 @@ bool ProximalNewton::solve_model(ElasticNet penalty, double unit) {
     given_gradient_ -= stiffness * point_;
   }
   return descent_->minimize(point_, given_gradient_, std::move(penalty),
-                            unit * std::sqrt(here_.curvature));
+                            unit * std::sqrt(here_.curvature), looseness_);
 }
 
 ProximalNewton::Proposal ProximalNewton::propose(const Vector& target,
@@ -105,6 +105,8 @@ ProximalSummary ProximalNewton::minimize(const ElasticNet& penalty,
 
     const Vector& target = descent_->point();
     const Proposal next = propose(target, penalty);
+    // The model is only as good as the step is short, so there is no gain in solving it better.
+    looseness_ = std::clamp(std::sqrt(next.size / options.unit), 0.01, 0.2);
     const double value = summary.history.back();
     const bool sound =
         solved &&

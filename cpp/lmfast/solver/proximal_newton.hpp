@@ -64,7 +64,8 @@ class ProximalNewton {
   Vector given_gradient_;  // the gradient that the model was given
   bool precise_ = false;
   double damping_ = 0;
-  double waste_ = 0;  // evaluations that a fresh Hessian would have saved
+  double looseness_ = 0.2;  // for a model that is solved by iterating
+  double waste_ = 0;        // evaluations that a fresh Hessian would have saved
 };
 
 }  // namespace lmfast

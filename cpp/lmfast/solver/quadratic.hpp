@@ -5,6 +5,16 @@
 
 namespace lmfast {
 
+// out += a[:, columns]·factors. Four columns share each load and store of `out`.
+inline void add_columns(const Matrix& a, const Indices& columns, const Vector& factors,
+                        Vector& out) {
+  const auto term = [&](Index k) { return factors[k] * a.col(columns[k]); };
+  Index k = 0;
+  for (; k + 4 <= factors.size(); k += 4)
+    out += (term(k) + term(k + 1)) + (term(k + 2) + term(k + 3));
+  for (; k < factors.size(); ++k) out += term(k);
+}
+
 class Quadratic : Uncopyable {
  public:
   virtual ~Quadratic() = default;
@@ -12,9 +22,15 @@ class Quadratic : Uncopyable {
   // Starts again, from a point with this gradient.
   virtual void restart(const Vector& gradient) = 0;
   virtual void move(Index j, double step) = 0;
+  virtual void move_all(const Indices& among, const Vector& steps) {
+    for (Index i = 0; i < steps.size(); ++i) move(among[i], steps[i]);
+  }
 
   [[nodiscard]] virtual double slope(Index j) const = 0;
   [[nodiscard]] virtual double curvature(Index j) const = 0;
+
+  // What slope() costs, in multiply-adds.
+  [[nodiscard]] virtual double slope_cost() const { return 1; }
 
   // A[among, among]·v
   [[nodiscard]] virtual Vector times(const Indices& among, const Vector& v) const = 0;
@@ -32,13 +48,16 @@ class DenseQuadratic final : public Quadratic {
 
   void restart(const Vector& gradient) override { gradient_ = gradient; }
   void move(Index j, double step) override { gradient_ += step * hessian_.col(j); }
+  void move_all(const Indices& among, const Vector& steps) override {
+    add_columns(hessian_, among, steps, gradient_);
+  }
   [[nodiscard]] double slope(Index j) const override { return gradient_[j]; }
   [[nodiscard]] double curvature(Index j) const override { return hessian_(j, j); }
   [[nodiscard]] Matrix* hessian() override { return &hessian_; }
 
   [[nodiscard]] Vector times(const Indices& among, const Vector& v) const override {
     Vector product = Vector::Zero(hessian_.rows());
-    for (Index i = 0; i < v.size(); ++i) product += v[i] * hessian_.col(among[i]);
+    add_columns(hessian_, among, v, product);
     return product(at(among));
   }
 

@@ -31,7 +31,7 @@ class Table:
         dense: list[tuple[int, Array]],
         sparse: CsrArrays | None,
         interactions: list[tuple[int, list[Part]]],
-        epsilons: Floats,
+        epsilons: Floats | float,
         names: list[str],
         threads: int,
         /,
@@ -63,6 +63,8 @@ compiler: str
 
 def available_cpus() -> int: ...
 def dense_rows(x: View, rows: list[int] | None, /) -> Floats: ...
+def table_from_arrow(stream: object, names: list[str], /) -> Table | None: ...
+def is_canonical(starts: Array, columns: Array, cols: int, /) -> bool: ...
 def with_nan(arrays: list[Array], threads: int, /) -> list[int]: ...
 def distinct_labels(y: View, threads: int, /) -> list[float] | None: ...
 
@@ -90,6 +92,15 @@ def path(
     threads: int,
     /,
 ) -> tuple[list[Fields], list[float], Floats, Floats, bool]: ...
+
+class RidgeSearch:
+    def __init__(self, data: ModelData, intercept: bool, threads: int, /) -> None: ...
+    # -> weighted sums of squares (ridges, targets), and any errors (ridges·targets, rows)
+    def leave_one_out(
+        self, ridges: list[float], with_errors: bool, threads: int, /
+    ) -> tuple[Floats, Floats]: ...
+    def fit(self, y: View, one: bool, l2: float, threads: int, /) -> Fields: ...
+
 def fit_groups(
     family: str,
     data: ModelData,
@@ -135,7 +146,14 @@ def fit_triangle(
     triangle: Floats, one_target: bool, options: RegressionOptions | None, threads: int, /
 ) -> Fields: ...
 def class_summary(
-    x: View, y: View, weights: View | None, classes: int, model: str, threads: int, /
+    x: View,
+    y: View,
+    weights: View | None,
+    classes: int,
+    model: str,
+    may_be_short: bool,
+    threads: int,
+    /,
 ) -> Floats: ...
 def merge_class_summaries(first: Floats, second: Floats, /) -> Floats: ...
 
@@ -159,6 +177,9 @@ qda = gaussian_nb = bernoulli_nb = lda
 
 def predict_linear(
     x: View, params: Floats, offset: View | None, indicators: bool, output: Output, threads: int, /
+) -> Floats: ...
+def predict_from_coef(
+    x: View, coef: Floats, intercepts: Floats, output: Output, threads: int, /
 ) -> Floats: ...
 def predict_local(
     x: View, means: Floats, params: Floats, output: Output, threads: int, /

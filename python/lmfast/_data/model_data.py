@@ -65,11 +65,11 @@ class ModelData(NamedTuple):
     n_dropped: int = 0
 
     @staticmethod
-    def of_arrays(X: Array, y: Array, classes: Array | None, weights: Array | None) -> "ModelData":
+    def of_numbers(
+        X: View, recipe: Recipe, y: Array, classes: Array | None, weights: Array | None
+    ) -> "ModelData":
         """With an intercept, and the defaults for the rest, in half the constructor's time."""
-        return tuple.__new__(
-            ModelData, (X, y, OF_AN_ARRAY, True, classes, weights, *_LATER_DEFAULTS)
-        )
+        return tuple.__new__(ModelData, (X, y, recipe, True, classes, weights, *_LATER_DEFAULTS))
 
     def __enter__(self) -> Self:
         return self

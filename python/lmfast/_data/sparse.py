@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from lmfast._core.runtime import native
 from lmfast._core.types import Array, CsrArrays, Data
 from lmfast._data.arrays import as_numbers
 
@@ -12,6 +13,8 @@ def as_csr(X: Data) -> Data:
         X = X.reshape(-1, 1)
     if X.ndim != 2 or X.shape[1] >= 2**31:
         raise ValueError(f"sparse X must be a matrix of under 2³¹ columns, but has shape {X.shape}")
+    if _is_canonical(X):
+        return X
     try:
         rows = _checked(X if X.format in ("csr", "csc", "bsr", "coo") else X.tocoo())
     except ValueError as error:
@@ -24,6 +27,15 @@ def as_csr(X: Data) -> Data:
         rows.data = _widened(rows.data)
         rows.sum_duplicates()
     return rows
+
+
+def _is_canonical(X: Data) -> bool:
+    """The core checks the usual form in a small part of the time that SciPy takes."""
+    if X.format != "csr" or X.indices.dtype != np.int32 or X.indptr.dtype.kind != "i":
+        return False
+    rows, cols = X.shape
+    fits = X.indptr.shape == (rows + 1,) and X.indices.shape == X.data.shape == (X.data.size,)
+    return fits and native.is_canonical(X.indptr, X.indices, cols)
 
 
 def _widened(values: Array) -> Array:
@@ -47,8 +59,9 @@ def _checked(X: Data) -> Data:
 def csr_arrays(rows: Data) -> CsrArrays:
     """The starts, columns and values, as the core reads them."""
     values = rows.data if rows.dtype.kind in "biuf" else as_numbers(rows.data, "X")
-    return (
-        np.require(rows.indptr, np.int64, ["C", "A"]),
-        np.require(rows.indices, np.int32, ["C", "A"]),
-        np.require(values, np.float64, ["C", "A"]),
-    )
+    return _packed(rows.indptr, np.int64), _packed(rows.indices, np.int32), _packed(values, float)
+
+
+def _packed(values: Array, dtype: type) -> Array:
+    array = np.ascontiguousarray(values, dtype)
+    return array if array.flags.aligned else array.copy()

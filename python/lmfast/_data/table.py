@@ -14,7 +14,7 @@ from lmfast._core.runtime import native
 from lmfast._core.types import Array, CsrArrays, Data, Indices, Names
 from lmfast._data.arrays import FLOAT64_EPSILON, View, as_matrix, as_numbers, epsilon_of
 from lmfast._data.columns import Column, Matrix, Numbers, require_complete
-from lmfast._data.containers import is_frame, is_sparse
+from lmfast._data.containers import gives_columns, has_index, is_dask, is_frame, is_sparse
 from lmfast._data.frames import as_one_array, count_rows, labels_of, read_columns
 from lmfast._data.labels import as_factor, codes_among
 from lmfast._data.reader import as_numeric
@@ -23,6 +23,9 @@ from lmfast._data.sparse import as_csr, csr_arrays
 
 # The combinations of levels that occur, for the index of each term that crosses factors.
 Cells: TypeAlias = dict[int, Indices]
+
+# Exporting a frame can make Polars copy its columns, and with more rows there is nothing to gain.
+_MOST_STREAMED_ROWS = 100_000
 
 
 def conform(columns: Sequence[Column], recipe: Recipe) -> list[Array]:
@@ -171,8 +174,8 @@ def as_view(matrix: Data, names: Names | None = None) -> View:
     if isinstance(matrix, native.Table) or (names is None and isinstance(matrix, np.ndarray)):
         return matrix
     dense, sparse = ([], csr_arrays(matrix)) if is_sparse(matrix) else ([(0, matrix)], None)
-    epsilons = np.full(matrix.shape[1], epsilon_of(matrix))
-    return native.Table(matrix.shape, dense, sparse, [], epsilons, list(map(repr, names or ())), 1)
+    quoted = list(map(repr, names or ()))
+    return native.Table(matrix.shape, dense, sparse, [], epsilon_of(matrix), quoted, 1)
 
 
 def numeric_matrix(X: Data, name: str = "X") -> View:
@@ -181,10 +184,43 @@ def numeric_matrix(X: Data, name: str = "X") -> View:
         return X
     if not is_frame(X):
         return as_view(as_csr(X)) if is_sparse(X) else as_matrix(X, name)
+    if plain := as_plain_frame(X):
+        return plain[0]
     names = labels_of(X)
-    if (array := as_one_array(X)) is not None:
-        return as_view(array, names)
     recipe = Recipe(names)
     values = conform(read_columns(X, names, names), recipe)
     coarse = dict(enumerate(map(epsilon_of, values)))
     return to_table(values, recipe, count_rows(X), coarse, 1)
+
+
+def as_plain_frame(X: Data) -> tuple[View, Recipe] | None:
+    """A frame of pandas, Polars or Arrow, if it holds only numbers that can be read at once."""
+    if has_index(X) and not is_dask(X):
+        array = as_one_array(X) if X.ndim == 2 else None
+        if array is None or not array.size:
+            return None
+        recipe = _recipe_of(labels_of(X))
+        return native.Table(
+            array.shape, [(0, array)], None, [], epsilon_of(array), recipe.quoted_names, 1
+        ), recipe
+    if not (
+        gives_columns(X)
+        and hasattr(type(X), "__arrow_c_stream__")
+        and len(X) <= _MOST_STREAMED_ROWS
+    ):
+        return None
+    recipe = _recipe_of(labels_of(X))
+    table = (
+        native.table_from_arrow(X.__arrow_c_stream__(), recipe.quoted_names)
+        if recipe.names
+        else None
+    )
+    return None if table is None else (table, recipe)
+
+
+def _recipe_of(names: Names) -> Recipe:
+    """Labels such as 1 and True are equal, so only text is looked up."""
+    return _recipe_of_text(names) if set(map(type, names)) == {str} else Recipe(names)
+
+
+_recipe_of_text = lru_cache(16)(Recipe)

@@ -47,6 +47,8 @@ _SOLVER_SETTINGS = frozenset(
 # scikit-learn's `transform` reads these, though their names do not say that they are fitted.
 _PRIVATE_STATE = frozenset({"_max_components", "_n_features_out", "_sklearn_output_config"})
 
+_READY = READ_IN_PLACE | {np.dtype(bool)}
+
 _AS_FLOATS = {"dtype": [np.float64, np.float32], "ensure_all_finite": False}
 
 
@@ -65,7 +67,7 @@ def _fixed_parameters(estimator: Any) -> dict[str, Any]:
 
 def _is_ready(values: Any, ndim: int) -> bool:
     """Whether scikit-learn's checks, which outlast a small fit, would pass it on unchanged."""
-    plain = type(values) is np.ndarray and values.dtype in READ_IN_PLACE | {np.dtype(bool)}
+    plain = type(values) is np.ndarray and values.dtype in _READY
     return plain and values.ndim == ndim and values.size > 0
 
 
@@ -74,6 +76,7 @@ class Native:
 
     # Any other parameter must keep its default.
     _honoured: ClassVar[frozenset[str]] = frozenset()
+    _predicts_sparse: ClassVar[bool] = True
     result_: Any
 
     def to_sklearn(self) -> BaseEstimator:
@@ -201,17 +204,25 @@ class Native:
 
     def _linear(self: Any, X: Any, output: Output) -> Floats:
         """From `coef_` and `intercept_` as they stand, since callers may set or sparsify them."""
-        rows = numeric_matrix(self._rows(X))
+        rows = numeric_matrix(X if self._needs_no_check(X) else self._rows(X))
         coef = self.coef_.toarray() if is_sparse(self.coef_) else np.asarray(self.coef_)
-        intercept = np.broadcast_to(self.intercept_, coef.shape[:-1] or np.shape(self.intercept_))
-        params = np.concatenate(
-            [intercept.reshape(*coef.shape[:-1], 1), coef], axis=-1, dtype=float
-        )
-        if hasattr(self, "classes_") and len(params) == 1:
-            params = params[0]
-        elif output != "score":
-            params = params[1:] - params[0]
-        return native.predict_linear(rows, params, None, False, output, threads())
+        intercepts = np.asarray(self.intercept_, float)
+        if intercepts.shape != coef.shape[:-1] and coef.ndim == 2:
+            intercepts = np.broadcast_to(intercepts, len(coef))
+        if hasattr(self, "classes_") and len(coef) == 1:
+            coef = coef[0]
+        return native.predict_from_coef(rows, coef, intercepts.ravel(), output, threads())
+
+    def _needs_no_check(self: Any, X: Any) -> bool:
+        """Whether scikit-learn's checks, which outlast a small prediction, would all pass."""
+        if hasattr(self, "feature_names_in_") or "result_" not in vars(self):
+            return False
+        if not (
+            _is_ready(X, 2)
+            or (is_sparse(X) and X.ndim == 2 and X.dtype.kind == "f" and self._predicts_sparse)
+        ):
+            return False
+        return bool(X.shape[0] > 0 and X.shape[1] == self.n_features_in_)
 
 
 class NativeRegressor(Native):

@@ -57,6 +57,7 @@ class LinearDiscriminantAnalysis(_Discriminant, discriminant_analysis.LinearDisc
         {"shrinkage", "priors", "n_components", "store_covariance", "covariance_estimator"}
     )
     _model = "lda"
+    _predicts_sparse = False
     _saw_float32 = False
 
     def decision_function(self, X: Any) -> Any:

@@ -1,6 +1,8 @@
 """Least squares with a fixed penalty."""
 
+from collections.abc import Callable
 from copy import copy
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -38,10 +40,28 @@ class LeastSquares(NativeRegressor):
         self.n_iter_ = [solves] * targets[0] if targets else solves
         self.dual_gap_ = np.zeros(targets)[()]
 
-    def _ridge(self: Any, X: Any, y: Any, weights: Any, alpha: Any) -> None:
-        options = {"fit_intercept": self.fit_intercept, "sample_weight": weights}
-        fits = [ols(X, part, l2=l2, **options) for part, l2 in _by_target(y, alpha)]
-        self._adopt(fits, squeeze=True)
+
+def ridges_by_target(
+    fit: Callable[[Array, float], LinearFit], y: Array, alpha: Any
+) -> list[LinearFit]:
+    """One fit to all of y, or one for each target. Those of one alpha are fitted together."""
+    parts = _by_target(y, alpha)
+    if len(parts) == 1:
+        return [fit(*parts[0])]
+    alphas, fits = np.ravel(alpha), {}
+    for l2 in np.unique(alphas):
+        targets = np.flatnonzero(alphas == l2)
+        together = fit(y[:, targets], l2)
+        fits |= {target: _of_target(together, k) for k, target in enumerate(targets)}
+    return [fits[target] for target in range(len(alphas))]
+
+
+def _of_target(fit: LinearFit, target: int) -> LinearFit:
+    """The fit must have no errors."""
+    fields = vars(fit) | {"params": fit.params[target]}
+    for name in ("sse", "r2", "loglik", "_sigma", "_f_statistic"):
+        fields[name] = float(fields[name][target])
+    return LinearFit._of(fields)
 
 
 def _by_target(y: Any, alpha: Any) -> list[tuple[Any, float]]:
@@ -70,11 +90,13 @@ class _FixedPenalty(LeastSquares):
         if self.positive:
             self._hand_over("fit", self._without_dates(X), y, weights)
         else:
-            options = {"fit_intercept": self.fit_intercept, "sample_weight": weights}
-            parts = self._parts(y, total_weight(weights, len(y)))
-            self._report([ols(rows, part, **options, **penalty) for part, penalty in parts])
+            fit = partial(ols, rows, fit_intercept=self.fit_intercept, sample_weight=weights)
+            self._report(self._fits(fit, y, total_weight(weights, len(y))))
         self._accumulators = ()
         return self
+
+    def _fits(self: Any, fit: Callable[..., LinearFit], y: Array, total: float) -> list[LinearFit]:
+        return [fit(part, **penalty) for part, penalty in self._parts(y, total)]
 
     @available_if(_can_go_on)
     def partial_fit(self: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
@@ -136,6 +158,11 @@ class Ridge(_FixedPenalty, linear_model.Ridge):
 
     def _parts(self, y: Any, total: float) -> Parts:
         return [(part, {"l2": l2}) for part, l2 in _by_target(y, self.alpha)]
+
+    def _fits(self, fit: Callable[..., LinearFit], y: Array, total: float) -> list[LinearFit]:
+        if not np.all(self.alpha):  # A target without a penalty has errors.
+            return super()._fits(fit, y, total)
+        return ridges_by_target(lambda part, l2: fit(part, l2=l2), y, self.alpha)
 
     def _report(self, fits: list[LinearFit]) -> None:
         self._adopt(fits, squeeze=True)

@@ -1,6 +1,7 @@
 """Least squares with a penalty that cross-validation chooses."""
 
 import numbers
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -9,14 +10,13 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import GridSearchCV, check_cv
 
-from lmfast._core.runtime import native, threads
 from lmfast._core.types import Array, Data, Floats, Indices
 from lmfast._data.containers import is_sparse
-from lmfast._data.table import numeric_matrix
 from lmfast._linear import LinearFit, ols
 from lmfast._path import path
 from lmfast.sklearn._base import total_weight
-from lmfast.sklearn._least_squares import LeastSquares, Ridge
+from lmfast.sklearn._least_squares import LeastSquares, Ridge, ridges_by_target
+from lmfast.sklearn._leave_one_out import LeaveOneOut
 from lmfast.sklearn._routing import Metadata, is_count, route, routing_is_on, weights_as_metadata
 
 # The fold of each row, or pairs of training and held-out rows.
@@ -187,7 +187,9 @@ class RidgeCV(LeastSquares, linear_model.RidgeCV):
             if (rows.shape[1] if is_sparse(rows) else min(rows.shape)) > _MOST_COLUMNS:
                 self._hand_over("fit", X, y, sample_weight, **params)
                 return self
-            scores = self._score_leaving_one_out(rows, targets, weights, alphas, for_scorer)
+            search = LeaveOneOut(rows, targets, weights, self.fit_intercept)
+            scores = self._score_leaving_one_out(search, targets, alphas, for_scorer)
+            fit: Callable[[Array, float], LinearFit] = search.fit
         else:
             for name in ("store_cv_results", "alpha_per_target"):
                 if getattr(self, name):
@@ -195,9 +197,15 @@ class RidgeCV(LeastSquares, linear_model.RidgeCV):
             metadata = params | weights_as_metadata(weights)
             quick = None if metadata else self._score_path(rows, targets, alphas)
             scores = self._score_search(X, y, alphas, metadata) if quick is None else quick
+
+            def fit(part: Array, l2: float) -> LinearFit:
+                return ols(
+                    rows, part, fit_intercept=self.fit_intercept, sample_weight=weights, l2=l2
+                )
+
         best = np.where(np.isnan(scores), -np.inf, scores).argmax(axis=0)
         self.alpha_, self.best_score_ = alphas[best], np.fmax.reduce(scores)
-        self._ridge(rows, targets, weights, self.alpha_)
+        self._adopt(ridges_by_target(fit, targets, self.alpha_), squeeze=True)
         return self
 
     def _score_path(self, X: Data, y: Array, alphas: Floats) -> Floats | None:
@@ -225,31 +233,22 @@ class RidgeCV(LeastSquares, linear_model.RidgeCV):
         return np.asarray(search.fit(X, y, **metadata).cv_results_["mean_test_score"])
 
     def _score_leaving_one_out(
-        self, X: Data, y: Array, weights: Floats | None, alphas: Floats, for_scorer: Metadata
+        self, search: LeaveOneOut, y: Array, alphas: Floats, for_scorer: Metadata
     ) -> Floats:
-        """A row's residual without it is its residual over 1 − leverage."""
-        if X.shape[1] > X.shape[0] and not is_sparse(X):  # the rows' span gives the same fits
-            X = np.transpose(
-                np.linalg.qr((X - self.fit_intercept * X[0].astype(float)).T, mode="r")
-            )
-        rows, targets = numeric_matrix(X), y.reshape(len(y), -1)
-        w = np.ones(len(y)) if weights is None else weights
-        groups = [slice(None)] if not self.alpha_per_target or y.ndim == 1 else range(y.shape[1])
+        targets = y.reshape(len(y), -1)
+        apart = self.alpha_per_target and targets.shape[1] > 1
+        if not (self.scoring or self.store_cv_results):
+            squares = search.mean_squares(alphas)
+            return -squares if apart else -squares.mean(axis=1)
+        groups = (
+            range(targets.shape[1])
+            if apart
+            else [0 if self.alpha_per_target and y.ndim > 1 else slice(None)]
+        )
         scorer = self.scoring and check_scoring(self, self.scoring)
         scores, results = [], []
-        for alpha in alphas:
-            fit = ols(
-                rows,
-                targets,
-                fit_intercept=self.fit_intercept,
-                sample_weight=weights,
-                l2=alpha,
-                cov="classical",
-            )
-            leverage = w * native.unit_leverages(fit._factors(), rows, threads())
-            with np.errstate(divide="ignore", invalid="ignore"):  # one row alone has leverage 1
-                errors = fit.residuals(rows, targets) / (1 - leverage)[:, None]
-            result = targets - errors if scorer else w[:, None] * errors**2
+        for errors in search.errors(alphas):
+            result = targets - errors if scorer else search.weighted(errors**2)
             scores.append(
                 [
                     scorer(_Echo(), result[:, g], targets[:, g], **for_scorer)
@@ -262,4 +261,4 @@ class RidgeCV(LeastSquares, linear_model.RidgeCV):
                 results.append(result.reshape(y.shape))
         if self.store_cv_results:
             self.cv_results_ = np.stack(results, axis=-1)
-        return np.array(scores) if len(groups) > 1 else np.ravel(scores)
+        return np.array(scores) if apart else np.ravel(scores)

@@ -107,7 +107,7 @@ class Generative(Native):
             return self._hand_over("fit", self._without_dates(X), y, **weights_as_metadata(weights))
         warn_of_measurements(targets, labels)
         features = numeric_matrix(features)
-        summary, totals = self._summarize((features, codes, weights), len(labels))
+        summary, totals = self._summarize((features, codes, weights), len(labels), all_rows=True)
         if not totals.all():  # The core counts only the classes that have weight.
             codes = np.maximum(np.cumsum(totals > 0) - 1, 0)[codes.astype(np.intp)]
         self._solve((features, codes, weights), labels, summary, totals)
@@ -117,9 +117,9 @@ class Generative(Native):
         """Whether the core has a model of so many classes, in rows that have these."""
         return True
 
-    def _summarize(self, rows: Rows, classes: int) -> tuple[Floats, Floats]:
+    def _summarize(self, rows: Rows, classes: int, all_rows: bool = False) -> tuple[Floats, Floats]:
         """The moments, with room for at least two classes, and the total weight of each class."""
-        summary = native.class_summary(*rows, max(classes, 2), self._model, threads())
+        summary = native.class_summary(*rows, max(classes, 2), self._model, all_rows, threads())
         totals = np.bincount(rows[1].astype(np.intp, copy=False), rows[2], classes)
         return summary, totals.astype(float)
 
