@@ -1,5 +1,6 @@
 # Every target sets up what it needs, in .venv and build/.
-PYTHON ?= python3
+# onnxruntime, which the tests need, and glum, a peer in the benchmarks, have no build for Python 3.15.
+PYTHON ?= $(or $(shell command -v python$(file < .python-version)),python3)
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 

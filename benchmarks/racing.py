@@ -43,7 +43,7 @@ class Result:
             f"{self.limit / self.ours:.0%}",
             *peaks,
         ]
-        return f"| {' | '.join('' if cell in ('nan', 'inf', 'inf×') else cell for cell in cells)} |"
+        return f"| {' | '.join('' if cell in ('nan', 'nan%', 'inf', 'inf×') else cell for cell in cells)} |"
 
 
 def table(results):
@@ -80,7 +80,7 @@ def attempt(call, allowed):
     try:
         signal.setitimer(signal.ITIMER_REAL, allowed)
         return call(), time.perf_counter() - start
-    except (TimeoutError, SystemError):  # Numba wraps the first in the second
+    except TimeoutError, SystemError:  # Numba wraps the first in the second
         return None, allowed
     except Exception:  # A peer that fails in any way has only lost this race.
         return None, np.inf

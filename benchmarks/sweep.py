@@ -32,7 +32,7 @@ ESTIMATORS = {
     "ols": lmfast.sklearn.LinearRegression,
     "ridge": lmfast.sklearn.Ridge,
     "lasso": partial(lmfast.sklearn.Lasso, 0.02),
-    "logistic": partial(lmfast.sklearn.LogisticRegression, C=np.inf),
+    "logistic": partial(lmfast.sklearn.LogisticRegression, alpha=0),
     "multinomial": lmfast.sklearn.LogisticRegression,
     "lda": lmfast.sklearn.LinearDiscriminantAnalysis,
     "qda": lmfast.sklearn.QuadraticDiscriminantAnalysis,

@@ -11,48 +11,14 @@ namespace lmfast::bindings {
 // Whether this thread is the one that ends the interpreter, and is running a finaliser.
 inline thread_local bool finalising = false;
 
-// Before 3.14, Python at exit ends a daemon thread by unwinding its stack, which aborts the process
-// at the first destructor that needs the GIL. Such a thread sleeps here instead, as in 3.14.
-inline void sleep_if_exiting() {
-  while (Py_IsInitialized() == 0 && !finalising) pause();
-}
-
-template <class Call>
-auto unless_exiting(const Call& call) {
-  try {
-    return call();
-  } catch (...) {
-    sleep_if_exiting();
-    throw;
-  }
-}
-
-// Runs `call` with the GIL held. Any thread may use it.
+// Runs `call` with the GIL held. Any thread may use it. Once the interpreter is gone there is no
+// GIL to ask for, so the thread sleeps until the process ends, as Python's own daemon threads do.
 template <class Call>
 auto with_gil(const Call& call) {
-  sleep_if_exiting();
-  return unless_exiting([&] {
-    const pybind11::gil_scoped_acquire gil;
-    return unless_exiting(call);
-  });
+  while (Py_IsInitialized() == 0 && !finalising) pause();
+  const pybind11::gil_scoped_acquire gil;
+  return call();
 }
-
-class WithoutGil {
- public:
-  WithoutGil() = default;
-  WithoutGil(const WithoutGil&) = delete;
-  WithoutGil& operator=(const WithoutGil&) = delete;
-  ~WithoutGil() {
-    try {
-      PyEval_RestoreThread(state_);
-    } catch (...) {
-      sleep_if_exiting();
-    }
-  }
-
- private:
-  PyThreadState* state_ = PyEval_SaveThread();
-};
 
 // Runs `work` on up to `threads` threads without the GIL, and polls for Ctrl-C meanwhile.
 template <class Work>
@@ -63,7 +29,7 @@ auto released(int threads, const Work& work) {
                      if (PyErr_CheckSignals() != 0) throw pybind11::error_already_set();
                    });
                  }};
-  const WithoutGil meanwhile;
+  const pybind11::gil_scoped_release meanwhile;
   return work();
 }
 

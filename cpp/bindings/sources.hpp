@@ -78,13 +78,7 @@ class PythonSource final : public Source {
   Message ask(const Message& request, bool one_chunk) override {
     return with_gil([&] {
       const Execution own = execution();
-      // If Python ends this thread in the call, no object may be released on the way out.
-      const py::tuple arguments =
-          py::make_tuple(to_array(request.data(), count_of(request)), one_chunk);
-      PyObject* result =
-          unless_exiting([&] { return PyObject_CallObject(ask_.ptr(), arguments.ptr()); });
-      if (result == nullptr) throw py::error_already_set();
-      const Doubles answer = py::reinterpret_steal<py::object>(result);
+      const Doubles answer = ask_(to_array(request.data(), count_of(request)), one_chunk);
       execution() = own;
       return Message(answer.data(), answer.data() + answer.size());
     });

@@ -63,7 +63,7 @@ class _Columns(NamedTuple):
             return None
         return X, y, weights
 
-    def merged(self, later: "_Columns") -> "_Columns":
+    def merged(self, later: _Columns) -> _Columns:
         # A lone column cannot be mistaken for another, so it may come with its name or without.
         either = None in (self.recipe.names, later.recipe.names)
         if either and self.width == later.width == 1 and not (self.seen or later.seen):
@@ -81,7 +81,7 @@ class _Columns(NamedTuple):
                 )
         return self._replace(seen={j: own | later.seen[j] for j, own in self.seen.items()})
 
-    def in_order_of(self, model: "_Columns") -> tuple["_Columns", list[int] | None]:
+    def in_order_of(self, model: _Columns) -> tuple[_Columns, list[int] | None]:
         """If only their order differs: these columns in the model's, and where each one was."""
         names, wanted = self.recipe.names or (), model.recipe.names or ()
         own, others = ({v.name: v for v in c.recipe.variables} for c in (self, model))
@@ -209,7 +209,7 @@ class OLSAccumulator:
             self._weighted |= weights is not None
         return self
 
-    def merge(self, other: "OLSAccumulator") -> Self:
+    def merge(self, other: OLSAccumulator) -> Self:
         """Add the rows that another has seen. Returns this accumulator; the other is unchanged."""
         if not isinstance(other, OLSAccumulator):
             raise TypeError(f"merge takes an OLSAccumulator, not {type(other).__name__}")

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import ClassVar, Literal, TypeAlias, get_args
+from typing import ClassVar, Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,7 +21,7 @@ from lmfast._results.storage import expect, expect_shape
 
 _TASK = Task("classes", with_gram=False)
 
-Model: TypeAlias = Literal["lda", "qda", "gaussian_nb", "bernoulli_nb"]
+type Model = Literal["lda", "qda", "gaussian_nb", "bernoulli_nb"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -80,9 +80,7 @@ class GenerativeFit(Classifier):
         logs = self.predict_log_proba(X)
         return logs[:, 1] - logs[:, 0] if len(self.classes) == 2 else logs
 
-    def sample(
-        self, n: int, rng: "np.random.Generator | int | None" = None
-    ) -> tuple[Floats, Array]:
+    def sample(self, n: int, rng: np.random.Generator | int | None = None) -> tuple[Floats, Array]:
         """Draw n rows and their labels from the model. `rng` is a NumPy generator or a seed."""
         generator = np.random.default_rng(rng)
         codes = generator.choice(len(self.classes), as_count(n, "n", least=0), p=self.priors)
@@ -145,7 +143,9 @@ class GenerativeFit(Classifier):
         expect(np.ndim(self.means) == 2, "means")
         (count, p), nothing = np.shape(self.means), (0, 0)
         expect(
-            self.model in get_args(Model) and self.classes.shape == (count,) and count > 1,
+            self.model in get_args(Model.__value__)
+            and self.classes.shape == (count,)
+            and count > 1,
             "classes",
         )
         linear, counts = np.size(self._params) > 0, self.model == "bernoulli_nb"

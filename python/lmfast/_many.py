@@ -228,6 +228,6 @@ def _size(data: ModelData) -> int:
     return size
 
 
-def _result(found: "native.Many", keys: Array | None, data: ModelData) -> ManyFits:
+def _result(found: native.Many, keys: Array | None, data: ModelData) -> ManyFits:
     names = data.recipe.names or tuple(f"x{j}" for j in range(width(data.X)))
     return ManyFits(*found, keys, names, data.intercept, data.classes, data.n_dropped)

@@ -1,7 +1,7 @@
 """How every fit begins: it reads its data, from memory or a source, and specifies its model."""
 
 from collections.abc import Hashable, Mapping
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,7 +24,7 @@ from lmfast._data.roles import Response
 from lmfast._data.table import as_plain_frame
 from lmfast._streaming.chunks import is_source, require_in_memory
 
-Factors: TypeAlias = ArrayLike | Mapping[Hashable, float] | None
+type Factors = ArrayLike | Mapping[Hashable, float] | None
 
 _ERRORS = {
     None if name == "none" else name: kind for name, kind in native.Errors.__members__.items()

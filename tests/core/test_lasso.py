@@ -306,3 +306,13 @@ def test_values_that_are_not_finite_are_named(rng, model, cols):
 def test_refusals(options, message):
     with pytest.raises(ValueError, match=message):
         lmfast.logistic([[1, 2], [2, 1], [3, 5], [4, 4]], [0, 1, 1, 0], **options)
+
+
+@pytest.mark.parametrize("l1_ratio", [1, 0.5, 0.02])
+@pytest.mark.parametrize("correlation", [0, 0.99])
+def test_a_long_path_has_the_fits_that_each_penalty_has_alone(rng, l1_ratio, correlation):
+    X = rng.standard_normal((600, 220)) + 10 * correlation * rng.standard_normal((600, 1))
+    y = X @ rng.standard_normal(220) + 5 * rng.standard_normal(600)
+    for fit in lmfast.path(X, y, l1_ratio=l1_ratio, penalties=61).fits[3::7]:
+        alone = lmfast.ols(X, y, l1=fit.l1, l2=fit.l2)
+        assert_allclose(fit.params, alone.params, atol=1e-9 * abs(alone.params).max())

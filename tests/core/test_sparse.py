@@ -167,3 +167,17 @@ def test_malformed_coordinates():
 
 def test_no_entries_at_all():
     assert lmfast.ols(sp.csr_array((4, 3)), [1, 2, 3, 6]).params.tolist() == [3, 0, 0, 0]
+
+
+@pytest.mark.parametrize("classes", [2, 3, 11, 70])
+def test_full_columns_among_sparse_ones_for_any_number_of_scores(rng, classes):
+    X = rng.standard_normal((700, 90)) * (rng.random((700, 90)) < 0.15)
+    X[:, 4], y = 2000 + rng.standard_normal(700), np.arange(700) % classes
+    options = {"l2": 30, "solver": "lbfgs"}
+    fit, right = (
+        lmfast.multinomial(sp.csr_array(X), y, **options),
+        lmfast.multinomial(X, y, **options),
+    )
+    assert_allclose(fit.coef, right.coef, atol=1e-7)
+    for rows in (slice(None), slice(2)):
+        assert_allclose(fit.predict_proba(sp.csr_array(X[rows])), fit.predict_proba(X[rows]), 1e-10)

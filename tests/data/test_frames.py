@@ -359,3 +359,25 @@ def test_path_takes_a_formula_and_a_column_of_folds(data):
 def test_bad_formulas(data, formula, options, message):
     with pytest.raises(ValueError, match=message):
         lmfast.ols(formula, pd.DataFrame(data), **options)
+
+
+@pytest.mark.parametrize("library", ["polars", "arrow"])
+@pytest.mark.parametrize("form", ["whole", "sliced", "in two parts", "with a null", "with a NaN"])
+def test_a_frame_of_plain_numbers_that_comes_over_at_once(rng, library, form):
+    columns = {"a": rng.random(40), "b": rng.random(40).astype("f4"), "c": rng.integers(9, size=40)}
+    X, y, table = np.column_stack([*columns.values()]), rng.random(40), pa.table(columns)
+    if form == "sliced":
+        X, y, table = X[7:30], y[7:30], table[7:30]
+    elif form == "in two parts":
+        table = pa.concat_tables([table[:13], table[13:]])
+    elif form != "whole":
+        holed = [*X[:5, 0], None if "null" in form else np.nan, *X[6:, 0]]
+        table = table.set_column(0, "a", pa.array(holed))
+    frame = table if library == "arrow" else pl.from_arrow(table, rechunk=False)
+    if form.startswith("with"):
+        with pytest.raises(ValueError, match=r"row 5.*'a'|'a'.*row 5"):
+            lmfast.ols(frame, y)
+        return
+    fit = lmfast.ols(frame, y)
+    assert fit.names == ("a", "b", "c")
+    assert_allclose(fit.params, lmfast.ols(X, y).params)

@@ -61,21 +61,23 @@ CASES = [
         for classes in (2, 3)
         for options in (
             {"solver": "newton-cholesky"},
-            {"solver": "newton-cholesky", "C": np.inf, "class_weight": "balanced"},
+            {"solver": "newton-cholesky", "alpha": 0, "class_weight": "balanced"},
             {"solver": "newton-cholesky", "class_weight": {"b": 4}, "fit_intercept": False},
-            {"solver": "saga", "C": 0.1, "l1_ratio": 0.6},
+            {"solver": "saga", "alpha": 10, "l1_ratio": 0.6},
+            {"solver": "newton-cholesky", "C": 0.1},
         )
     ],
     *[
         (
             "LogisticRegressionCV",
             classes,
-            {"Cs": 4, "solver": "newton-cholesky", **options, **TIGHT},
+            {"alphas": 4, "solver": "newton-cholesky", **options, **TIGHT},
         )
         for classes in (2, 3)
         for options in (
             {},
-            {"use_legacy_attributes": False, "l1_ratios": [0], "scoring": "neg_log_loss"},
+            {"use_legacy_attributes": True, "scoring": "neg_log_loss"},
+            {"alphas": 10, "Cs": [0.01, 0.1, 3], "refit": False, "scoring": "neg_log_loss"},
             {
                 "refit": False,
                 "scoring": "neg_log_loss",
@@ -237,7 +239,7 @@ def test_warm_start_early_stopping_and_separation(rng):
     with pytest.warns(ConvergenceWarning, match="max_iter=1"):
         assert ours.LogisticRegression(max_iter=1).fit(X, y).n_iter_ == 1
     with pytest.warns(ConvergenceWarning, match="separated"):
-        assert ours.LogisticRegression(C=np.inf).fit(X, X[:, 0] > 0).score(X, X[:, 0] > 0) == 1
+        assert ours.LogisticRegression(alpha=0).fit(X, X[:, 0] > 0).score(X, X[:, 0] > 0) == 1
 
 
 def test_partial_fit_goes_on_from_a_native_fit(rng):
@@ -249,7 +251,7 @@ def test_partial_fit_goes_on_from_a_native_fit(rng):
 def test_search_in_worker_processes_shares_the_cores(rng):
     X, y = problem(rng, 3)
     pipeline = make_pipeline(StandardScaler(), ours.LogisticRegression())
-    search = GridSearchCV(pipeline, {"logisticregression__C": [1e-4, 1]}, n_jobs=2).fit(X, y)
+    search = GridSearchCV(pipeline, {"logisticregression__alpha": [1e4, 1]}, n_jobs=2).fit(X, y)
     assert search.best_score_ == cross_val_score(pipeline, X, y).mean()
     counts = cross_val_score(pipeline, X, y, n_jobs=2, scoring=lambda *_: lmfast.get_num_threads())
     assert counts.max() <= max(1, lmfast.get_num_threads() // 2)

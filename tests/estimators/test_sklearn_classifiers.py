@@ -10,6 +10,7 @@ from lmfast import sklearn as ours
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import draw_classes
 from sklearn import discriminant_analysis, linear_model, naive_bayes
+from sklearn.callback import FitCallback, ScoringMonitor
 from sklearn.covariance import OAS
 from sklearn.ensemble import BaggingClassifier
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
@@ -211,21 +212,21 @@ def test_equal_means_still_give_an_axis():
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("intercept", [True, False])
 def test_a_warm_start_begins_at_assigned_coefficients(X, y, classes, intercept):
-    right = linear_model.LogisticRegression(C=0.01, fit_intercept=intercept).fit(X, y % classes)
+    right = linear_model.LogisticRegression(alpha=100, fit_intercept=intercept).fit(X, y % classes)
     model = ours.LogisticRegression(warm_start=True, fit_intercept=intercept).fit(X, y % classes)
     model.coef_, model.intercept_ = right.coef_, right.intercept_
     model.set_params(max_iter=0).fit(X, y % classes)
     assert_allclose(model.predict_proba(X), right.predict_proba(X), atol=1e-12)
 
 
-def test_a_deprecated_penalty_says_what_it_overrides(X, y):
-    with pytest.warns(UserWarning, match="overrides l1_ratio=0.5"):
-        ours.LogisticRegression(penalty="l2", l1_ratio=0.5).fit(X, y)
-    with pytest.warns(UserWarning, match="overrides C=3"):
-        ours.LogisticRegression(penalty=None, C=3).fit(X, y)
+def test_alpha_and_its_deprecated_inverse_cannot_both_be_set(X, y):
+    with pytest.raises(ValueError, match="not both"):
+        ours.LogisticRegression(alpha=2, C=3).fit(X, y)
+    with pytest.raises(ValueError, match="not both"):
+        ours.LogisticRegressionCV(alphas=2, Cs=3).fit(X, y)
 
 
-class Diary:
+class Diary(FitCallback):
     """A callback that notes its calls, and asks to stop after the iteration `last`."""
 
     def __init__(self, last=None):
@@ -247,7 +248,6 @@ class Diary:
 
 
 def test_callbacks_see_each_iteration_and_may_stop_the_fit(X, y):
-    pytest.importorskip("sklearn.callback")
     diary = Diary()
     model = ours.LogisticRegression().set_callbacks(diary).fit(X, y)
     steps = ["begin", "end"] * model.n_iter_[0]
@@ -261,7 +261,7 @@ def test_callbacks_see_each_iteration_and_may_stop_the_fit(X, y):
 
 
 def test_scikit_learns_monitor_scores_the_iterations(X, y):
-    monitor = pytest.importorskip("sklearn.callback").ScoringMonitor(scoring="neg_log_loss")
+    monitor = ScoringMonitor(scoring_train="neg_log_loss")
     model = ours.LogisticRegression().set_callbacks(monitor).fit(pd.DataFrame(X), y)
     assert len(monitor.get_logs().data) == model.n_iter_[0] + 1
 
@@ -287,6 +287,7 @@ LIBLINEAR = {"solver": "liblinear", "tol": 1e-10, "max_iter": 100_000, "random_s
     ],
     ids=str,
 )
+@pytest.mark.filterwarnings("ignore::FutureWarning")
 def test_liblinear_penalises_the_intercept(rng, X, y, make, options):
     X, weights = make(X), rng.uniform(0, 2, 150)
     options = options | LIBLINEAR | {"C": 0.1, "class_weight": {0: 3}}
@@ -301,11 +302,11 @@ def test_liblinear_penalises_the_intercept(rng, X, y, make, options):
 def test_liblinear_in_a_search(X, y):
     options = {"Cs": [0.01, 1], "scoring": "neg_log_loss", "intercept_scaling": 2, "refit": False}
     found, right = both("LogisticRegressionCV", X, np.sign(y), **options, **LIBLINEAR)
-    assert_allclose(found.coefs_paths_[1], right.coefs_paths_[1], atol=1e-6)
-    assert_allclose(found.scores_[1], right.scores_[1], atol=1e-6)
+    assert_allclose(found.coefs_paths_, right.coefs_paths_, atol=1e-6)
+    assert_allclose(found.scores_, right.scores_, atol=1e-6)
     assert_same_predictions(found, right, X, 1e-6)
     found.set_params(refit=True).fit(X, np.sign(y))
-    right = linear_model.LogisticRegression(C=found.C_[0], intercept_scaling=2, **LIBLINEAR)
+    right = linear_model.LogisticRegression(alpha=found.alpha_, intercept_scaling=2, **LIBLINEAR)
     assert_same_predictions(found, right.fit(X, np.sign(y)), X, 1e-6)
 
 

@@ -1,15 +1,16 @@
 """`to_sklearn`: scikit-learn's own classes, with the same predictions and no trace of lmfast."""
 
 import pickle
+from importlib import import_module
 
 import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
-import skl2onnx
 from lmfast import sklearn as ours
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import draw_classes
+from sklearn import linear_model
 from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 
@@ -82,9 +83,17 @@ def test_a_subclass_gives_scikit_learns_class_and_shares_nothing(X, y):
     assert not np.shares_memory(model.to_sklearn().coef_, model.coef_)
 
 
+@pytest.fixture
+def skl2onnx(monkeypatch):
+    """Its version 1.20 imports two classes that scikit-learn 1.10 has removed."""
+    for name in ("PassiveAggressiveClassifier", "PassiveAggressiveRegressor"):
+        monkeypatch.setattr(linear_model, name, type(name, (), {}), raising=False)
+    return import_module("skl2onnx")
+
+
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 @pytest.mark.parametrize("name", ours.__all__)
-def test_export_to_onnx(X, y, name):
+def test_export_to_onnx(skl2onnx, X, y, name):
     model, rows = getattr(ours, name)().fit(X, y), X.astype(np.float32)
     options = {"zipmap": False} if is_classifier(model) else None
     graph = skl2onnx.to_onnx(model.to_sklearn(), rows[:1], options=options)

@@ -9,14 +9,12 @@ from lmfast import sklearn as ours
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import draw_classes
 from sklearn import linear_model
-from sklearn.exceptions import UnsetMetadataPassedError
 from sklearn.metrics import f1_score, get_scorer, make_scorer
 from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
 TIGHT = {"tol": 1e-12, "max_iter": 100_000}
-LOGISTIC = {"Cs": [0.01, 0.3, 9], "solver": "newton-cholesky", "use_legacy_attributes": False}
-LOGISTIC |= TIGHT
+LOGISTIC = {"alphas": [100, 3, 0.1], "solver": "newton-cholesky"} | TIGHT
 
 
 @pytest.fixture
@@ -96,8 +94,9 @@ def test_routing_of_a_lasso_and_of_score(rng, X, y):
         assert_allclose(found.mse_path_, right.mse_path_, 1e-7)
         with pytest.raises(TypeError, match="groups"):
             ours.LassoCV().fit(X, y, groups=groups)
-        with pytest.raises(UnsetMetadataPassedError):
-            ours.LogisticRegressionCV(scoring="f1").fit(X, y > 0, sample_weight=weights)
+        metadata = {"sample_weight": weights}
+        found, right = both("LogisticRegressionCV", X, y > 0, metadata, scoring="f1", **LOGISTIC)
+        assert_allclose(found.scores_, right.scores_, 1e-6)
         scorer = get_scorer("accuracy").set_score_request(sample_weight="stakes")
         found, right = both("LogisticRegressionCV", X, y > 0, scoring=scorer, **LOGISTIC)
         expected = right.score(X, y > 0, stakes=weights)
@@ -155,10 +154,11 @@ def test_the_grid_for_a_constant_target(X):
     assert_allclose(found.predict(X), 2)
 
 
+@pytest.mark.filterwarnings("ignore:divide by zero:RuntimeWarning:sklearn")
 def test_other_grids_may_have_no_penalty(X, y):
     found, right = both("RidgeCV", X, y, alphas=[0, 300], cv=4)
     assert (found.alpha_, found.best_score_) == pytest.approx((0, right.best_score_))
-    options = LOGISTIC | {"Cs": [0.01, np.inf, 0.02], "scoring": "neg_log_loss"}
+    options = LOGISTIC | {"alphas": [100, 0, 50], "scoring": "neg_log_loss"}
     found, right = both("LogisticRegressionCV", X, y > 0, **options)
     assert_allclose(found.scores_, right.scores_, 1e-6)
     assert_allclose(found.coef_, right.coef_, 1e-6)
@@ -166,9 +166,8 @@ def test_other_grids_may_have_no_penalty(X, y):
 
 @pytest.mark.parametrize("name", ["LassoCV", "RidgeCV", "LogisticRegressionCV"])
 def test_a_negative_penalty_is_refused(X, y, name):
-    grid = "Cs" if name == "LogisticRegressionCV" else "alphas"
-    with pytest.raises(ValueError, match=f"{grid} must be"):
-        getattr(ours, name)(**{grid: [1, -1]}).fit(X, y > 0)
+    with pytest.raises(ValueError, match="alphas must be"):
+        getattr(ours, name)(alphas=[1, -1]).fit(X, y > 0)
 
 
 def test_leaving_one_out_of_wide_sparse_data(rng, y):

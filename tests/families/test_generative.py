@@ -346,3 +346,36 @@ def test_copies_of_a_few_wide_rows_are_weights_in_lda(rng, in_chunks):
         [lmfast.Chunks(lambda: [(X, y)] * 20)] if in_chunks else [X.repeat(20, 0), y.repeat(20)]
     )
     assert_allclose(lmfast.lda(*copies).predict_proba(new), weighted.predict_proba(new), atol=1e-9)
+
+
+@pytest.mark.parametrize("shrinkage", [0, 0.2])
+@pytest.mark.parametrize(
+    "kind", ["plain", "weighted", "repeated", "low rank", "float32", "timestamp", "deciding"]
+)
+def test_wide_lda_is_the_fit_from_the_whole_covariance(rng, shrinkage, kind):
+    X, y = clouds(rng, 70, 150)
+    w = rng.integers(0, 4, 70) if kind == "weighted" else np.ones(70)
+    if kind == "repeated":
+        X[:20], y[:20] = X[20:40], y[20:40]
+    elif kind in ("low rank", "float32"):
+        X = (X[:, :9] @ rng.standard_normal((9, 150))).astype("f4" if kind == "float32" else "f8")
+    elif kind == "timestamp":
+        X[:, 0] = 1.7e9 + 1e3 * X[:, 0]
+    elif kind == "deciding":
+        X[:, :2] = np.c_[y == 1, np.full(70, 3)]
+    fit = lmfast.lda(X[:50], y[:50], shrinkage=shrinkage, sample_weight=w[:50])
+    # A fit in chunks forms the p × p matrix.
+    whole = lmfast.lda(lmfast.Chunks(lambda: [(X[:50], y[:50], w[:50])]), shrinkage=shrinkage)
+    assert len(pickle.dumps(fit)) < len(pickle.dumps(whole)) / 2
+    fit, tolerance = pickle.loads(pickle.dumps(fit)), 1e-4 if kind == "float32" else 1e-7
+    assert_allclose(fit.predict_log_proba(X), whole.predict_log_proba(X), tolerance, tolerance)
+    assert_allclose(fit.covariances, whole.covariances, rtol=1e-9, atol=1e-9)
+    assert_allclose(fit.variances, whole.variances, rtol=1e-9)
+    rows, labels = fit.sample(6000, 0)
+    assert_allclose(rows[labels == 0].var(axis=0), fit.variances[0], rtol=0.2)
+
+
+def test_wide_lda_forms_nothing_of_columns_by_columns(rng):
+    y = np.arange(30) % 2
+    X = rng.standard_normal((30, 200_000)) + y[:, None]
+    assert_array_equal(lmfast.lda(X[:20], y[:20], shrinkage=0.5).predict(X[20:]), y[20:])

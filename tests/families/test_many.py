@@ -278,3 +278,36 @@ def test_keys_of_several_parts(rng):
         ValueError, match="'hh', but the frame has no such column; did you mean 'h'"
     ):
         lmfast.ols_by("y ~ x", table, ["g", "hh"])
+
+
+@pytest.mark.parametrize("size", [9, 300])
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("kind", ["plain", "weighted", "sum", "dummies", "broken sum", "constant"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        *({"cov": f"HC{k}"} for k in range(4)),
+        {"l2": 3, "cov": "classical"},
+        {"l2": 3, "standardize": True, "penalty_factor": [0, 1, 2, 0.5]},
+    ],
+    ids=str,
+)
+def test_options_and_shared_dependencies_in_the_lanes(rng, size, intercept, kind, options):
+    groups = rng.permutation(np.arange(11 * size) % 11)
+    X, y = rng.normal(3, [1, 50, 0.1, 1], (len(groups), 4)), rng.standard_normal(len(groups))
+    w = rng.uniform(0.1, 3, len(y)) if kind == "weighted" else np.ones(len(y))
+    if "sum" in kind:
+        X[:, 2] = X[:, 0] + X[:, 1] + (kind == "broken sum") * (groups == 4) * rng.random(len(y))
+    elif kind == "dummies":
+        X[:, 1] = np.argsort(np.argsort(groups, stable=True)) % 2
+        X[:, 2] = 1 - X[:, 1]
+    elif kind == "constant":
+        X[groups < 5, 1] = 7 * intercept
+    options = options | {"fit_intercept": intercept}
+    fits = lmfast.ols_by(X, y, groups, sample_weight=w, **options)
+    for k in range(11):
+        own = groups == k
+        alone = lmfast.ols(X[own], y[own], sample_weight=w[own], **options)
+        assert_row(fits, k, alone)
+        assert fits.status[k] == ("collinear" if alone.aliased else "ok")

@@ -18,7 +18,7 @@ class Counted(lmfast.Chunks):
 
     def chunks(self):
         X, y, by_row = self.data
-        for rows in map(slice, self.cuts, self.cuts[1:]):
+        for rows in map(slice, self.cuts, self.cuts[1:], strict=False):
             others = {name: values[rows] for name, values in by_row.items()}
             yield X[rows] if y is None else (X[rows], y[rows], others)
         self.passes += 1

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 
 STORED = Path(__file__).with_name("stored")
 X = np.c_[np.arange(12.0) - 5, np.arange(12) ** 2 % 7 - 2]
@@ -79,6 +80,29 @@ def test_format_2_summaries_take_more_rows():
     for model in stored["estimators"]:
         right = type(model)().fit(X, y).predict_proba(X)
         assert_allclose(model.partial_fit(X[30:], y[30:]).predict_proba(X), right, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("penalty", ["deprecated", "l1"])
+@pytest.mark.parametrize("searched", [False, True])
+def test_logistic_estimators_from_before_scikit_learn_had_alpha(penalty, searched):
+    """These are the parameters and attributes that scikit-learn 1.9 gave them."""
+    ratio = float(penalty == "l1")
+    if searched:
+        new = lmfast.sklearn.LogisticRegressionCV(Cs=[2, 5], l1_ratios=[ratio], cv=2)
+        new.set_params(use_legacy_attributes=True).fit(X, LABELS)
+        then = {"C_": new.C_, "Cs_": new.Cs_, "l1_ratios": "warn", "use_legacy_attributes": "warn"}
+    else:
+        new = lmfast.sklearn.LogisticRegression(C=2, l1_ratio=ratio).fit(X, LABELS)
+        then = {"l1_ratio": 0.0, "n_jobs": None}
+    since = ("alpha", "alphas", "alpha_", "alphas_", "_C_", "_Cs_", "solver_")
+    state = {name: value for name, value in vars(new).items() if name not in since}
+    old = object.__new__(type(new))
+    old.__setstate__(state | then | {"penalty": penalty, "dual": False, "intercept_scaling": 1})
+    assert_array_equal(old.predict_proba(X), new.predict_proba(X))
+    if searched:
+        assert_allclose(np.r_[old.C_, old.alphas_], np.r_[new.C_, new.alphas_])
+    assert_allclose(clone(old).fit(X, LABELS).coef_, new.coef_)
 
 
 def test_format_2_formula_opens():

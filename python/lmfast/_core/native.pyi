@@ -1,6 +1,6 @@
 # Every _lmfast_<isa> extension has this interface. `threads` of 0 means every available CPU.
 from collections.abc import Callable, Sequence
-from typing import ClassVar, TypeAlias
+from typing import ClassVar
 
 from lmfast._core.options import RegressionOptions, SolverOptions
 from lmfast._core.types import (
@@ -15,7 +15,7 @@ from lmfast._core.types import (
 from lmfast._data.model_data import ModelData
 
 # Columns of numbers, or int64 codes with the row of contrasts for each; and the number of columns.
-Part: TypeAlias = tuple[Array, CsrArrays | None, int]
+type Part = tuple[Array, CsrArrays | None, int]
 
 class Table:
     """Dense columns at their places, with either sparse rows or interactions at theirs.
@@ -39,7 +39,7 @@ class Table:
     def __len__(self) -> int: ...
 
 # One or two dimensions of float64, float32, float16, int64, uint8 or bool.
-View: TypeAlias = Array | Table
+type View = Array | Table
 
 # Each has its members as attributes. The keys of `__members__` are the names that users write.
 class Errors:
@@ -53,10 +53,10 @@ class Method:
     __members__: ClassVar[dict[str, Method]]
 
 # params, stderr, n_obs, status
-Many: TypeAlias = tuple[Floats, Floats, Array, Array]
+type Many = tuple[Floats, Floats, Array, Array]
 
 # An array, or None, for each of X, y, weights, offset, trials and groups.
-Chunk: TypeAlias = Sequence[View | None]
+type Chunk = Sequence[View | None]
 
 eigen: str
 compiler: str

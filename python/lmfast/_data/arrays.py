@@ -5,7 +5,6 @@ Values are checked in the core, inside its passes. Only types and dimensions are
 
 import numbers
 from collections.abc import Sized
-from typing import TypeAlias
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from lmfast._core.types import Array, Data, Floats
 from lmfast._data.containers import is_masked
 
 # Rows as the core takes them.
-View: TypeAlias = Array | native.Table
+type View = Array | native.Table
 
 READ_IN_PLACE = frozenset(map(np.dtype, ["float64", "float32", "float16", "int64", "uint8"]))
 

@@ -4,7 +4,7 @@ The `name` of each is how messages refer to it, such as "y" or "column 'age'".
 """
 
 from collections.abc import Iterable
-from typing import NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -30,11 +30,11 @@ class Numbers(NamedTuple):
             return _unless_empty(np.isnan(self.values))
         return self.nulls
 
-    def take(self, rows: Mask | Indices) -> "Numbers":
+    def take(self, rows: Mask | Indices) -> Numbers:
         nulls = None if self.nulls is None else _unless_empty(self.nulls[rows])
         return Numbers(self.name, self.values[rows], nulls)
 
-    def without(self, gone: Mask) -> "Numbers":
+    def without(self, gone: Mask) -> Numbers:
         """The same, with these rows missing too."""
         if self.values.dtype.kind not in "fmM":
             return Numbers(self.name, self.values, union([self.nulls, gone]))
@@ -102,7 +102,7 @@ class Matrix(NamedTuple):
         return self._replace(values=np.where(gone[:, None], np.nan, self.values))
 
 
-Column: TypeAlias = Numbers | Factor | Matrix
+type Column = Numbers | Factor | Matrix
 
 
 def _unless_empty(mask: Mask) -> Mask | None:

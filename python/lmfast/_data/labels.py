@@ -100,7 +100,7 @@ class Tally(NamedTuple):
         """Sorted, unless an order was declared."""
         return self if self.ordered else self.take(sort_order(self.levels, self.name))
 
-    def merged(self, other: "Tally") -> "Tally":
+    def merged(self, other: Tally) -> Tally:
         kinds = {self.levels.dtype.kind, other.levels.dtype.kind}
         common = len(kinds) == 1 or (kinds <= set("biuf") and kinds != set("iu"))
         both = np.concatenate([self.levels, other.levels], dtype=None if common else object)

@@ -67,7 +67,7 @@ class ModelData(NamedTuple):
     @staticmethod
     def of_numbers(
         X: View, recipe: Recipe, y: Array, classes: Array | None, weights: Array | None
-    ) -> "ModelData":
+    ) -> ModelData:
         """With an intercept, and the defaults for the rest, in half the constructor's time."""
         return tuple.__new__(ModelData, (X, y, recipe, True, classes, weights, *_LATER_DEFAULTS))
 

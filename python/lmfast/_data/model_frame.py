@@ -4,7 +4,7 @@ mask. A fit, a prediction and each chunk of either all take them here."""
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -90,10 +90,7 @@ class ModelFrame(NamedTuple):
         }
 
 
-_Key = TypeVar("_Key")
-
-
-def _coarse(columns: Iterable[tuple[_Key, Column]]) -> dict[_Key, float]:
+def _coarse[Key](columns: Iterable[tuple[Key, Column]]) -> dict[Key, float]:
     return {
         key: epsilon
         for key, column in columns

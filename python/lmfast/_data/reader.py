@@ -261,7 +261,7 @@ def as_numeric(column: Numbers | Factor) -> Numbers:
 def _reads_as_float(label: Data) -> bool:
     try:
         float(label)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return False
     return True
 

@@ -7,14 +7,14 @@ In R's words, a *variable* is a column of the frame or an expression such as `np
 from collections.abc import Hashable
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self
 
 from lmfast._core.types import Array, CsrArrays, Data, Names
 
-Level: TypeAlias = str | int | float | bool
+type Level = str | int | float | bool
 
 # What an expression learned from the fit's rows, under the code of the part that learned it.
-State: TypeAlias = dict[str, Data]
+type State = dict[str, Data]
 
 
 class Variable(NamedTuple):

@@ -1,7 +1,7 @@
 """Reads the response and the other arguments that have a value for each row."""
 
 from collections.abc import Mapping
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from lmfast._data.frames import as_one_array, labels_of, read_columns
 from lmfast._data.reader import as_numeric, read_column
 
 # What y holds in each row. With trials, "two classes" are one number: a count of successes.
-Response: TypeAlias = Literal["a number", "numbers", "two classes", "classes"]
+type Response = Literal["a number", "numbers", "two classes", "classes"]
 
 # The others hold labels.
 NUMERIC_ROLES = ("sample_weight", "offset", "trials")

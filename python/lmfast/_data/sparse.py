@@ -63,5 +63,5 @@ def csr_arrays(rows: Data) -> CsrArrays:
 
 
 def _packed(values: Array, dtype: type) -> Array:
-    array = np.ascontiguousarray(values, dtype)
+    array: Array = np.ascontiguousarray(values, dtype)
     return array if array.flags.aligned else array.copy()

@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Iterable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from lmfast._data.containers import is_column, is_frame
 from lmfast._data.model_data import ModelData, in_memory
 
 # the part of each row; and splits by parts, for training and for holding out
-Splits: TypeAlias = tuple[View, Array, Array]
+type Splits = tuple[View, Array, Array]
 
 MOST_SPLITS = 5_000
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -22,7 +22,7 @@ from lmfast._data.recipe import Recipe, Term, Variable
 from lmfast._data.sparse import as_csr, csr_arrays
 
 # The combinations of levels that occur, for the index of each term that crosses factors.
-Cells: TypeAlias = dict[int, Indices]
+type Cells = dict[int, Indices]
 
 # Exporting a frame can make Polars copy its columns, and with more rows there is nothing to gain.
 _MOST_STREAMED_ROWS = 100_000
@@ -160,7 +160,7 @@ def _indicators(levels: int, reduced: bool) -> tuple[CsrArrays, int]:
     return (starts, np.arange(count, dtype=np.int32), np.ones(count)), count
 
 
-def _dense_product(parts: list["native.Part"]) -> Array:
+def _dense_product(parts: list[native.Part]) -> Array:
     """In the order of the core's interactions: the columns of the first part change fastest."""
     total = parts[0][0]
     for part, _, _ in parts[1:]:

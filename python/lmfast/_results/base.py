@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import KW_ONLY, dataclass
 from functools import wraps
 from inspect import signature
-from typing import Self, TypeVar, cast
+from typing import Self, cast
 
 import numpy as np
 
@@ -19,8 +19,6 @@ from lmfast._data.recipe import Recipe
 from lmfast._data.roles import Response
 from lmfast._results.storage import Result, expect, expect_shape
 from lmfast._streaming.chunks import is_source, require_in_memory
-
-Method = TypeVar("Method", bound=Callable[..., Array])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -82,7 +80,7 @@ class Fit(Result):
         expect(not terms or terms[-1].stop == self.n_columns, "terms")
 
 
-def lazy_on_sources(method: Method) -> Method:
+def lazy_on_sources[Method: Callable[..., Array]](method: Method) -> Method:
     """For a method that gives a result for each row of X."""
 
     @wraps(method)

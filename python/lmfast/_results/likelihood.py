@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal, NoReturn, TypeAlias
+from typing import ClassVar, Literal, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,8 +20,8 @@ from lmfast._results.base import named
 from lmfast._results.inference import InferenceFit
 from lmfast._results.storage import expect_shape
 
-Solver: TypeAlias = Literal["auto", "newton", "lbfgs", "gd"]
-OnSeparation: TypeAlias = Literal["raise", "stop"]
+type Solver = Literal["auto", "newton", "lbfgs", "gd"]
+type OnSeparation = Literal["raise", "stop"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

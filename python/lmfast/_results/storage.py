@@ -14,7 +14,7 @@ from lmfast._results.migration import fit_from_format_2
 FORMAT = 3
 
 _NOT_FINITE = ("nan", "inf", "-inf")
-_KINDS: dict[str, type["Result"]] = {}
+_KINDS: dict[str, type[Result]] = {}
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -1,14 +1,14 @@
 """A table of coefficients, for terminals, notebooks and data frames."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 
 from lmfast._core.types import Cov, Floats, Names
 
 # Labels are lists, and numbers are arrays.
-Columns: TypeAlias = dict[str, list[Hashable] | Floats]
+type Columns = dict[str, list[Hashable] | Floats]
 
 _HEADINGS = {"stderr": "std error", "pvalue": "p-value"}
 _FORMATS = {"t": ".2f", "z": ".2f", "pvalue": ".3g"}

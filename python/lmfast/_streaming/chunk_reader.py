@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,7 +26,7 @@ from lmfast._streaming.first_pass import FirstPass, Layout, Moments, Schema
 # The core's arrays, in order. "groups" are clusters, or the folds of cross-validation.
 ROLES = ("X", "y", *NUMERIC_ROLES, "groups")
 
-Arrays: TypeAlias = Mapping[str, View | None]
+type Arrays = Mapping[str, View | None]
 
 
 class Answer(NamedTuple):

@@ -3,16 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count
-from typing import TypeAlias, TypeVar
 
 from lmfast._core.checks import require_flag
 from lmfast._core.types import Data
 from lmfast._data.containers import is_dask, unwrapped
 
-T = TypeVar("T")
-
 # X, y, and the other arguments that have a value for each row. Under a formula, X is its frame.
-Piece: TypeAlias = tuple[Data, Data, dict[str, Data]]
+type Piece = tuple[Data, Data, dict[str, Data]]
 
 
 class Chunks:
@@ -47,7 +44,7 @@ class ChunkPasses:
         self._numbers = count(1)
         self._length: int | None = None
 
-    def reduce(self, apply: Callable[[Piece, int], T], merge: Callable[[T, T], T]) -> T | None:
+    def reduce[T](self, apply: Callable[[Piece, int], T], merge: Callable[[T, T], T]) -> T | None:
         """Merges as a binary tree, so rounding grows only with the logarithm of the count."""
         stack: list[T] = []
         items = self._chunks.make_iter()
@@ -65,12 +62,12 @@ class ChunkPasses:
             stack.append(merge(stack.pop(-2), stack.pop()))
         return stack[0] if stack else None
 
-    def on_one(self, apply: Callable[[Piece, int], T | None], first: int) -> T | None:
+    def on_one[T](self, apply: Callable[[Piece, int], T | None], first: int) -> T | None:
         """The first result that is not None, from this chunk on."""
         results = self._summaries(self._chunks.make_iter(), apply, first)
         return next((result for result in results if result is not None), None)
 
-    def _summaries(
+    def _summaries[T](
         self, items: Iterable[Data], apply: Callable[[Piece, int], T], first: int
     ) -> Iterator[T]:
         numbers = count()  # `enumerate` would hold one chunk while the next is made

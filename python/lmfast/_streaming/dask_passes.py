@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from functools import reduce
 from itertools import accumulate, pairwise
-from typing import TypeVar
 
 import dask
 import dask.array
@@ -21,8 +20,6 @@ from lmfast._streaming.shuffles import (
     shuffles,
     stays_together,
 )
-
-T = TypeVar("T")
 
 _FAN_IN = 8
 
@@ -79,12 +76,12 @@ class Partitions:
         elif isinstance(values, dask.array.Array) and not math.isnan(values.shape[0]):
             self.lengths = values.chunks[0]
 
-    def lines_up_with(self, other: "Partitions", *, trust: bool) -> bool:
+    def lines_up_with(self, other: Partitions, *, trust: bool) -> bool:
         if self.lengths and other.lengths:
             return self.lengths == other.lengths
         return trust and len(self.blocks) == len(other.blocks)
 
-    def cut_like(self, other: "Partitions") -> list[Data]:
+    def cut_like(self, other: Partitions) -> list[Data]:
         """The same rows, in the other's blocks. The lengths of both must be known."""
         starts = list(accumulate(self.lengths or (), initial=0))
         blocks = []
@@ -159,7 +156,7 @@ class DaskPasses:
         self._data = X, by_row
         self._pair(trust=True)
 
-    def reduce(self, apply: Callable[[Piece, int], T], merge: Callable[[T, T], T]) -> T | None:
+    def reduce[T](self, apply: Callable[[Piece, int], T], merge: Callable[[T, T], T]) -> T | None:
         shared, merging = (dask.delayed(work, traverse=False) for work in (apply, merge))
         tasks = [self._task(shared, index) for index in range(len(self._pieces))]
         while len(tasks) > 1:
@@ -177,7 +174,7 @@ class DaskPasses:
             self._pair(trust=False)
             return self.reduce(apply, merge)
 
-    def on_one(self, apply: Callable[[Piece, int], T | None], first: int) -> T | None:
+    def on_one[T](self, apply: Callable[[Piece, int], T | None], first: int) -> T | None:
         return self._task(dask.delayed(apply, traverse=False), first).compute()  # type: ignore[no-any-return]
 
     def _pair(self, *, trust: bool) -> None:
@@ -188,7 +185,9 @@ class DaskPasses:
         return dask.delayed(_summarize)(apply, index, *self._pieces[index])
 
 
-def _summarize(apply: Callable[[Piece, int], T], index: int, X: Data, others: dict[str, Data]) -> T:
+def _summarize[T](
+    apply: Callable[[Piece, int], T], index: int, X: Data, others: dict[str, Data]
+) -> T:
     if any(_length(values) != _length(X) for values in others.values()):
         raise MisalignedError
     return apply((X, others.get("y"), {k: v for k, v in others.items() if k != "y"}), index)

@@ -37,7 +37,7 @@ class Layout(NamedTuple):
             [variable.state for variable in recipe.variables + recipe.response if variable.state],
         )
 
-    def require_same(self, other: "Layout") -> None:
+    def require_same(self, other: Layout) -> None:
         subjects = (
             "number of columns of X",
             "names of X",
@@ -61,7 +61,7 @@ class Schema(NamedTuple):
     intercept: bool
     observed: tuple[Observed, ...]
 
-    def merged(self, other: "Schema") -> "Schema":
+    def merged(self, other: Schema) -> Schema:
         self.layout.require_same(other.layout)
         pairs = zip(self.observed, other.observed, strict=True)
         return self._replace(observed=tuple(own.merged(theirs) for own, theirs in pairs))
@@ -78,7 +78,7 @@ class Moments(NamedTuple):
     rows: int
     largest: tuple[int, int]  # the rows and the index of an early, large chunk
 
-    def merged(self, other: "Moments") -> "Moments":
+    def merged(self, other: Moments) -> Moments:
         return Moments(
             self.recipe,
             native.merge_first_passes(self.sums, other.sums),
@@ -98,7 +98,7 @@ class FirstPass(NamedTuple):
     n_dropped: int = 0
     emptied_by: str | None = None
 
-    def merged(self, other: "FirstPass") -> "FirstPass":
+    def merged(self, other: FirstPass) -> FirstPass:
         totals = self.n_dropped + other.n_dropped, self.emptied_by or other.emptied_by
         if self.schema is None or other.schema is None:
             return FirstPass(self.schema or other.schema, self.moments or other.moments, *totals)

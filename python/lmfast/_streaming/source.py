@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 
@@ -21,8 +21,6 @@ from lmfast._streaming.chunk_reader import ROLES, Answer, ChunkReader
 from lmfast._streaming.chunks import ChunkPasses, Chunks, Piece
 from lmfast._streaming.first_pass import FirstPass, Layout, Moments
 
-T = TypeVar("T")
-
 _CHANGED = (
     "the data gave other rows on a later pass; each call of make_iter must start afresh (a "
     "generator can be read only once), any random numbers need a seed, and a shuffled Dask "
@@ -31,8 +29,10 @@ _CHANGED = (
 
 
 class Passes(Protocol):
-    def reduce(self, apply: Callable[[Piece, int], T], merge: Callable[[T, T], T]) -> T | None: ...
-    def on_one(self, apply: Callable[[Piece, int], T | None], first: int) -> T | None: ...
+    def reduce[T](
+        self, apply: Callable[[Piece, int], T], merge: Callable[[T, T], T]
+    ) -> T | None: ...
+    def on_one[T](self, apply: Callable[[Piece, int], T | None], first: int) -> T | None: ...
 
 
 def source_data(request: Request, roles: tuple[str, ...], *, with_gram: bool) -> ModelData:

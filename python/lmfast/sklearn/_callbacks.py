@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache, partial
-from typing import Any, TypeAlias
+from typing import Any
 
 from lmfast._core.types import Data, Floats
-from lmfast.sklearn._routing import weights_as_metadata
+from lmfast.sklearn._routing import Metadata
 
 # Gives the fitted attributes after so many iterations.
-Iterate: TypeAlias = Callable[[int], dict[str, Floats]]
+type Iterate = Callable[[int], dict[str, Floats]]
 
 
 def has_callbacks(estimator: object) -> bool:
@@ -18,7 +18,7 @@ def has_callbacks(estimator: object) -> bool:
 
 @contextmanager
 def reported_fit(
-    estimator: Any, X: Data, y: Data, weights: Floats | None
+    estimator: Any, X: Data, y: Data, metadata: dict[str, Metadata]
 ) -> Iterator[Callable[[int, Iterate], int]]:
     """Gives a function that reports a count of iterations, and returns how many are wanted.
 
@@ -28,7 +28,10 @@ def reported_fit(
     from sklearn.callback._callback_support import callback_management_context
 
     facts = {"estimator": estimator, "X": X, "y": y}
-    facts["metadata"] = weights_as_metadata(weights) or None
+    begin, end = (
+        facts | {"metadata": metadata.get(hook)}
+        for hook in ("on_fit_task_begin", "on_fit_task_end")
+    )
 
     def report(count: int, iterate: Iterate) -> int:
         iterate = lru_cache(1)(iterate)
@@ -36,13 +39,13 @@ def reported_fit(
         for done in range(count):
             step = task.subcontext(task_name="iteration")
             before, after = partial(iterate, done), partial(iterate, done + 1)
-            step.call_on_fit_task_begin(**facts, reconstruction_attributes=before)
-            if step.call_on_fit_task_end(**facts, reconstruction_attributes=after):
+            step.call_on_fit_task_begin(**begin, reconstruction_attributes=before)
+            if step.call_on_fit_task_end(**end, reconstruction_attributes=after):
                 return done + 1
         return count
 
     with callback_management_context(estimator):
         task = estimator._init_callback_context(max_subtasks=None)
-        task.call_on_fit_task_begin(**facts)
+        task.call_on_fit_task_begin(**begin)
         yield report
-        task.call_on_fit_task_end(**facts, reconstruction_attributes={})
+        task.call_on_fit_task_end(**end, reconstruction_attributes={})

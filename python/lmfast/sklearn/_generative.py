@@ -179,7 +179,7 @@ class QuadraticDiscriminantAnalysis(
             self.covariance_ = list(fit.covariances)
 
     def _portable(self, fit: GenerativeFit) -> dict[str, Data]:
-        scalings, rotations = zip(*map(principal_axes, *whitenings(fit)), strict=True)
+        scalings, rotations = zip(*map(principal_axes, *whitenings(fit), strict=True), strict=True)
         return {"scalings_": list(scalings), "rotations_": list(rotations)}
 
 

@@ -3,7 +3,6 @@
 from collections import Counter
 from contextlib import suppress
 from itertools import combinations
-from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -18,7 +17,7 @@ from lmfast._data.labels import find_classes, may_be_measurements
 from lmfast._data.reader import as_numeric, at_codes, read_column
 
 # The dtype of each column of dates or durations, by its position.
-DateTypes: TypeAlias = dict[int, np.dtype[np.generic]]
+type DateTypes = dict[int, np.dtype[np.generic]]
 
 
 def refuse_reordered_indexes(X: Data, y: Data, sample_weight: Data) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from copy import copy
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from sklearn import linear_model
@@ -16,7 +16,7 @@ from lmfast._linear import LinearFit, ols
 from lmfast.sklearn._base import NativeRegressor, total_weight
 
 # Targets that are fitted together, and the penalty on them.
-Parts: TypeAlias = list[tuple[Any, dict[str, float]]]
+type Parts = list[tuple[Any, dict[str, float]]]
 
 
 class LeastSquares(NativeRegressor):
@@ -48,11 +48,12 @@ def ridges_by_target(
     parts = _by_target(y, alpha)
     if len(parts) == 1:
         return [fit(*parts[0])]
-    alphas, fits = np.ravel(alpha), {}
+    alphas = np.ravel(alpha)
+    fits: dict[int, LinearFit] = {}
     for l2 in np.unique(alphas):
         targets = np.flatnonzero(alphas == l2)
         together = fit(y[:, targets], l2)
-        fits |= {target: _of_target(together, k) for k, target in enumerate(targets)}
+        fits |= {int(target): _of_target(together, k) for k, target in enumerate(targets)}
     return [fits[target] for target in range(len(alphas))]
 
 

@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn import linear_model
@@ -20,7 +20,7 @@ from lmfast.sklearn._leave_one_out import LeaveOneOut
 from lmfast.sklearn._routing import Metadata, is_count, route, routing_is_on, weights_as_metadata
 
 # The fold of each row, or pairs of training and held-out rows.
-Splits: TypeAlias = Indices | list[tuple[Array, Array]]
+type Splits = Indices | list[tuple[Array, Array]]
 
 _MOST_COLUMNS = 5_000  # for the core to find leverages
 

@@ -2,7 +2,7 @@
 
 import warnings
 from contextlib import nullcontext
-from typing import NamedTuple, Self, TypeAlias, cast
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 from scipy import sparse
@@ -18,7 +18,7 @@ from lmfast._multinomial import MultinomialFit, multinomial
 from lmfast._path import path
 from lmfast.sklearn._inputs import encode_target, warn_of_measurements
 
-Fit: TypeAlias = LogisticFit | MultinomialFit
+type Fit = LogisticFit | MultinomialFit
 
 # The intercept of a class without weight has no optimum. This far down, its probability is under
 # the rounding of the others'.
@@ -77,7 +77,7 @@ class Sample(NamedTuple):
         return self._weighted(counts if self.weights is None else counts * self.weights)
 
     def fit(
-        self, C: float, ratio: float, start: Floats | None, tol: float, limit: int | None
+        self, alpha: float, ratio: float, start: Floats | None, tol: float, limit: int | None
     ) -> Fit | None:
         """Stopping at the `limit` of iterations gives no warning."""
         if self._has_one_class():
@@ -92,8 +92,8 @@ class Sample(NamedTuple):
                 self.labels,
                 fit_intercept=self.intercept,
                 sample_weight=self.weights,
-                l1=ratio / C,
-                l2=(1 - ratio) / C,
+                l1=ratio * alpha,
+                l2=(1 - ratio) * alpha,
                 cov=None,
                 on_separation="stop",
                 start=start,
@@ -101,23 +101,23 @@ class Sample(NamedTuple):
                 max_iter=limit,
             )
 
-    def path(self, Cs: Floats, ratio: float) -> list[Fit | None]:
-        """The fit for each C."""
-        finite = np.isfinite(Cs)
-        unpenalised = None if finite.all() else self.fit(np.inf, 0, None, np.inf, None)
-        if self._has_one_class() or not finite.any():
-            return [unpenalised] * len(Cs)
+    def path(self, alphas: Floats, ratio: float) -> list[Fit | None]:
+        """The fit for each alpha."""
+        positive = alphas > 0
+        unpenalised = None if positive.all() else self.fit(0.0, 0, None, np.inf, None)
+        if self._has_one_class() or not positive.any():
+            return [unpenalised] * len(alphas)
         found = path(
             self.X,
             self.labels,
             model="logistic" if len(self.classes) == 2 else "multinomial",
             l1_ratio=ratio,
-            penalties=1 / Cs[finite],
+            penalties=alphas[positive],
             fit_intercept=self.intercept,
             sample_weight=self.weights,
         )
         fits = iter(cast(tuple[Fit, ...], found.fits))
-        return [next(fits) if penalised else unpenalised for penalised in finite]
+        return [next(fits) if penalised else unpenalised for penalised in positive]
 
     def coefficients(self, fit: Fit | None) -> tuple[Floats, Floats]:
         """`coef_` and `intercept_`, with a row for every class of three or more."""

@@ -15,12 +15,28 @@ from lmfast._data.containers import is_sparse
 from lmfast.sklearn._base import Native
 from lmfast.sklearn._callbacks import has_callbacks, reported_fit
 from lmfast.sklearn._likelihood import Fit, Sample
-from lmfast.sklearn._routing import Metadata, knowing_classes, of_rows, route
+from lmfast.sklearn._migration import logistic_with_alpha, search_with_alphas
+from lmfast.sklearn._routing import Metadata, knowing_classes, of_rows, route, route_to_callbacks
 
 _DEFAULT_ITERATIONS = 100
 
 
+def _is_set(value: object) -> bool:
+    """scikit-learn marks a parameter that was left at a default which is on its way out."""
+    return not (isinstance(value, str) and value in ("deprecated", "warn"))
+
+
+def _inverse(values: Data) -> Data:
+    """Takes C to alpha and back, where an infinite C is no penalty."""
+    with np.errstate(divide="ignore"):
+        return 1 / np.asarray(values, float)
+
+
 class _Logistic(Native):
+    coef_: Any
+    intercept_: Any
+    classes_: Array
+
     def decision_function(self, X: Any) -> Floats:
         """The log-odds of the second of two classes, or the score of each of more."""
         return self._linear(X, "score")
@@ -49,7 +65,8 @@ class _Logistic(Native):
 
     def _sample(self: Any, X: Data, y: Array, weights: Floats | None) -> Sample:
         liblinear = self.solver == "liblinear"
-        constant = self.intercept_scaling if liblinear and self.fit_intercept else None
+        scaling = self.intercept_scaling if _is_set(self.intercept_scaling) else 1.0
+        constant = scaling if liblinear and self.fit_intercept else None
         sample = Sample.of(X, y, weights, self.class_weight, self.fit_intercept, constant)
         if liblinear and len(sample.classes) > 2:
             raise ValueError(
@@ -60,62 +77,60 @@ class _Logistic(Native):
         return sample
 
     def _fit_at(
-        self: Any, sample: Sample, C: float, ratio: float, start: Floats | None = None
+        self: Any, sample: Sample, alpha: float, ratio: float, start: Floats | None = None
     ) -> Fit | None:
         # The default limit is for other solvers' iterations, so only a lower one stops a fit early.
         limit = self.max_iter if self.max_iter < _DEFAULT_ITERATIONS else None
-        fit = sample.fit(C, ratio, start, self.tol, limit)
+        fit = sample.fit(alpha, ratio, start, self.tol, limit)
         # Any other failure has given lmfast's own warning.
-        if fit and not fit.converged and (limit is not None or np.isinf(C)):
+        if fit and not fit.converged and (limit is not None or alpha == 0):
             cause = "the classes may be separated"
             cause = cause if limit is None else f"max_iter={limit} stopped it"
             warnings.warn(f"the fit reached no optimum: {cause}", ConvergenceWarning, stacklevel=3)
         return fit
 
-    def _adopt(self, sample: Sample, fit: Fit | None) -> None:
+    def _adopt(self: Any, sample: Sample, fit: Fit | None) -> None:
         self.result_ = None if sample.constant else fit and self._named(fit)
         self.coef_, self.intercept_ = sample.coefficients(fit)
-
-    def _legacy_ratio(self: Any, ratio: Any) -> Any:
-        """The l1_ratio that the deprecated `penalty` asks for."""
-        penalty = getattr(self, "penalty", "")
-        if penalty == "elasticnet" and ratio is None:
-            raise ValueError("penalty='elasticnet' needs an l1_ratio")
-        given = 0.0 if ratio is None else ratio
-        used = {"l1": 1.0, "l2": 0.0}.get(penalty, given)
-        if used is not given and np.any(given) and np.any(np.not_equal(given, used)):
-            warnings.warn(f"penalty={penalty!r} overrides l1_ratio={ratio}", stacklevel=4)
-        return used
+        self.solver_ = fit.solver if fit else self.solver
 
 
 class LogisticRegression(_Logistic, linear_model.LogisticRegression):
     """`sklearn.linear_model.LogisticRegression`, by `lmfast.logistic` or `lmfast.multinomial`."""
 
     _honoured = frozenset(
-        {"penalty", "C", "l1_ratio", "fit_intercept", "intercept_scaling", "class_weight"}
+        {"alpha", "C", "l1_ratio", "fit_intercept", "intercept_scaling", "class_weight"}
     )
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the model."""
+    def __setstate__(self, state: Metadata) -> None:
+        super().__setstate__(state if "alpha" in state else logistic_with_alpha(state))
+
+    def set_callbacks(self, *callbacks: Any) -> Any:
+        """They are called under any `solver`."""
+        return super(linear_model.LogisticRegression, self).set_callbacks(*callbacks)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+        """Fit the model. `params` are routed to the callbacks."""
         watched = has_callbacks(self)
         X, y, weights = self._begin(
             X, y, sample_weight, by_index=watched or self.solver == "liblinear"
         )
-        sample, (C, ratio) = self._sample(X, y, weights), self._penalty()
+        for_callbacks = route_to_callbacks(self, weights, params) if watched or params else {}
+        sample, alpha, ratio = self._sample(X, y, weights), self._alpha(), self.l1_ratio
         start = self._start(sample) if self.warm_start else None
         if not watched:
-            self._adopt(sample, self._fit_at(sample, C, ratio, start))
+            self._adopt(sample, self._fit_at(sample, alpha, ratio, start))
             return self
 
         def after(count: int) -> Fit | None:
-            return sample.fit(C, ratio, start, self.tol, count)
+            return sample.fit(alpha, ratio, start, self.tol, count)
 
         def attributes(count: int) -> dict[str, Floats]:
             coef, intercept = sample.coefficients(after(count))
             return {"coef_": coef, "intercept_": intercept}
 
-        with reported_fit(self, X, y, weights) as report:
-            fit = self._fit_at(sample, C, ratio, start)
+        with reported_fit(self, X, y, for_callbacks) as report:
+            fit = self._fit_at(sample, alpha, ratio, start)
             if fit and (wanted := report(fit.n_iter, attributes)) < fit.n_iter:
                 fit = after(wanted)
             self._adopt(sample, fit)
@@ -125,13 +140,14 @@ class LogisticRegression(_Logistic, linear_model.LogisticRegression):
         super()._adopt(sample, fit)
         self.n_iter_ = np.array([fit.n_iter if fit else 0])
 
-    def _penalty(self) -> tuple[float, float]:
-        """C and l1_ratio, after the deprecated `penalty` has had its say."""
-        if getattr(self, "penalty", "") is not None:
-            return self.C, self._legacy_ratio(self.l1_ratio)
-        if self.C not in (1, np.inf):
-            warnings.warn(f"penalty=None overrides C={self.C}", stacklevel=3)
-        return np.inf, 0.0
+    def _alpha(self) -> float:
+        if not _is_set(self.C):
+            return float(self.alpha)
+        if self.alpha != 1:
+            raise ValueError(
+                "set either alpha or the deprecated C, which is 1 / alpha, but not both"
+            )
+        return float(_inverse(self.C))
 
     def _start(self, sample: Sample) -> Floats | None:
         """From `coef_` and `intercept_` as they stand, if they suit these rows and classes."""
@@ -147,7 +163,7 @@ class LogisticRegressionCV(_Logistic, linear_model.LogisticRegressionCV):
 
     _honoured = frozenset(
         [
-            "penalty",
+            "alphas",
             "Cs",
             "l1_ratios",
             "fit_intercept",
@@ -160,49 +176,58 @@ class LogisticRegressionCV(_Logistic, linear_model.LogisticRegressionCV):
         ]
     )
 
-    C_: Any
+    alpha_: Any
+    _C_: Any  # scikit-learn's deprecated `C_` and `Cs_` read these two.
+    _Cs_: Floats
     l1_ratio_: Any
     scores_: Any
     coefs_paths_: Any
+
+    def __setstate__(self, state: Metadata) -> None:
+        super().__setstate__(state if "alphas" in state else search_with_alphas(state))
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Fit the model. `params`, such as `groups`, go to the splitter, or as they are routed."""
         X, y, weights = self._begin(X, y, sample_weight, by_index=True)
         sample = self._sample(X, y, weights)
-        counted = isinstance(self.Cs, numbers.Integral)
-        self.Cs_ = np.logspace(-4, 4, self.Cs) if counted else np.array(self.Cs, float)
-        if not (self.Cs_.size and (self.Cs_ > 0).all()):
-            raise ValueError(f"Cs must be positive, but are {self.Cs!r}")
-        asked = self._setting("l1_ratios", None)
-        ratios = np.ravel(self._legacy_ratio(asked)).astype(float)
+        self.alphas_, ratios = self._grid(), np.ravel(self.l1_ratios).astype(float)
+        if not (ratios.size and ((ratios >= 0) & (ratios <= 1)).all()):
+            raise ValueError(f"l1_ratios must lie between 0 and 1, but are {self.l1_ratios!r}")
+        self._Cs_ = _inverse(self.alphas_)
         cv = self.cv
         if cv is None:  # five folds, if some class can fill them
             cv = int(np.clip(np.bincount(sample.codes.astype(np.intp)).max(), 2, 5))
-        for_splitter, for_scorer = route(self, "fit", weights, params)
+        for_splitter, for_scorer = route(self, "fit", sample.weights, params)
         folds = list(check_cv(cv, y, classifier=True).split(X, y, **for_splitter))
         found = [
             [self._try(sample.of_rows(train), X, y, test, for_scorer, ratio) for ratio in ratios]
             for train, test in folds
         ]
-        # Each is folds by ratios by Cs.
+        # Each is folds by ratios by alphas.
         scores, coefs, iterations = (np.array([[r[k] for r in f] for f in found]) for k in range(3))
 
-        if self.refit:  # ties go to the first C, and then to the first ratio
+        if self.refit:  # ties go to the first alpha, and then to the first ratio
             place, ratio = np.unravel_index(scores.sum(axis=0).T.argmax(), scores.shape[:0:-1])
-            self.C_, self.l1_ratio_ = float(self.Cs_[place]), float(ratios[ratio])
-            self._adopt(sample, self._fit_at(sample, self.C_, self.l1_ratio_))
+            self.alpha_, self.l1_ratio_ = float(self.alphas_[place]), float(ratios[ratio])
+            self._adopt(sample, self._fit_at(sample, self.alpha_, self.l1_ratio_))
         else:
             best = scores.swapaxes(1, 2).reshape(len(folds), -1).argmax(axis=1)
-            place, ratio = np.unravel_index(best, scores.shape[:0:-1])
-            self.C_, self.l1_ratio_ = float(self.Cs_[place].mean()), float(ratios[ratio].mean())
-            self.result_ = None  # an average of the folds' fits is no fit of its own
-            self._assign_coefficients(self, coefs[np.arange(len(folds)), ratio, place].mean(axis=0))
+            places, own_ratios = np.unravel_index(best, scores.shape[:0:-1])
+            mean = (
+                _inverse(self._Cs_[places].mean())
+                if _is_set(self.Cs)
+                else self.alphas_[places].mean()
+            )
+            self.alpha_, self.l1_ratio_ = float(mean), float(ratios[own_ratios].mean())
+            # An average of the folds' fits is no fit of its own.
+            self.result_, self.solver_ = None, self.solver
+            self._assign_coefficients(
+                self, coefs[np.arange(len(folds)), own_ratios, places].mean(axis=0)
+            )
         self.scores_, self.coefs_paths_, self.n_iter_ = scores, coefs, iterations
-        self.l1_ratios_ = ratios
-        if self._setting("use_legacy_attributes", True):
-            if asked is None and not ratios.any():
-                self.l1_ratios_, self.l1_ratio_ = np.array([None]), None if self.refit else 0.0
-            self._reshape_as_before(with_ratios=asked is not None)
+        self.l1_ratios_, self._C_ = ratios, float(_inverse(self.alpha_))
+        if _is_set(self.use_legacy_attributes) and self.use_legacy_attributes:
+            self._reshape_as_before()
         return self
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, **score_params: Any) -> float:
@@ -210,13 +235,21 @@ class LogisticRegressionCV(_Logistic, linear_model.LogisticRegressionCV):
         for_scorer = route(self, "score", sample_weight, score_params).scorer
         return float(self._scorer()(self, X, y, **for_scorer))
 
-    def _setting(self, name: str, default: Any) -> Any:
-        """scikit-learn marks a default that is about to change as "warn"."""
-        value = getattr(self, name, False)
-        return default if isinstance(value, str) and value == "warn" else value
+    def _grid(self) -> Floats:
+        by_c = _is_set(self.Cs)
+        if by_c and not np.array_equal(self.alphas, 10):
+            raise ValueError("set either alphas or the deprecated Cs, but not both")
+        given = self.Cs if by_c else self.alphas
+        if isinstance(given, numbers.Integral):
+            return np.logspace(4, -4, int(given))
+        alphas: Floats = _inverse(given) if by_c else np.array(given, float)
+        if not (alphas.size and (np.isfinite(alphas) & (alphas >= 0)).all()):
+            rule = "Cs must be positive" if by_c else "alphas must be finite and not negative"
+            raise ValueError(f"{rule}, but are {given!r}")
+        return alphas
 
     def _scorer(self) -> Any:
-        return get_scorer(self._setting("scoring", None) or "accuracy")
+        return get_scorer((_is_set(self.scoring) and self.scoring) or "accuracy")
 
     def _assign_coefficients(self, model: Any, params: Floats) -> None:
         """`params` has a row for each score, and any intercept last."""
@@ -226,30 +259,25 @@ class LogisticRegressionCV(_Logistic, linear_model.LogisticRegressionCV):
     def _try(
         self, training: Sample, X: Data, y: Array, test: Array, metadata: Metadata, ratio: float
     ) -> tuple[list[float], list[Floats], list[int]]:
-        """The held-out score, the parameters and the count of iterations for each C."""
-        fits = training.path(self.Cs_, ratio)
+        """The held-out score, the parameters and the count of iterations for each alpha."""
+        fits = training.path(self.alphas_, ratio)
         width = self.n_features_in_ + self.fit_intercept
         params = [np.column_stack(training.coefficients(fit))[:, :width] for fit in fits]
         scorer = knowing_classes(self._scorer(), self.classes_)
         held_out, options = (X[test], y[test]), of_rows(metadata, test, len(y))
         trial, scores = LogisticRegression(l1_ratio=ratio), []
         trial.classes_ = self.classes_
-        for C, values in zip(self.Cs_, params, strict=True):
-            trial.C = C
+        for alpha, values in zip(self.alphas_, params, strict=True):
+            trial.alpha = alpha
             self._assign_coefficients(trial, values)
             scores.append(scorer(trial, *held_out, **options))
         return scores, params, [fit.n_iter if fit else 0 for fit in fits]
 
-    def _reshape_as_before(self: Any, *, with_ratios: bool) -> None:
-        def reordered(values: Any) -> Any:
-            return values.swapaxes(1, 2) if with_ratios else values[:, 0]
-
+    def _reshape_as_before(self: Any) -> None:
         labels = self.classes_[1:] if len(self.classes_) == 2 else self.classes_
-        paths = reordered(self.coefs_paths_)
+        paths = self.coefs_paths_.swapaxes(1, 2)
         self.coefs_paths_ = {label: paths[..., k, :] for k, label in enumerate(labels)}
-        self.scores_ = {label: reordered(self.scores_) for label in labels}
-        self.n_iter_ = reordered(self.n_iter_)[None]
-        self.C_, self.l1_ratio_ = (
-            np.full(len(labels), self.C_),
-            np.full(len(labels), self.l1_ratio_),
-        )
+        self.scores_ = dict.fromkeys(labels, self.scores_.swapaxes(1, 2))
+        self.n_iter_ = self.n_iter_.swapaxes(1, 2)[None]
+        for name in ("alpha_", "_C_", "l1_ratio_"):
+            setattr(self, name, np.full(len(labels), getattr(self, name)))

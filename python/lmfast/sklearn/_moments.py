@@ -1,6 +1,6 @@
 """What the generative estimators share: a fit from the moments of each class."""
 
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -17,7 +17,7 @@ from lmfast.sklearn._inputs import as_labels, encode_target, warn_of_measurement
 from lmfast.sklearn._routing import weights_as_metadata
 
 # X, the index of each row's class, and any weights.
-Rows: TypeAlias = tuple[Data, Array, Floats | None]
+type Rows = tuple[Data, Array, Floats | None]
 
 NO_ROWS: Rows = (np.empty(0), np.empty(0), None)
 

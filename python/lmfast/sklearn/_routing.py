@@ -3,7 +3,7 @@
 import inspect
 import numbers
 from copy import copy
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn import get_config
@@ -13,7 +13,7 @@ from sklearn.utils.metadata_routing import process_routing
 
 from lmfast._core.types import Array, Data, Floats
 
-Metadata: TypeAlias = dict[str, Data]
+type Metadata = dict[str, Data]
 
 
 class Routes(NamedTuple):
@@ -47,6 +47,19 @@ def route(estimator: BaseEstimator, method: str, weights: Data, params: Metadata
     return Routes(
         found.get("splitter", {}).get("split", {}), found.get("scorer", {}).get("score", {})
     )
+
+
+def route_to_callbacks(estimator: Any, weights: Data, params: Metadata) -> dict[str, Metadata]:
+    """What each hook is given. Unless routing is on, that is the weights if it takes them."""
+    if routing_is_on():
+        found = process_routing(estimator, "fit", **weights_as_metadata(weights), **params)
+        return dict(found.get("callback", {}))
+    if params:
+        raise ValueError(
+            f"fit has no use for {list(params)}, which are only supported if "
+            "enable_metadata_routing=True"
+        )
+    return dict(estimator._get_manual_callback_params(weights))
 
 
 def of_rows(metadata: Metadata, rows: Array, total: int) -> Metadata:

@@ -1,7 +1,6 @@
 """Which columns a factor gets: formulaic chooses the contrasts, and where they are needed."""
 
 from functools import lru_cache
-from typing import TypeAlias
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from lmfast._core.types import CsrArrays, Data
 from lmfast._data.recipe import Block, Level
 from lmfast._data.sparse import as_csr, csr_arrays
 
-Products: TypeAlias = tuple[tuple[int, ...], ...]  # the variables of each term
+type Products = tuple[tuple[int, ...], ...]  # the variables of each term
 
 
 def as_contrasts(given: Data) -> Data:

@@ -6,7 +6,6 @@ way still: the coefficients belong to those columns.
 
 import re
 from collections.abc import Hashable, Mapping
-from typing import TypeAlias
 
 import numpy as np
 
@@ -20,7 +19,7 @@ from lmfast._data.reader import as_numeric, read_column
 from lmfast._data.recipe import Block, Level, Term, Variable, plain_levels
 
 # For each column of the frame: its name, its levels or None, and how many levels have no term.
-Coding: TypeAlias = tuple[tuple[Hashable, tuple[Level, ...] | None, int], ...]
+type Coding = tuple[tuple[Hashable, tuple[Level, ...] | None, int], ...]
 
 
 def from_coding(coding: Coding) -> tuple[tuple[Variable, ...], tuple[Term, ...]]:

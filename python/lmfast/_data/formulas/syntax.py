@@ -40,7 +40,7 @@ class Node(NamedTuple):
     code: str
     name: str  # of its operator, function or last method
     function: Callable[..., Data]  # of the values of its operands
-    operands: tuple["Node", ...] = ()
+    operands: tuple[Node, ...] = ()
     is_method: bool = False  # of its first operand
     has_transform: bool = False  # in itself or in any operand
     moves_transform: bool = False  # Some row needs a transform's value in another row.
@@ -52,7 +52,7 @@ class Node(NamedTuple):
     bitwise: bool = False
     counts_rows: bool = False  # missing ones too
 
-    def walk(self) -> Iterator["Node"]:
+    def walk(self) -> Iterator[Node]:
         yield self
         for operand in self.operands:
             yield from operand.walk()

@@ -6,7 +6,7 @@ arguments that a formula uses. Another applies that state to any rows. States ar
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,13 +15,13 @@ from lmfast._core.checks import as_count, require_choice
 from lmfast._core.types import Array, Data, Floats, Mask
 from lmfast._data.columns import Column, Matrix, Numbers
 
-Scaling: TypeAlias = tuple[Array, Array]  # the centre and the unit
-Recurrence: TypeAlias = tuple[Array, float, Floats, Floats]  # a centre and a unit; shifts, norms
-Domain: TypeAlias = tuple[float, float, str]  # the bounds, and what to do beyond them
+type Scaling = tuple[Array, Array]  # the centre and the unit
+type Recurrence = tuple[Array, float, Floats, Floats]  # a centre and a unit; shifts, norms
+type Domain = tuple[float, float, str]  # the bounds, and what to do beyond them
 
 # The breaks between its pieces, their coefficients as SciPy's PPoly takes them, whether it repeats,
 # the label of its first column, and whether its columns sum to 1.
-Spline: TypeAlias = tuple[Domain, Floats, Floats, bool, int, bool]
+type Spline = tuple[Domain, Floats, Floats, bool, int, bool]
 
 
 def scale(
