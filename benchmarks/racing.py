@@ -43,7 +43,7 @@ class Result:
             f"{self.limit / self.ours:.0%}",
             *peaks,
         ]
-        return f"| {' | '.join('' if cell in ('nan', 'nan%', 'inf', 'inf×') else cell for cell in cells)} |"
+        return f"| {' | '.join('' if cell[:3] in ('nan', 'inf') else cell for cell in cells)} |"
 
 
 def table(results):

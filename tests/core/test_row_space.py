@@ -1,4 +1,4 @@
-"""Unpenalised least squares on sparse data with more columns than rows."""
+"""Unpenalised least squares on sparse data, by conjugate gradients."""
 
 import lmfast
 import numpy as np
@@ -39,6 +39,27 @@ def test_conjugate_gradients_give_the_fit_of_a_factorisation(rng, trouble, inter
     assert (fit["rank"], list(fit["_aliased"])) == (right.rank, right.aliased)
     assert fit["sse"] == pytest.approx(right.sse, abs=1e-9)
     assert fit["r2"] == pytest.approx(right.r2)
+
+
+@pytest.mark.parametrize("shape", [(600, 3000), (500, 700), (2000, 400)])
+@pytest.mark.parametrize("length", [1, 2, 3, 6])
+@pytest.mark.parametrize("normalised", [True, False])
+def test_the_rank_of_very_short_documents(rng, shape, length, normalised):
+    X = np.zeros(shape)
+    np.add.at(X, (np.arange(len(X))[:, None], rng.zipf(1.2, (len(X), length)) % shape[1]), 1)
+    X /= np.linalg.norm(X, axis=1, keepdims=True) if normalised else 1
+    y = rng.standard_normal(len(X))
+    fit, right = spine.fit("gaussian", sp.csr_array(X), y, method="row_space"), lmfast.ols(X, y)
+    assert (fit["rank"], list(fit["_aliased"])) == (right.rank, right.aliased)
+    assert_allclose(fit["params"], right.params, atol=1e-9 * np.linalg.norm(right.params))
+    assert fit["sse"] == pytest.approx(right.sse, rel=1e-9, abs=1e-12)
+
+
+def test_a_tiny_column_is_not_taken_for_zero(rng):
+    X = sp.random_array((6000, 1500), density=0.003, rng=rng).toarray()
+    X[:, 7] *= 1e-14
+    y = 1e14 * X[:, 7] + rng.standard_normal(6000)
+    assert_allclose(lmfast.ols(sp.csr_array(X), y, cov=None).params, lmfast.ols(X, y).params, 1e-7)
 
 
 def test_a_fit_too_large_to_factor_is_solved(rng):

@@ -263,7 +263,7 @@ def test_callbacks_see_each_iteration_and_may_stop_the_fit(X, y):
 def test_scikit_learns_monitor_scores_the_iterations(X, y):
     monitor = ScoringMonitor(scoring_train="neg_log_loss")
     model = ours.LogisticRegression().set_callbacks(monitor).fit(pd.DataFrame(X), y)
-    assert len(monitor.get_logs().data) == model.n_iter_[0] + 1
+    assert len(monitor.get_logs().train_scores) == model.n_iter_[0] + 1
 
 
 @pytest.mark.parametrize(("name", "solver"), [(LDA, "lsqr"), (LDA, "eigen"), (QDA, "eigen")])

@@ -50,7 +50,7 @@ std::optional<Solution> solve_one(Method method, const Problem& problem, const N
   if (method == Method::mixed_precision) return solve_in_mixed_precision(problem);
   if (method == Method::row_space) {
     auto found = solve_in_row_space(problem, chosen.trial_iterations.value_or(kMaxIterations));
-    if (found || problem.x.rows <= kMaxGramSize) return found;
+    if (found || std::min(problem.x.rows, problem.x.cols) <= kMaxGramSize) return found;
     throw InvalidInput(
         "X has over 10,000 rows and columns, which are too many to factor, and they are too nearly "
         "dependent for conjugate gradients; pass l2, or rescale any column in large units");

@@ -29,8 +29,8 @@ std::optional<Solution> solve_matrix_free(const Problem& problem, const NullMode
                                           const SolverOptions& options,
                                           std::optional<int> trial_iterations);
 
-// Solves unpenalised least squares on a sparse X with more columns than rows, by conjugate
-// gradients. It returns nothing if they have not converged within so many iterations.
+// Solves unpenalised least squares on a sparse X by conjugate gradients. It returns nothing unless
+// they converge within so many iterations, and leave no doubt about the rank.
 std::optional<Solution> solve_in_row_space(const Problem& problem, int max_iterations);
 
 // Runs plain gradient descent on the columns as given. It leaves the rank to the caller.

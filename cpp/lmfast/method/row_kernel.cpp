@@ -3,24 +3,12 @@
 #include "lmfast/base/reduce.hpp"
 
 namespace lmfast {
-namespace {
 
 using simd::kLanes;
 using simd::Packet;
 
-constexpr double kTolerance = 1e-10;  // of a residual, relative to its right-hand side
-
-// Conjugate gradients on K·u = K·g find the part of g in the range of K. For a generic g, the rest
-// is zero in just the rows that take part in no dependency.
-Indices rows_with_remainder(const Vector& probe, const std::vector<Packet>& solution) {
-  return indices_where(probe.size(),
-                       [&](Index i) { return std::abs(probe[i] - solution[i][0]) > 1e-7; });
-}
-
-}  // namespace
-
-RowKernel::RowKernel(const Table& x, const Indices& rows, bool intercept)
-    : scales_(count_of(rows)) {
+RowKernel::RowKernel(const Table& x, const Indices& rows, const Vector& scales, bool intercept)
+    : ones_(intercept ? Vector(scales.normalized()) : Vector::Zero(scales.size())) {
   // Each thread takes a share, which must still leave it several entries of a row.
   const int bits = std::clamp(std::ilogb(x.entries_per_row() + 1) - 5, 1, 4);
   const int count = 1 << bits;
@@ -34,21 +22,15 @@ RowKernel::RowKernel(const Table& x, const Indices& rows, bool intercept)
     share.rows.values.reserve(expected);
   }
   for (Index i = 0; i < count_of(rows); ++i) {
-    double squares = 0;
-    x.for_each_stored(rows[i], [&](Index, double value) { squares += square(value); });
-    scales_[i] = squares > 0 ? 1 / std::sqrt(squares) : 0;
     x.for_each_stored(rows[i], [&](Index j, double value) {
       if (places[j] < 0) places[j] = used++;
       SparseStorage& own = shares_[places[j] & (count - 1)].rows;
       own.columns.push_back(places[j] >> bits);
-      own.values.push_back(value * scales_[i]);
+      own.values.push_back(value * scales[i]);
     });
     for (Share& share : shares_) share.rows.starts.push_back(count_of(share.rows.values));
   }
   for (Share& share : shares_) share.slopes.resize(ceil_div(used, count));
-  const double typical = scales_.mean();
-  scales_ = (scales_.array() > 0).select(scales_, typical > 0 ? typical : 1);
-  ones_ = intercept ? Vector(scales_.normalized()) : Vector::Zero(scales_.size());
 }
 
 Matrix RowKernel::centred(Matrix values) const {
@@ -56,7 +38,8 @@ Matrix RowKernel::centred(Matrix values) const {
   return values;
 }
 
-void RowKernel::multiply(const Packets& v, Packets& out) {
+// Writes K·v, and returns vᵀ·K·v.
+Packet RowKernel::multiply(const Packets& v, Packets& out) {
   parallel_for(count_of(shares_), [&](Index k) {
     Share& share = shares_[k];
     const auto [starts, columns, values] = share.rows.rows();
@@ -85,49 +68,53 @@ void RowKernel::multiply(const Packets& v, Packets& out) {
     for (const Share& share : shares_) sum += share.image[i];
     along += ones_[i] * (out[i] = sum);
   }
-  for (Index i = 0; i < count_of(v); ++i) out[i] -= ones_[i] * along;
+  Packet form{};
+  for (Index i = 0; i < count_of(v); ++i) form += v[i] * (out[i] -= ones_[i] * along);
+  return form;
 }
 
-// With a `probe` for lane 0, it gives up as soon as that shows a dependency.
-bool RowKernel::solve_lanes(Packets residual, Packets& solution, int& iterations,
-                            const Vector* probe) {
+// This is the method of conjugate residuals (Stiefel, 1955) on K·u = b. Its Aᵀ·u are the iterates
+// of conjugate gradients on the normal equations, so it converges whether or not b can be fitted
+// exactly.
+bool RowKernel::solve_lanes(Packets& residual, Packets& solution, Packet enough,
+                            int max_iterations) {
+  constexpr double kStationary = 1e-12;  // a gradient, beside its residual
   const Index size = count_of(residual);
-  const auto dot = [&](const Packets& a, const Packets& b) {
-    Packet sum{};
-    for (Index i = 0; i < size; ++i) sum += a[i] * b[i];
-    return sum;
-  };
-  Packets direction = residual;
   Packets image(size);
-  Packet left = dot(residual, residual);
-  const Packet enough = square(kTolerance) * left;
-  for (; iterations > 0; --iterations) {
-    const auto done = left <= enough;
-    if (probe != nullptr && done[0] != 0) {
-      if (!rows_with_remainder(*probe, solution).empty()) return false;
-      probe = nullptr;
+  Packets direction(size);
+  Packets direction_image(size);
+  Packet left{};
+  for (const Packet& value : residual) left += value * value;
+
+  Packet slope = simd::broadcast(kInfinity);
+  auto done = left <= enough;
+  for (int iteration = 0; iteration < max_iterations && std::isfinite(simd::sum(left));
+       ++iteration) {
+    const Packet before = std::exchange(slope, multiply(residual, image));
+    done |= slope <= square(kStationary) * left;
+    const Packet kept = done ? Packet{} : slope / before;
+    Packet squares{};
+    for (Index i = 0; i < size; ++i) {
+      direction[i] = residual[i] + (kept * direction[i]);
+      direction_image[i] = image[i] + (kept * direction_image[i]);
+      squares += direction_image[i] * direction_image[i];
     }
-    if (simd::sum(done ? Packet{} : simd::broadcast(1.0)) == 0) return true;
-    if (probe == nullptr && !std::isfinite(simd::sum(left))) break;
-    multiply(direction, image);
-    const Packet length = done ? Packet{} : left / dot(direction, image);
+    const Packet length = done ? Packet{} : slope / squares;
+    left = Packet{};
     for (Index i = 0; i < size; ++i) {
       solution[i] += length * direction[i];
-      residual[i] -= length * image[i];
+      residual[i] -= length * direction_image[i];
+      left += residual[i] * residual[i];
     }
-    const Packet before = std::exchange(left, dot(residual, residual));
-    const Packet kept = done ? Packet{} : left / before;
-    for (Index i = 0; i < size; ++i) direction[i] = residual[i] + (kept * direction[i]);
+    done |= left <= enough;
+    if (simd::sum(done ? Packet{} : simd::broadcast(1.0)) == 0) return true;
     poll_for_cancellation();
   }
-  iterations = 0;
   return false;
 }
 
-Matrix RowKernel::solve_columns(const Matrix& b, int& iterations, const Vector* probe,
-                                Indices* dependent) {
+Matrix RowKernel::solve(Matrix& b, const Eigen::ArrayXd& allowed, int max_iterations) {
   Matrix u(b.rows(), b.cols());
-  const int allowed = iterations;
   for (Index first = 0; first < b.cols(); first += kLanes) {
     const Index lanes = std::min(kLanes, b.cols() - first);
     Packets residual(b.rows());
@@ -135,33 +122,17 @@ Matrix RowKernel::solve_columns(const Matrix& b, int& iterations, const Vector* 
     for (Index i = 0; i < b.rows(); ++i) {
       for (Index lane = 0; lane < lanes; ++lane) residual[i][lane] = b(i, first + lane);
     }
-    iterations = allowed;
-    if (!solve_lanes(std::move(residual), solution, iterations, first == 0 ? probe : nullptr)) {
-      if (iterations > 0) *dependent = rows_with_remainder(*probe, solution);
-      return {};
-    }
+    Packet enough{};
+    for (Index lane = 0; lane < lanes; ++lane) enough[lane] = square(allowed[first + lane]);
+    if (!solve_lanes(residual, solution, enough, max_iterations)) return {};
     for (Index i = 0; i < b.rows(); ++i) {
-      for (Index lane = 0; lane < lanes; ++lane) u(i, first + lane) = solution[i][lane];
+      for (Index lane = 0; lane < lanes; ++lane) {
+        u(i, first + lane) = solution[i][lane];
+        b(i, first + lane) = residual[i][lane];
+      }
     }
   }
-  return u;
-}
-
-Matrix RowKernel::solve(const Matrix& b, int& iterations) {
-  return solve_columns(b, iterations, nullptr, nullptr);
-}
-
-Matrix RowKernel::solve_and_probe(const Matrix& b, int& iterations, Indices& dependent) {
-  const Vector probe =
-      centred(Vector::NullaryExpr(b.rows(), [](Index i) { return pseudo_random(i) - 0.5; }));
-  Packets lanes(b.rows());
-  Packets image(b.rows());
-  for (Index i = 0; i < b.rows(); ++i) lanes[i][0] = probe[i];
-  multiply(lanes, image);
-  Matrix all(b.rows(), 1 + b.cols());
-  all << Vector::NullaryExpr(b.rows(), [&](Index i) { return image[i][0]; }), b;
-  const Matrix u = solve_columns(all, iterations, &probe, &dependent);
-  return u.size() > 0 ? Matrix(u.rightCols(b.cols())) : u;
+  return centred(std::move(u));
 }
 
 }  // namespace lmfast

@@ -1,5 +1,5 @@
-// The matrix K = A·Aᵀ of some sparse rows A, which is never formed. The rows are scaled to
-// length 1. With an intercept they are centred too, by projecting out the scaled column of ones.
+// Least squares on some scaled sparse rows A, through products with K = A·Aᵀ, which is never
+// formed. With an intercept the rows are centred too, by projecting out the scaled column of ones.
 #pragma once
 
 #include "lmfast/array/table.hpp"
@@ -8,20 +8,15 @@ namespace lmfast {
 
 class RowKernel {
  public:
-  RowKernel(const Table& x, const Indices& rows, bool intercept);
-
-  [[nodiscard]] const Vector& scales() const { return scales_; }
+  RowKernel(const Table& x, const Indices& rows, const Vector& scales, bool intercept);
 
   // Removes from each column its part along the scaled ones.
   [[nodiscard]] Matrix centred(Matrix values) const;
 
-  // Solves K·u = b for each centred column b, by conjugate gradients (Hestenes and Stiefel, 1952).
-  // Returns an empty matrix if that takes more than `iterations`, from which it deducts its own.
-  Matrix solve(const Matrix& b, int& iterations);
-
-  // Does the same, and finds which rows take part in a linear dependency. If there are any, some b
-  // may have no solution, so the result is then empty too.
-  Matrix solve_and_probe(const Matrix& b, int& iterations, Indices& dependent);
+  // For each centred column b, finds u such that Aᵀ·u is the solution of least norm, and writes the
+  // residual over b. It stops at a residual of the `allowed` norm, or else at a minimum. Returns an
+  // empty matrix if a column takes more than `max_iterations`.
+  Matrix solve(Matrix& b, const Eigen::ArrayXd& allowed, int max_iterations);
 
  private:
   // Vectors go through the rows together, one in each lane.
@@ -34,12 +29,10 @@ class RowKernel {
     Packets image;
   };
 
-  void multiply(const Packets& v, Packets& out);
-  bool solve_lanes(Packets residual, Packets& solution, int& iterations, const Vector* probe);
-  Matrix solve_columns(const Matrix& b, int& iterations, const Vector* probe, Indices* dependent);
+  simd::Packet multiply(const Packets& v, Packets& out);
+  bool solve_lanes(Packets& residual, Packets& solution, simd::Packet enough, int max_iterations);
 
-  Vector scales_;
-  Vector ones_;  // scaled to length 1; zeros without an intercept
+  Vector ones_;  // scaled, and of length 1; zeros without an intercept
   std::vector<Share> shares_;
 };
 

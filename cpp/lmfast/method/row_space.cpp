@@ -1,170 +1,200 @@
-// Unpenalised least squares on a sparse X with more columns than rows.
+// Unpenalised least squares on a sparse X, by conjugate gradients. They stay in the span of the
+// rows, so they find the solution of least norm.
 //
-// Independent rows are fitted exactly, so only those in a dependency have residuals. Equal rows are
-// fitted by their mean, and any others by a factorisation of just those rows. The coefficients of
-// least norm that give these fitted values are Xᵀ·u for X·Xᵀ·u = ŷ (Craig, 1955).
-#include <unordered_map>
-
-#include "lmfast/family/gaussian.hpp"
+// Generic vectors are solved for beside the targets. What X cannot fit of one is zero in just the
+// rows that take part in no dependency. What the row space lacks of another is zero in just the
+// columns that take part in none. Those rows or columns each add one to the rank, and the rest are
+// eliminated.
+#include "lmfast/linalg/sparse_rank.hpp"
 #include "lmfast/method/methods.hpp"
 #include "lmfast/method/row_kernel.hpp"
 #include "lmfast/pass/gram.hpp"
-#include "lmfast/problem/dual_reduction.hpp"
-#include "lmfast/problem/plan.hpp"
 
 namespace lmfast {
 namespace {
 
-// The rows of positive weight, with equal ones merged.
-struct DistinctRows {
-  DistinctRows(const Problem& problem, const Matrix& y) : places(problem.x.rows, -1) {
-    const Weights& all = problem.weights();
-    const Table& x = *problem.x.table;
-    const auto entries = [&](Index i) {
-      std::vector<std::pair<Index, double>> found;
-      x.for_each_stored(i, [&](Index j, double value) {
-        if (value != 0) found.emplace_back(j, value);
-      });
-      return found;
+// The right-hand sides are a generic vector, the scores of two generic slopes, and then the
+// targets.
+constexpr Index kGenericSlopes = 2;
+constexpr Index kProbes = 1 + kGenericSlopes;
+
+constexpr double kTolerance = 1e-10;  // of a residual, beside its right-hand side
+
+Matrix generic(Index rows, Index cols) {
+  return Matrix::NullaryExpr(
+      rows, cols, [=](Index i, Index k) { return pseudo_random(((i + rows) * cols) + k) - 0.5; });
+}
+
+class RowSpaceFit {
+ public:
+  explicit RowSpaceFit(const Problem& problem)
+      : problem_(problem),
+        x_(*problem.x.table),
+        design_(false, problem.x),
+        y_(MeasuredColumns(problem.family->y(), problem.weights(), problem.intercept, "y").columns),
+        live_(indices_where(design_.rows(), [&](Index i) { return problem.weights()[i] > 0; })),
+        roots_(at(live_).unaryExpr([&](Index i) { return std::sqrt(problem.weights()[i]); })),
+        generic_slopes_(generic(design_.cols(), kGenericSlopes)),
+        wanted_(count_of(live_), kProbes + y_.values.cols) {
+    const Matrix generic_scores = scores(design_, generic_slopes_);
+    if (!generic_scores.allFinite()) require_finite(problem.x, "X");
+    wanted_.rightCols(wanted_.cols() - 1) << generic_scores(at(live_), kAll),
+        materialize(InputDesign(false, y_))(at(live_), kAll);
+  }
+
+  std::optional<Solution> run(int max_iterations) {
+    if (!solve_with_good_scales(max_iterations) || !is_trustworthy()) return std::nullopt;
+    Solution found{.params = Matrix(problem_.size(), targets()),
+                   .solver = Solver::conjugate_gradients};
+    const Vector remainders = (generic_slopes_ - slopes_.middleCols(1, kGenericSlopes))
+                                  .cwiseAbs2()
+                                  .rowwise()
+                                  .sum()
+                                  .cwiseSqrt();
+    // The probe's slopes tell how much a residual that was left can have moved these.
+    const double noise =
+        std::max(1e-9, 4 * slopes_.col(0).norm() * residuals_.middleCols(1, kGenericSlopes).norm());
+    found.aliased = indices_where(design_.cols(),
+                                  [&](Index j) { return remainders[j] > std::min(noise, 1e-5); });
+    const std::optional<Index> rank = find_rank(found.aliased);
+    if (!rank) return std::nullopt;
+    found.rank = *rank;
+
+    const auto& [shift, scale] = y_.coordinates;
+    const Vector w = roots_.cwiseAbs2();
+    const auto mean = [&](const Vector& values) {
+      return problem_.intercept ? w.dot(values) / w.sum() : 0;
     };
-    std::unordered_map<double, Index> by_key;
-    for (Index i = 0; i < problem.x.rows; ++i) {
-      double key = 0;
-      x.for_each_stored(i, [&](Index j, double value) { key += value * pseudo_random(j); });
-      if (!std::isfinite(key)) require_finite(problem.x, "X");
-      if (all[i] == 0) continue;
-      const auto [known, fresh] = by_key.try_emplace(key, count_of(rows));
-      places[i] =
-          !fresh && entries(i) == entries(rows[known->second]) ? known->second : count_of(rows);
-      if (places[i] == count_of(rows)) rows.push_back(i);
+    for (Index t = 0; t < targets(); ++t) {
+      const Vector y = wanted_.col(kProbes + t);
+      const double intercept = mean(gaps_.col(kProbes + t));
+      found.params.col(t).tail(design_.cols()) = slopes_.col(kProbes + t) / scale[t];
+      if (problem_.intercept) found.params(0, t) = shift[t] + (intercept / scale[t]);
+      const double sse =
+          dependent_.empty()
+              ? 0
+              : (w.array() * (gaps_.col(kProbes + t).array() - intercept).square()).sum();
+      found.sums.push_back(
+          {sse, (w.array() * (y.array() - mean(y)).square()).sum(), scale[t], *rank});
     }
-    weights = Vector::Zero(count_of(rows));
-    fitted = Matrix::Zero(count_of(rows), y.cols());
-    for (Index i = 0; i < problem.x.rows; ++i) {
-      if (places[i] < 0) continue;
-      weights[places[i]] += all[i];
-      fitted.row(places[i]) += (all[i] / weights[places[i]]) * (y.row(i) - fitted.row(places[i]));
-    }
+    return found;
   }
 
-  Indices rows;    // the first of each kind
-  Indices places;  // of every row among those, or −1
-  Vector weights;
-  Matrix fitted;  // at first the mean of y
+ private:
+  [[nodiscard]] Index targets() const { return y_.values.cols; }
+
+  // Rows of equal length converge fastest. Those in no dependency are fitted exactly under any
+  // weights, so they may be scaled freely. The others must be scaled by the roots of their weights.
+  bool solve_with_good_scales(int max_iterations) {
+    Eigen::ArrayXd lengths = at(live_).unaryExpr([&](Index i) {
+      double squares = 0;
+      x_.for_each_stored(i, [&](Index, double value) { squares += square(value); });
+      return std::sqrt(squares);
+    });
+    lengths = (lengths > 0).select(lengths, lengths.mean() > 0 ? lengths.mean() : 1);
+    const Eigen::ArrayXd weighted = roots_.array() * lengths;
+    const Vector by_weight = roots_ / weighted.mean();
+    if (design_.rows() > design_.cols() || weighted.maxCoeff() < 10 * weighted.minCoeff())
+      return solve(by_weight, max_iterations);
+    Vector scales = lengths.inverse();
+    if (!solve(scales, max_iterations)) return false;
+    if (dependent_.empty()) return true;
+    const auto dependent = at(dependent_);
+    scales(dependent) = roots_(dependent) / weighted(dependent).mean();
+    return solve(std::move(scales), max_iterations);
+  }
+
+  // The residuals that the iteration carries along drift from the true ones, in proportion to the
+  // condition number. If that shows, it starts again from the true ones.
+  bool solve(Vector scales, int max_iterations) {
+    constexpr int kMaxRounds = 3;
+    scales_ = std::move(scales);
+    RowKernel kernel(x_, live_, scales_, problem_.intercept);
+    wanted_.col(0) = generic(wanted_.rows(), 1).cwiseQuotient(scales_);
+    residuals_ = kernel.centred(scales_.asDiagonal() * wanted_);
+    const Eigen::ArrayXd allowed = kTolerance * residuals_.colwise().norm();
+    slopes_.setZero(design_.cols(), wanted_.cols());
+    for (int round = 0; round < kMaxRounds; ++round) {
+      const Matrix u = kernel.solve(residuals_, allowed, max_iterations);
+      if (u.size() == 0) return false;
+      Matrix multiples = Matrix::Zero(design_.rows(), u.cols());
+      multiples(at(live_), kAll) = scales_.asDiagonal() * u;
+      slopes_ += cross(design_, multiples);
+      gaps_ = wanted_ - scores(design_, slopes_)(at(live_), kAll);
+      const Matrix carried =
+          std::exchange(residuals_, kernel.centred(scales_.asDiagonal() * gaps_));
+      if (!((residuals_ - carried).colwise().norm().transpose().array() <= 2 * allowed).all())
+        continue;
+      dependent_ = indices_where(
+          u.rows(), [&](Index i) { return std::abs(carried(i, 0)) > kTolerance + allowed[0]; });
+      return true;
+    }
+    return false;
+  }
+
+  // No direction may be so weak that it blurs the rank, nor any column so small that it passed for
+  // zero.
+  [[nodiscard]] bool is_trustworthy() const {
+    if (!(slopes_.col(0).norm() < 1e5)) return false;
+    if (dependent_.empty()) return true;
+    Vector squares = Vector::Zero(design_.cols());
+    for (Index i = 0; i < count_of(live_); ++i)
+      x_.for_each_stored(live_[i],
+                         [&](Index j, double value) { squares[j] += square(scales_[i] * value); });
+    return (squares.array() == 0 || squares.array() > 1e-12).all();
+  }
+
+  // It eliminates in the dependent rows or in the aliased columns, whichever have fewer entries.
+  [[nodiscard]] std::optional<Index> find_rank(const Indices& aliased) const {
+    if (dependent_.empty()) return count_of(live_);
+    std::vector<bool> is_aliased(design_.cols());
+    for (const Index j : aliased) is_aliased[j] = true;
+    const Indices all = first_indices(count_of(live_));
+    Index in_rows = 0;
+    Index in_columns = 0;
+    for (const Index i : dependent_)
+      x_.for_each_stored(live_[i], [&](Index, double) { ++in_rows; });
+    for (const Index i : live_)
+      x_.for_each_stored(i, [&](Index j, double) { in_columns += Index{is_aliased[j]}; });
+    const bool by_rows = in_rows <= in_columns;
+
+    const double typical_scale = scales_.mean();
+    std::vector<SparseRow> rows;
+    for (const Index i : by_rows ? dependent_ : all) {
+      SparseRow& row = rows.emplace_back();
+      x_.for_each_stored(live_[i], [&](Index j, double value) {
+        if (value != 0 && (by_rows || is_aliased[j])) row.emplace_back(j, scales_[i] * value);
+      });
+      std::ranges::sort(row);
+      if (problem_.intercept) row.emplace_back(design_.cols(), scales_[i] / typical_scale);
+    }
+    const std::optional<Index> rank = sparse_rank(std::move(rows), design_.cols() + 1);
+    const Index independent =
+        by_rows ? count_of(live_) - count_of(dependent_) : design_.cols() - count_of(aliased);
+    return rank ? std::optional(*rank + independent) : std::nullopt;
+  }
+
+  const Problem& problem_;
+  const Table& x_;
+  InputDesign design_;
+  Standardized y_;
+  Indices live_;  // the rows of positive weight, which are the rows of all that follows
+  Vector roots_;
+  Matrix generic_slopes_;
+  Matrix wanted_;
+
+  // These describe the last solve.
+  Vector scales_;
+  Matrix residuals_;
+  Indices dependent_;
+  Matrix slopes_;
+  Matrix gaps_;  // what is wanted, less the scores of its slopes
 };
-
-// Fits the `dependent` ones among the distinct rows. Returns how far their rank falls short of
-// their number, or nothing if they are too many to factor.
-std::optional<Index> fit_dependent_rows(const Problem& whole, const Indices& dependent,
-                                        DistinctRows& distinct) {
-  const auto for_each_entry = [&](Index k, const auto& visit) {
-    whole.x.table->for_each_stored(distinct.rows[k], visit);
-  };
-  std::map<Index, std::int32_t> places;
-  for (const Index k : dependent) for_each_entry(k, [&](Index j, double) { places[j]; });
-  std::int32_t cols = 0;
-  for (auto& [column, place] : places) place = cols++;
-  if (std::min<Index>(cols, count_of(dependent)) > kMaxGramSize) return std::nullopt;
-  SparseStorage entries{.starts = {0}};
-  for (const Index k : dependent) {
-    std::map<std::int32_t, double> row;
-    for_each_entry(k, [&](Index j, double value) { row[places[j]] = value; });
-    for (const auto& [column, value] : row) {
-      entries.columns.push_back(column);
-      entries.values.push_back(value);
-    }
-    entries.starts.push_back(count_of(entries.values));
-  }
-
-  const Table table(count_of(dependent), std::max(cols, 1), {}, std::move(entries));
-  ArrayView x = table.view();
-  const Vector epsilons = Vector::Constant(x.cols, whole.x.epsilons().maxCoeff());
-  x.column_epsilons = epsilons.data();
-  const Matrix y = distinct.fitted(at(dependent), kAll);
-  const Vector weights = distinct.weights(at(dependent));
-  const Response response{ArrayView::of(y), Weights(x.rows, ArrayView::of(weights))};
-  const Problem part{x, std::make_shared<Gaussian>(response), whole.intercept};
-  const auto dual = is_wide(x) ? std::make_unique<DualReduction>(part) : nullptr;
-  const Problem reduced = dual ? dual->reduced(part) : part;
-  const Solution found = solve_normal_equations(reduced);
-  distinct.fitted(at(dependent), kAll) =
-      scores(InputDesign(whole.intercept, reduced.x), found.params);
-  return x.rows - found.rank;
-}
-
-std::vector<SumsOfSquares> sums_of_squares(const Problem& problem, const Matrix& y,
-                                           const Vector& scales, const DistinctRows& distinct,
-                                           Index rank) {
-  const Weights& weights = problem.weights();
-  std::vector<SumsOfSquares> all;
-  for (Index t = 0; t < y.cols(); ++t) {
-    const double mean =
-        problem.intercept ? distinct.weights.dot(distinct.fitted.col(t)) / weights.total() : 0;
-    SumsOfSquares& sums = all.emplace_back(SumsOfSquares{.scale = scales[t], .rank = rank});
-    for (Index i = 0; i < y.rows(); ++i) {
-      if (distinct.places[i] < 0) continue;
-      sums.residual += weights[i] * square(y(i, t) - distinct.fitted(distinct.places[i], t));
-      sums.total += weights[i] * square(y(i, t) - mean);
-    }
-  }
-  return all;
-}
 
 }  // namespace
 
 std::optional<Solution> solve_in_row_space(const Problem& problem, int max_iterations) {
-  const ArrayView& x = problem.x;
-  const Standardized targets =
-      MeasuredColumns(problem.family->y(), problem.weights(), problem.intercept, "y").columns;
-  const Matrix y = materialize(InputDesign(false, targets));
-  DistinctRows distinct(problem, y);
-  RowKernel kernel(*x.table, distinct.rows, problem.intercept);
-  const InputDesign design(false, x);
-  const auto rows = at(distinct.rows);
-
-  // A column is aliased unless its axis lies in the row space, which is where a generic vector
-  // equals its projection on that space. So the scores of one are solved for beside the targets.
-  const Vector generic =
-      Vector::NullaryExpr(x.cols, [](Index j) { return pseudo_random(-2 - j) - 0.5; });
-  Matrix wanted(rows.size(), 1 + y.cols());
-  wanted << scores(design, generic)(rows, kAll), distinct.fitted;
-  const auto scaled = [&](const Matrix& values) {
-    return kernel.centred(kernel.scales().asDiagonal() * values);
-  };
-  Index rank = rows.size();
-  Indices dependent;
-  Matrix u = kernel.solve_and_probe(scaled(wanted), max_iterations, dependent);
-  if (!dependent.empty()) {
-    const std::optional<Index> deficit = fit_dependent_rows(problem, dependent, distinct);
-    if (!deficit) return std::nullopt;
-    rank -= *deficit;
-    wanted.rightCols(y.cols()) = distinct.fitted;
-    u = kernel.solve(scaled(wanted), max_iterations);
-  }
-  if (u.size() == 0) return std::nullopt;
-
-  Matrix multiples = Matrix::Zero(x.rows, u.cols());
-  multiples(rows, kAll) = kernel.scales().asDiagonal() * kernel.centred(std::move(u));
-  const Matrix slopes = cross(design, multiples);
-  // The residuals that conjugate gradients carry along can drift from the true ones.
-  const Matrix gaps = distinct.fitted - scores(design, slopes.rightCols(y.cols()))(rows, kAll);
-  if (!(scaled(gaps).colwise().norm().array() <=
-        1e-9 * scaled(distinct.fitted).colwise().norm().array())
-           .all())
-    return std::nullopt;
-
-  const auto& [shift, scale] = targets.coordinates;
-  Solution found{.params = Matrix(problem.size(), y.cols()),
-                 .solver = Solver::conjugate_gradients,
-                 .rank = rank};
-  for (Index t = 0; t < y.cols(); ++t) {
-    found.params.col(t).tail(x.cols) = slopes.col(1 + t) / scale[t];
-    if (problem.intercept) found.params(0, t) = shift[t] + (gaps.col(t).mean() / scale[t]);
-  }
-  found.aliased =
-      indices_where(x.cols, [&](Index j) { return std::abs(generic[j] - slopes(j, 0)) > 1e-8; });
-  found.sums = sums_of_squares(problem, y, scale, distinct, rank);
-  return found;
+  return RowSpaceFit(problem).run(max_iterations);
 }
 
 }  // namespace lmfast

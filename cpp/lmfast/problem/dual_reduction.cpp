@@ -139,7 +139,13 @@ bool DualReduction::try_cholesky(const Matrix& kernel, const Indices& basis) {
     return false;
   factor.kept = basis;
   coordinates_ = Matrix::Zero(coordinates_.rows(), factor.rank());
-  coordinates_(at(live_), kAll) = Matrix(kernel(kAll, at(basis))) * factor.inverse() / scale_;
+  for (Index k = 0; k < factor.rank(); ++k)
+    coordinates_.row(live_[basis[k]]) = factor.r.col(k) / scale_;
+  for (const Index i : factor.dropped(kernel.cols())) {
+    Vector row = kernel.col(i)(at(basis));
+    substitute_forward(factor.r, row);
+    coordinates_.row(live_[i]) = row / scale_;
+  }
   factor_ = std::move(factor);
   return true;
 }
@@ -200,7 +206,11 @@ Matrix DualReduction::expand(const Matrix& params) const {
     slopes(at(large_), kAll) = Matrix(rotation_ * Matrix(slopes(at(large_), kAll)));
   } else {
     Matrix dual = Matrix::Zero(count_of(live_), params.cols());
-    dual(at(factor_.kept), kAll) = Matrix(factor_.inverse() * gamma);
+    for_each_index(gamma.cols(), static_cast<double>(4 * factor_.r.size()), [&](Index k) {
+      Vector multiples = gamma.col(k);
+      substitute_backward(factor_.r, multiples);
+      dual.col(k)(at(factor_.kept)) = multiples;
+    });
     slopes = scores(Transposed(*this, false), dual);
   }
   if (stretch_.size() > 0) slopes.array().colwise() *= stretch_.array();

@@ -27,6 +27,9 @@ constexpr Index kMinValuesForThreads = 1 << 18;
 bool suits_dual(const Problem& problem) {
   ArrayView penalized = problem.x;
   penalized.cols -= (problem.penalty.factors.array() == 0).count();
+  // The dual factors twice, so a ridge that makes the p × p matrix regular is quicker there up to
+  // this width.
+  if (problem.penalty.l2 > 0 && 10 * penalized.cols < 13 * penalized.rows) return false;
   return is_wide(penalized);
 }
 
@@ -68,8 +71,9 @@ struct SparseCosts {
     const double hessian = (rows * gram_row) + (std::pow(size, 3) / 3.5) + (200 * square(size));
     const double matrices = scores > 3 ? scores : square(scores);
     factoring = reducing + (hessian * (problem.family->is_least_squares() ? 1 : 3 * matrices));
-    const double pass =
+    double pass =
         rows * ((40 * entries * (1 + (scores / 8))) + (8 * dense * scores) + (200 * scores));
+    if (!problem.penalty.any()) pass += 600 * rows;  // for the vectors of conjugate gradients
     iteration =
         static_cast<double>(problem.family->y().cols) * (pass + (400 * scores * cols) + 2e5);
   }
@@ -100,6 +104,14 @@ bool applies(Method method, const Problem& problem) {
   return (method == Method::normal_equations) == least_squares;
 }
 
+// Conjugate gradients take the columns in their given units. With more rows than columns, those of
+// a frame's numbers would decide how many digits each coefficient gets, so only sparse ones
+// qualify.
+bool suits_row_space(const Problem& problem) {
+  return applies(Method::row_space, problem) &&
+         (is_wide(problem.x) || problem.x.table->dense_cols() == 0);
+}
+
 void check_solver(const Problem& problem, const SolverOptions& options) {
   const bool descending = options.solver == Solver::gradient_descent;
   if (problem.penalty.l1 > 0 && (descending || options.solver == Solver::lbfgs)) {
@@ -114,8 +126,7 @@ void check_solver(const Problem& problem, const SolverOptions& options) {
       !applies(options.method.value_or(Method::gradient_descent), problem))
     throw InvalidInput("that method does not apply to this problem");
   const Index size = std::min(problem.x.rows, problem.x.cols);
-  if (!problem.penalty.any() && !(is_wide(problem.x) && applies(Method::row_space, problem)))
-    require_room_for_gram(problem.x, size);
+  if (!problem.penalty.any() && !suits_row_space(problem)) require_room_for_gram(problem.x, size);
   const bool factors = descending || (options.solver == Solver::newton && problem.penalty.l1 == 0);
   if (factors && is_sparse(problem.x) && size > kMaxGramSize) {
     throw InvalidInput(std::string(descending ? "solver='gd'" : "solver='newton'") +
@@ -127,14 +138,14 @@ void check_solver(const Problem& problem, const SolverOptions& options) {
 // It is given as long as the factorisation would take, so a wrong guess at most doubles the time.
 void consider_iterating(const Problem& problem, const SolverOptions& options, Plan& chosen) {
   const bool ridge = options.solver != Solver::newton && applies(Method::matrix_free, problem);
-  if (!ridge && !(is_wide(problem.x) && applies(Method::row_space, problem))) return;
+  if (!ridge && !suits_row_space(problem)) return;
   const SparseCosts costs(problem);
   // A caller who limits the iterations has asked for no proof, and so gets no second method.
   const bool limited = options.max_iterations || options.tolerance > kLooseTolerance;
   if (costs.within_reach && costs.break_even() < (limited ? 10 : 1) * kTypicalIterations) return;
   chosen.methods.push_back(ridge ? Method::matrix_free : Method::row_space);
-  const bool can_hand_over =
-      ridge ? costs.within_reach && !limited : problem.x.rows <= kMaxGramSize;
+  const bool can_hand_over = ridge ? costs.within_reach && !limited
+                                   : std::min(problem.x.rows, problem.x.cols) <= kMaxGramSize;
   if (can_hand_over)
     chosen.trial_iterations =
         static_cast<int>(std::min<double>(costs.break_even(), kMaxIterations));
