@@ -12,7 +12,7 @@ CONFIGURE = $(BIN)/cmake -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Release
 INSTALL := $(BIN)/pip install --quiet --no-build-isolation --editable .
 SUPPORTED_ISAS = $$($(BIN)/python -c 'from lmfast._core._cpu import supported; print(*supported)')
 
-.PHONY: build quick demo test sklearn-suite embed bench sweep decompositions sanitize dist arm lint format clean
+.PHONY: build quick demo test sklearn-suite embed bench sweep growth decompositions sanitize dist arm lint format clean
 .PRECIOUS: .venv/%.group
 
 $(BIN)/pip:
@@ -90,6 +90,9 @@ bench: build .venv/bench.group
 
 sweep: build .venv/bench.group
 	$(RACE) $(BIN)/python benchmarks/sweep.py $(ARGS)
+
+growth: build .venv/bench.group
+	$(RACE) $(BIN)/python benchmarks/growth.py $(ARGS)
 
 decompositions: .venv/build.group
 	$(CONFIGURE) -S . -B build/decompositions -DCMAKE_PREFIX_PATH=$(SITE) -DLMFAST_ISAS=$(ISA) -DCMAKE_UNITY_BUILD=ON

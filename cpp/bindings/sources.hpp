@@ -24,13 +24,19 @@ py::array message_from(int threads, const Work& work) {
   return to_array(message.data(), count_of(message));
 }
 
-// A class summary of format 2 ends before its roots. Two more zeros read as an empty matrix.
+// A class summary of format 2 ends before its roots.
 template <class Summary>
 Summary from_stored(MessageView stored) {
-  if constexpr (!std::is_same_v<Summary, ClassSummary>) return from_message<Summary>(stored);
-  Message padded(stored.size() + 2);
-  std::ranges::copy(stored, padded.begin());
-  return from_message<Summary>(padded);
+  Summary summary{};
+  Reader in(stored);
+  const auto read = [&](auto& member) {
+    if constexpr (std::is_same_v<Summary, ClassSummary>) {
+      if (static_cast<void*>(&member) == &summary.roots && in.finished()) return;
+    }
+    in.read(member);
+  };
+  std::apply([&](auto&... members) { (read(members), ...); }, Summary::members(summary));
+  return summary;
 }
 
 template <class Summary>

@@ -69,11 +69,13 @@ inline std::unique_ptr<HeldTable> make_table(std::pair<Index, Index> shape, cons
     held->interactions = expand(rows, interactions, threads);
     entries = held->interactions.rows();
   }
-  held->table = std::make_unique<Table>(
-      rows, cols, runs_of(dense.cast<std::vector<std::pair<Index, py::array>>>()), entries);
-  const std::vector<DenseRun>& runs = held->table->runs();
-  held->values =
-      runs.size() == 1 && runs[0].values.cols == cols ? runs[0].values : held->table->view();
+  std::vector<DenseRun> runs = runs_of(dense.cast<std::vector<std::pair<Index, py::array>>>());
+  if (runs.size() == 1 && runs[0].values.cols == cols) {
+    held->values = runs[0].values;
+  } else {
+    held->table = std::make_unique<Table>(rows, cols, std::move(runs), entries);
+    held->values = held->table->view();
+  }
   if (!one_epsilon) {
     held->values.column_epsilons = held->epsilons.data();
   } else if (const auto epsilon = epsilons.cast<double>(); epsilon > kEpsilon) {

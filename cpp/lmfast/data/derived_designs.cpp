@@ -73,7 +73,7 @@ void ColumnSubset::pack(RowRange range, MatrixRef out) const {
 }
 
 Matrix materialize(const Design& design) {
-  Matrix all(design.rows(), design.cols());
+  Matrix all = allocate_matrix(design.rows(), design.cols());
   for_each_task(Partition(design.rows(), 64, static_cast<double>(30 * design.cols()) + 1),
                 [&](RowRange rows) { design.pack(rows, all.middleRows(rows.first, rows.count)); });
   return all;

@@ -62,7 +62,7 @@ ClassSummary ClassSummary::of(const ArrayView& x, const ArrayView& y,
                    weights.tally(),
                    x.epsilons(),
                    Vector::Ones(x.cols),
-                   Matrix::Zero(x.cols, classes),
+                   zeros(x.cols, classes)(),
                    class_totals(y, weights, classes)};
   const bool few_rows = may_be_short && scatter == Scatter::pooled && is_wide(x);
   if (few_rows) {

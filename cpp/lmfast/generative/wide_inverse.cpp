@@ -12,7 +12,8 @@ WideInverse::WideInverse(const ClassGaussians& classes, const ConstMatrixRef& ro
     : shrunk_(!ridge.isZero(0)), scale_(classes.scale), column_gains_(Vector::Zero(ridge.size())) {
   const Eigen::ArrayXd variances = shrunk_ ? ridge : classes.pooled_variances;
   units_ = (variances > 0).select(variances.sqrt().inverse(), 0);
-  root_ = units_.asDiagonal() * root;
+  root_ = allocate_matrix(root.rows(), root.cols());
+  root_.noalias() = units_.asDiagonal() * root;
   const Matrix kernel = gram(InputDesign(false, ArrayView::of(root_)), Weights(root_.rows()));
   if (shrunk_) {
     factor_ = cholesky(kernel + Matrix::Identity(kernel.rows(), kernel.cols()));

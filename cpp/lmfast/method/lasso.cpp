@@ -130,11 +130,13 @@ class Lasso {
     constexpr Index kSpare = 64;
     Indices variables = first_indices(params_.size());
     const Index in_use = (kkt_ratios.array() == kInfinity).count();
-    // A pass over sparse columns costs little more for the rare ones, so their sets grow faster.
-    const Index wanted =
-        (2 * in_use) + (is_huge(x_.values) ? std::clamp<Index>((kkt_ratios.array() > 1).count(),
-                                                               kSpare, 1000 + (16 * in_use))
-                                           : kSpare);
+    // Rare words add little to a pass over sparse columns, so such a set takes in most violators at
+    // once.
+    constexpr Index kSparseSpare = 12000;
+    const Index violators = (kkt_ratios.array() > 1).count();
+    const Index spare =
+        is_huge(x_.values) ? std::clamp(violators, kSpare, kSparseSpare + (8 * in_use)) : kSpare;
+    const Index wanted = (2 * in_use) + spare;
     if (wanted < params_.size() / 2) {
       // Variables that tie with the last one stay too: duplicate columns must be seen together.
       std::ranges::nth_element(variables, variables.begin() + wanted,

@@ -1,5 +1,6 @@
 #include "lmfast/model/generative.hpp"
 
+#include "lmfast/data/derived_designs.hpp"
 #include "lmfast/generative/class_covariance.hpp"
 #include "lmfast/generative/wide_inverse.hpp"
 
@@ -77,7 +78,15 @@ GenerativeFit fit_wide_lda(const ClassGaussians& classes, double shrinkage, bool
   const Vector ridge =
       shrinkage_ridge(classes.pooled_variances, classes, shrinkage, count_constants);
   GenerativeFit fit = classes.outline(allocate_matrix(classes.cols(), count_of(rows) + 1));
-  fit.dispersion << factors.asDiagonal() * classes.roots(at(rows), kAll).transpose(), ridge;
+  const Standardized transposed{ArrayView::of(classes.roots).transposed(),
+                                Standardizer::identity(classes.roots.rows())};
+  const ColumnSubset by_row(false, transposed, rows);
+  for_each_block({0, classes.cols()}, 64, [&](RowRange part) {
+    auto out = fit.dispersion.block(part.first, 0, part.count, count_of(rows));
+    by_row.pack(part, out);
+    out.array().colwise() *= factors.segment(part.first, part.count).array();
+  });
+  fit.dispersion.rightCols(1) = ridge;
   const WideInverse inverse(classes, fit.dispersion.leftCols(count_of(rows)), ridge);
   set_linear_posterior(fit, classes, inverse);
   fit.rank = 1 + inverse.rank();
@@ -184,26 +193,44 @@ GenerativeFit fit_bernoulli_nb(const LabelledData& data, double alpha, bool coun
   // an impossible class gets probability 0, and a row that no class allows still gets an answer.
   constexpr double kLogOfNothing = -1e4;
   const double smoothing = std::min(alpha * unit_scale(classes.weights.most), 1e300);
-  const Eigen::ArrayXXd on = counts.sums.array() + smoothing;
-  const Eigen::ArrayXXd off = counts.squares.array() + smoothing;
-  const Eigen::ArrayXXd log_total = (on + off).log();
-  const Eigen::ArrayXXd log_on = on.log().max(kLogOfNothing) - log_total;
-  const Eigen::ArrayXXd log_off = off.log().max(kLogOfNothing) - log_total;
-
-  // A constant column says nothing, though smoothing would have it favour the larger classes.
-  Vector varies =
-      (counts.sums.rowwise().sum().array() > 0 && counts.squares.rowwise().sum().array() > 0)
-          .cast<double>();
-  if (count_constants) varies.setOnes();
-  Matrix scores(1 + cols, data.classes);
-  scores.row(0) =
-      classes.priors.array().log().matrix().transpose() + (varies.transpose() * log_off.matrix());
-  scores.bottomRows(cols) = varies.asDiagonal() * (log_on - log_off).matrix();
+  Matrix means = allocate_matrix(cols, data.classes);
+  Matrix params = allocate_matrix(1 + cols, data.classes - 1);
+  // The sums are each class's score where every column is off, and then the columns that count.
+  const Vector sums =
+      reduce(Partition(cols, 64, static_cast<double>(400 * data.classes)), [&](RowRange task) {
+        Vector own = Vector::Zero(data.classes + 1);
+        for (Index j = task.first; j < task.end(); ++j) {
+          // A constant column says nothing, though smoothing would have it favour the larger
+          // classes.
+          const bool varies =
+              count_constants || (counts.sums.row(j).sum() > 0 && counts.squares.row(j).sum() > 0);
+          own[data.classes] += varies ? 1 : 0;
+          double first_slope = 0;
+          for (Index k = 0; k < data.classes; ++k) {
+            const double on = counts.sums(j, k) + smoothing;
+            const double off = counts.squares(j, k) + smoothing;
+            const auto log_share = [&](double part) {
+              const double share = part / (on + off);
+              return share > 1e-300 ? std::log(share)
+                                    : std::max(std::log(part), kLogOfNothing) - std::log(on + off);
+            };
+            means(j, k) = on / (on + off);
+            const double log_off = varies ? log_share(off) : 0;
+            const double slope = varies ? log_share(on) - log_off : 0;
+            own[k] += log_off;
+            if (k == 0) first_slope = slope;
+            if (k > 0) params(1 + j, k - 1) = slope - first_slope;
+          }
+        }
+        return own;
+      });
+  const Vector intercepts = classes.priors.array().log().matrix() + sums.head(data.classes);
+  params.row(0) = intercepts.tail(data.classes - 1).array() - intercepts[0];
   return {.priors = classes.priors,
-          .means = on / (on + off),
+          .means = std::move(means),
           .n_obs = classes.weights.positive,
-          .params = scores.rightCols(data.classes - 1).colwise() - scores.col(0),
-          .rank = 1 + static_cast<Index>(varies.sum())};
+          .params = std::move(params),
+          .rank = 1 + static_cast<Index>(sums[data.classes])};
 }
 
 }  // namespace lmfast

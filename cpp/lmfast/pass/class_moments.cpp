@@ -89,7 +89,7 @@ class ClassAccumulator {
 // Computes Scatter::indicators for a sparse X, from its stored values alone.
 ClassSums count_stored(const ArrayView& x, const ArrayView& y, const Weights& weights,
                        Index classes) {
-  Matrix on = Matrix::Zero(x.cols, classes);
+  Matrix on = zeros(x.cols, classes)();
   Vector totals = Vector::Zero(classes);
   for (Index i = 0; i < x.rows; ++i) {
     const auto label = static_cast<Index>(y(i));
@@ -99,7 +99,8 @@ ClassSums count_stored(const ArrayView& x, const ArrayView& y, const Weights& we
         i, [&](Index j, double value) { on(j, label) += weight * indicator(value); });
   }
   // A column that is always on was summed just as its class was, so this is then exactly 0.
-  Matrix off = (-on).rowwise() + totals.transpose();
+  Matrix off = allocate_matrix(x.cols, classes);
+  off = (-on).rowwise() + totals.transpose();
   return {std::move(on), std::move(off)};
 }
 

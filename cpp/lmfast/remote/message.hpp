@@ -103,6 +103,8 @@ class Reader {
   }
   void read(ArrayView& view);
 
+  [[nodiscard]] bool finished() const { return rest_.empty(); }
+
   template <class T>
   T& keep(T* owned) {
     kept_.emplace_back(owned, [](const void* value) { delete static_cast<const T*>(value); });

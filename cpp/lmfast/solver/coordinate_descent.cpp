@@ -9,6 +9,9 @@
 namespace lmfast {
 namespace {
 
+// From this size, making and using a factor is most of the work.
+constexpr Index kLargeFactor = 100;
+
 // How far x can move along `step` before a penalised entry reaches zero, and which one does.
 struct Crossing {
   double length = kInfinity;
@@ -67,9 +70,14 @@ bool CoordinateDescent::minimize(Vector start, const Vector& gradient, ElasticNe
       if (!can_factor() && round > 0 && total_violation() <= total_slack_) return true;
       // A change of support costs the factor about as much as a whole sweep.
       const Index few = can_factor() ? 2 : 2 + (count_of(support()) / 20);
-      for (int sweeps = 1; sweep() > few && sweeps < 5;) ++sweeps;
+      // A large factor has just placed its members, and will again, so only the others need a turn.
+      const bool placed = round == 0 && factor_.size() >= kLargeFactor;
+      for (int sweeps = 1; sweep(placed && sweeps <= 2) > few && sweeps < 5;) ++sweeps;
     }
     solved = solve_on_support();
+    // A sweep would undo a variable's leaving before the others had adjusted to it, over and over.
+    for (int again = 0; !can_factor() && round > 0 && crossed_ && again < 4; ++again)
+      solved = solve_on_support();
     if (!can_factor() && round > 30 && point_.size() <= kMaxToFactor) return false;
     // Each solve lowers the objective, so only rounding can bring the same signs back.
     Vector signs = point_.cwiseSign();
@@ -85,7 +93,7 @@ bool CoordinateDescent::minimize(Vector start, const Vector& gradient, ElasticNe
 // one.
 bool CoordinateDescent::factor_can_serve(const Vector& ridge) {
   constexpr double kMaxContraction = 0.05;
-  if (model_->hessian() == nullptr || factor_.size() < 100) return false;
+  if (model_->hessian() == nullptr || factor_.size() < kLargeFactor) return false;
   const auto members = at(factor_.members());
   const Vector curvatures = members.unaryExpr([&](Index j) { return curvature(j); });
   const Vector changes = (ridge(members) - factored_ridge_(members)).cwiseAbs();
@@ -176,9 +184,12 @@ void CoordinateDescent::set_all(const Indices& among, const Vector& values) {
 }
 
 // Runs one sweep of soft thresholding. Returns how many variables joined or left the support.
-Index CoordinateDescent::sweep() {
+Index CoordinateDescent::sweep(bool skip_members) {
+  std::vector<bool> skipped(point_.size());
+  for (Index k = 0; skip_members && k < factor_.size(); ++k) skipped[factor_.members()[k]] = true;
   Index changes = 0;
   for (Index j = 0; j < point_.size(); ++j) {
+    if (skipped[j]) continue;
     const double x = point_[j];
     const double target = (model_->curvature(j) * x) - model_->slope(j);
     const double excess = std::abs(target) - penalty_.l1[j];
@@ -221,8 +232,8 @@ bool CoordinateDescent::solve_by_gradients(const Indices& support, Index max_ste
   const double enough = model_->hessian() == nullptr
                             ? std::max(square(noise_), total_slack_ / 2)
                             : square(noise_) * 1e3 * static_cast<double>(x.size());
-  bool crossed = false;
-  for (Index k = 0; left > enough && !(crossed && left < (can_factor() ? 1e-4 : 1e-2) * initial);
+  crossed_ = false;
+  for (Index k = 0; left > enough && !(crossed_ && left < (can_factor() ? 1e-4 : 1e-2) * initial);
        ++k) {
     const Vector image = times(direction);
     const double curvature = direction.dot(image);
@@ -235,7 +246,7 @@ bool CoordinateDescent::solve_by_gradients(const Indices& support, Index max_ste
     const Vector scaled = residual.cwiseQuotient(diagonal);
     const double before = std::exchange(left, residual.dot(scaled));
     direction = scaled + ((left / before) * direction);
-    crossed = first_crossing(x, step, l1).length <= 1;
+    crossed_ = first_crossing(x, step, l1).length <= 1;
     poll_for_cancellation();
   }
 
@@ -243,11 +254,11 @@ bool CoordinateDescent::solve_by_gradients(const Indices& support, Index max_ste
     Vector next = x + step;
     for (Index i = 0; i < x.size(); ++i) next[i] = l1[i] > 0 && next[i] * x[i] < 0 ? 0 : next[i];
     const Vector taken = next - x;
-    if (crossed && taken.dot(times(taken)) > 2 * taken.dot(down)) continue;
+    if (crossed_ && taken.dot(times(taken)) > 2 * taken.dot(down)) continue;
     set_all(support, next);
     break;
   }
-  return left <= enough && !crossed;
+  return left <= enough && !crossed_;
 }
 
 // Takes Newton steps, each cut at the first change of sign, where that variable leaves the support.

@@ -53,7 +53,7 @@ class CoordinateDescent {
   void set(Index j, double value);
   void set_all(const Indices& among, const Vector& values);
 
-  Index sweep();
+  Index sweep(bool skip_members);
   bool solve_on_support();
   bool solve_by_gradients(const Indices& support, Index max_steps);
   void solve_by_factor(bool exactly);
@@ -85,6 +85,7 @@ class CoordinateDescent {
   double total_slack_ = 0;  // what may be left of the squared violations, if there is no factor
   double noise_ = 0;        // the rounding error of a slope, for a column of norm 1
   bool unsettled_ = false;  // the Hessian changes between calls, so a factor would not last
+  bool crossed_ = false;    // the last step of conjugate gradients changed a sign
   bool stiff_ = false;      // conjugate gradients have failed on it
 };
 
