@@ -6,7 +6,8 @@
 
 #include "gil.hpp"
 #include "lmfast/array/interactions.hpp"
-#include "lmfast/data/derived_designs.hpp"
+#include "lmfast/base/system.hpp"
+#include "lmfast/data/design.hpp"
 #include "lmfast/remote/source.hpp"
 
 namespace lmfast::bindings {
@@ -57,7 +58,9 @@ inline Matrix to_matrix(py::handle object) {
   const ArrayView values = view(object);
   if (values.rows * values.cols < 1024)
     return Matrix::NullaryExpr(values.rows, values.cols, values);
-  return materialize(InputDesign(false, values));
+  Matrix copy = allocate_matrix(values.rows, values.cols);
+  InputDesign(false, values).pack({0, values.rows}, copy);
+  return copy;
 }
 
 // An array that is copied if it is not contiguous or aligned, as one from a pickle may not be.

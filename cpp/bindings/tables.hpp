@@ -79,6 +79,7 @@ inline std::unique_ptr<HeldTable> make_table(std::pair<Index, Index> shape, cons
   if (!one_epsilon) {
     held->values.column_epsilons = held->epsilons.data();
   } else if (const auto epsilon = epsilons.cast<double>(); epsilon > kEpsilon) {
+    // An array has this type already. A table's only tells how its doubles were once rounded.
     held->values.scalar = epsilon == kFloatEpsilon ? Scalar::float32 : Scalar::float16;
   }
   if (!held->names.empty()) held->values.names = held->names.data();

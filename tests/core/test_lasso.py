@@ -316,3 +316,9 @@ def test_a_long_path_has_the_fits_that_each_penalty_has_alone(rng, l1_ratio, cor
     for fit in lmfast.path(X, y, l1_ratio=l1_ratio, penalties=61).fits[3::7]:
         alone = lmfast.ols(X, y, l1=fit.l1, l2=fit.l2)
         assert_allclose(fit.params, alone.params, atol=1e-9 * abs(alone.params).max())
+
+
+def test_r2_of_a_float32_target_that_spans_few_steps(rng):
+    X = rng.standard_normal((3000, 3))
+    y = (1.7e9 + 100 * X[:, 0] + 100 * rng.standard_normal(3000)).astype("f4")
+    assert lmfast.ols(X, y, l1=1).r2 == pytest.approx(lmfast.ols(X, y.astype(float), l1=1).r2)

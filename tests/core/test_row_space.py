@@ -55,10 +55,12 @@ def test_the_rank_of_very_short_documents(rng, shape, length, normalised):
     assert fit["sse"] == pytest.approx(right.sse, rel=1e-9, abs=1e-12)
 
 
-def test_a_tiny_column_is_not_taken_for_zero(rng):
+@pytest.mark.parametrize("size", [1e-14, 1e-170])
+@pytest.mark.parametrize("columns", [7, slice(None)])
+def test_tiny_columns_are_not_taken_for_zero(rng, size, columns):
     X = sp.random_array((6000, 1500), density=0.003, rng=rng).toarray()
-    X[:, 7] *= 1e-14
-    y = 1e14 * X[:, 7] + rng.standard_normal(6000)
+    y = X[:, 7] + rng.standard_normal(6000)
+    X[:, columns] *= size
     assert_allclose(lmfast.ols(sp.csr_array(X), y, cov=None).params, lmfast.ols(X, y).params, 1e-7)
 
 

@@ -181,3 +181,13 @@ def test_full_columns_among_sparse_ones_for_any_number_of_scores(rng, classes):
     assert_allclose(fit.coef, right.coef, atol=1e-7)
     for rows in (slice(None), slice(2)):
         assert_allclose(fit.predict_proba(sp.csr_array(X[rows])), fit.predict_proba(X[rows]), 1e-10)
+
+
+@pytest.mark.parametrize("model", ["ols", "logistic"])
+def test_unpenalised_columns_may_depend_on_each_other(rng, model):
+    X, y = sp.random_array((3000, 900), density=0.01, rng=rng).toarray(), rng.integers(0, 2, 3000)
+    X[:, 5:8], X[:, 20] = np.eye(3)[np.arange(3000) % 3], 3 * X[:, 10]
+    options = {"l2": 1, "penalty_factor": dict.fromkeys([5, 6, 7, 10, 20], 0)}
+    fit, right = (getattr(lmfast, model)(given, y, **options) for given in (sp.csr_array(X), X))
+    assert (fit.solver, fit.rank, fit.aliased) == ("lbfgs", right.rank, right.aliased)
+    assert_allclose(fit.params, right.params, atol=1e-6)

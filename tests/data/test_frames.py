@@ -98,8 +98,10 @@ def test_thousands_of_levels(rng):
     fit = lmfast.ols(table, y, l2=2, fit_intercept=False)
     counts = np.bincount(group)
     assert_allclose(fit.coef, (np.bincount(group, y) / (counts + 2))[counts > 0], atol=1e-9)
+    means = (np.bincount(group, y) / np.maximum(counts, 1))[counts > 0]
+    assert_allclose(lmfast.ols(table, y, fit_intercept=False).coef, means, atol=1e-9)
     with pytest.raises(ValueError, match="column of identifiers"):
-        lmfast.ols(table, y)
+        lmfast.logistic(table, y > 0)
 
 
 @pytest.mark.parametrize("formula", [None, "y ~ city + x", "y ~ city * x", "y ~ C(city) + x"])

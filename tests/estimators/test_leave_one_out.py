@@ -46,3 +46,18 @@ def test_errors_equal_refitting(rng, shape, kind, intercept):
         alone = Ridge(alpha, fit_intercept=intercept).fit(X, Y[:, t], w)
         assert_allclose(search.coef_[t], alone.coef_, atol=1e-9 * abs(alone.coef_).max())
         assert search.result_[t].sse == pytest.approx(alone.result_.sse, abs=1e-9)
+
+
+@pytest.mark.parametrize("scoring", [None, "neg_mean_absolute_error"])
+def test_a_row_of_weight_zero_is_no_row(rng, scoring):
+    X, y = 1e5 * rng.standard_normal((12, 300)), rng.standard_normal(12)
+    search = RidgeCV(store_cv_results=True, scoring=scoring)
+    right = search.fit(X[:11], y[:11]).cv_results_
+    assert_allclose(search.fit(X, y, np.arange(12) < 11).cv_results_[:11], right, 1e-9)
+    assert_allclose(search.cv_results_[11], search.predict(X[11:])[0] if scoring else 0, 1e-6)
+
+
+def test_sparse_columns_that_are_all_constant(rng):
+    X, y = sp.csr_array(np.ones((50, 6))), rng.standard_normal(50)
+    X.data[X.indices > 0] = 0
+    assert_allclose(RidgeCV().fit(X, y).predict(X), y.mean())

@@ -379,3 +379,12 @@ def test_wide_lda_forms_nothing_of_columns_by_columns(rng):
     y = np.arange(30) % 2
     X = rng.standard_normal((30, 200_000)) + y[:, None]
     assert_array_equal(lmfast.lda(X[:20], y[:20], shrinkage=0.5).predict(X[20:]), y[20:])
+
+
+def test_a_wide_lda_holds_no_more_of_its_rows_than_their_moments(rng):
+    X, y = rng.standard_normal((12, 200)), np.arange(12) % 2
+    # Reflecting a class about its mean, and reordering rows, leaves the moments as they are.
+    twin = np.where(y[:, None] == 0, 2 * X[y == 0].mean(axis=0) - X, X)
+    first, second = lmfast.lda(X, y)._spread, lmfast.lda(twin[::-1], y[::-1])._spread
+    scales = lmfast.lda(X, y)._scale, lmfast.lda(twin[::-1], y[::-1])._scale
+    assert_allclose(abs(first / scales[0]), abs(second / scales[1]), atol=1e-12)

@@ -90,7 +90,7 @@ void add_transposed_products(SparseRows x, Index rows, const ConstMatrixRef& fac
 }
 
 // So many columns are transposed at a time, which keeps them in the first-level cache.
-Index staging_strip(Index width) { return std::max<Index>(2048 / width, 8); }
+Index staging_strip(Index width) { return std::max<Index>(2048 / (width + 1), 8); }
 
 Matrix staging_area(Index width, Index cols) {
   return zeros(width == 1 ? 1 : round_up(width, kLanes), cols)();
@@ -207,6 +207,7 @@ void SparseBlock::multiply(const ConstMatrixRef& coef, MatrixRef out) {
       add_product(entries_, rows_.count, slopes.col(c).data(), out.col(c).data());
     return;
   }
+  if (coef.cols() == 0) return;
   if (staged_coef_.size() == 0) {
     staged_coef_ = staging_area(coef.cols(), slopes.rows());
     for_each_block({0, slopes.rows()}, staging_strip(coef.cols()), [&](RowRange part) {

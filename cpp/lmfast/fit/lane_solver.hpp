@@ -98,11 +98,9 @@ class LaneSolver {
 
   void solve();
 
-  [[nodiscard]] bool solved(int lane) const { return sound_[lane] != 0; }
-
   // Writes one lane's result as fit k, or returns false if it is not good enough.
   [[nodiscard]] bool record(int lane, Index k, const ManyFits& out) const {
-    if (!solved(lane)) return false;
+    if (sound_[lane] == 0) return false;
     for (Index j = 0; j < size_; ++j) {
       out.params[(k * size_) + j] = coef_[j][lane];
       out.errors[(k * size_) + j] = errors_[j][lane];

@@ -63,7 +63,8 @@ ClassGaussians::ClassGaussians(const LabelledData& data, Scatter wanted)
   floors = kVarianceFloor * (pooled_variances.array() > 0)
                                 .select(pooled_variances, closest.isFinite().select(closest, 0));
 
-  if (is_short() && (pooled_variances.array() > 0).count() > weights.positive + 1) return;
+  if (is_short() && data.x.given() && (pooled_variances.array() > 0).count() > weights.positive + 1)
+    return;
   lengthen();
   if (!data.x.given()) fill_roots();
   covariances = std::move(sums.grams);

@@ -47,6 +47,20 @@ Vector epsilons_within_classes(const ClassSummary& all, const ArrayView& x,
   return rounding.epsilons;
 }
 
+// Rotates rows so that they tell no more of the data than their Gram matrix does, since models get
+// shared. The rotation makes a fixed sketch of the columns triangular, and only one root of a Gram
+// matrix has that property.
+Matrix canonical_root(const Matrix& rows) {
+  const Index count = rows.rows();
+  Matrix sketch = Matrix::Zero(count, count);
+  for (Index j = 0, used = 0; j < rows.cols(); ++j) {
+    const double norm = rows.col(j).norm();
+    if (norm > 0) sketch.col(used++ % count) += ((pseudo_random(j) + 0.5) / norm) * rows.col(j);
+  }
+  const Matrix q = PivotedQr(std::move(sketch)).apply_q(Matrix::Identity(count, count));
+  return product(q.transpose(), rows);
+}
+
 }  // namespace
 
 ClassSummary ClassSummary::of(const ArrayView& x, const ArrayView& y,
@@ -96,16 +110,21 @@ ClassSummary ClassSummary::of(const ArrayView& x, const ArrayView& y,
     take();
   }
   if (few_rows) {
-    with_rows_within(all, x, y, weights, all.sums.squares, -1,
-                     [&](const Design& rows, const Weights&) { all.roots = materialize(rows); });
-    if (!weights.uniform())
-      all.roots.array().colwise() *= Eigen::ArrayXd::NullaryExpr(x.rows, [&](Index i) {
-                                       return std::sqrt(weights[i]);
-                                     }).eval();
+    all.roots = canonical_root(all.rows_within(x, y, weights));
   } else if (scatter != Scatter::diagonal) {
     all.epsilons = epsilons_within_classes(all, x, weights);
   }
   return all;
+}
+
+Matrix ClassSummary::rows_within(const ArrayView& x, const ArrayView& y, const Weights& own) const {
+  Matrix rows;
+  with_rows_within(*this, x, y, own, sums.squares, -1,
+                   [&](const Design& design, const Weights&) { rows = materialize(design); });
+  if (own.uniform()) return rows;
+  const Indices live = indices_where(x.rows, [&](Index i) { return own[i] > 0; });
+  const Vector factors = at(live).unaryExpr([&](Index i) { return std::sqrt(own[i]); });
+  return factors.asDiagonal() * rows(at(live), kAll);
 }
 
 void ClassSummary::lengthen() {

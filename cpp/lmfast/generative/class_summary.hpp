@@ -18,7 +18,7 @@ struct ClassSummary {
 
   // For each of sums.grams, R such that RᵀR is the same sum about the means. It keeps the digits
   // that a Gram matrix loses, for rows that cannot be read again. It may be empty.
-  // A short summary has no Gram matrix, and its root is just the weighted rows less their means.
+  // A short summary has no Gram matrix, and its root has only as many rows as the data.
   Matrix roots;
 
   // This usually takes one pass. Throws InvalidInput for values that are not finite. With
@@ -29,6 +29,11 @@ struct ClassSummary {
   [[nodiscard]] bool is_short() const {
     return scatter == Scatter::pooled && sums.grams.size() == 0;
   }
+
+  // Returns the summarised rows of positive weight less their means, times the roots of their
+  // weights.
+  [[nodiscard]] Matrix rows_within(const ArrayView& x, const ArrayView& y,
+                                   const Weights& own) const;
 
   // Gives a short summary its Gram matrix and a square root.
   void lengthen();

@@ -55,6 +55,7 @@ Solutions lasso_from_moments(const Problem& problem, const Matrix& moments,
                              const WorkingPenalty& penalty, PenaltyGrid& grid, double limit) {
   std::vector<LassoStrand> strands;
   const Index count = problem.size() >= kMinSizeForStrands && grid.size() >= 20 ? 2 : 1;
+  strands.reserve(count);
   for (Index k = 0; k < count; ++k) strands.emplace_back(moments, penalty);
   if (!grid.chosen()) {
     strands[0].move_to(kInfinity);

@@ -64,27 +64,24 @@ class Lasso {
     }
     Solution solution{.solver = Solver::coordinate_descent};
     ProximalSummary summary;
-    // Checking all the columns of a sparse X is cheap, so its sets are only roughly solved until
-    // one holds every variable that is needed.
+    // Checking all the columns of a wide sparse X is cheap. So large sets are solved roughly until
+    // one holds every variable that is needed, and then a snug one is solved to the full tolerance.
     constexpr double kRough = 1;
     const double tolerance = options.tolerance;
-    bool rough = is_sparse(x_.values) && tolerance < kRough;
-    for (bool first = true; first || (summary.converged && (rough || !holds_all()));
-         first = false) {
-      if (!set_ || !holds_all()) {
+    bool rough = is_huge(x_.values);
+    const auto is_final = [&] { return !rough && holds_all(); };
+    for (bool first = true; first || (summary.converged && !is_final()); first = false) {
+      if (!set_ || !is_final()) {
         const Vector ratios = kkt_ratios(net);
-        if (!set_ || misses_any(ratios)) {
-          choose_variables(ratios);
-        } else if (!std::exchange(rough, false) && !first) {
-          break;
-        }
+        const bool misses = !set_ || misses_any(ratios);
+        if (!misses && !first && !std::exchange(rough, false)) break;
+        if (misses || !first) choose_variables(ratios, rough);
       }
-      rough = rough && !holds_all();
-      options.tolerance = rough ? kRough : tolerance;
+      options.tolerance = rough ? std::max(kRough, tolerance) : tolerance;
       const auto among = at(set_->variables());
       summary = newton_->minimize({net.l1(among), net.ridge(among)}, options);
       flat(params_)(among) = summary.point;
-      if (!holds_all()) all_ = set_->evaluate_all(summary.point);
+      if (!is_final()) all_ = set_->evaluate_all(summary.point);
       solution.history.insert(solution.history.end(), summary.history.begin() + Index{!first},
                               summary.history.end());
       options.max_iterations -= static_cast<int>(summary.history.size()) - 1;
@@ -126,18 +123,20 @@ class Lasso {
     return outside.maxCoeff() > 1;
   }
 
-  void choose_variables(const Vector& kkt_ratios) {
+  [[nodiscard]] Index variables_wanted(const Vector& kkt_ratios, bool rough) const {
     constexpr Index kSpare = 64;
-    Indices variables = first_indices(params_.size());
+    constexpr Index kRoughSpare = 12000;  // Rare words add little to a pass over sparse columns.
+    const auto above = [&](double ratio) { return (kkt_ratios.array() > ratio).count(); };
     const Index in_use = (kkt_ratios.array() == kInfinity).count();
-    // Rare words add little to a pass over sparse columns, so such a set takes in most violators at
-    // once.
-    constexpr Index kSparseSpare = 12000;
-    const Index violators = (kkt_ratios.array() > 1).count();
-    const Index spare =
-        is_huge(x_.values) ? std::clamp(violators, kSpare, kSparseSpare + (8 * in_use)) : kSpare;
-    const Index wanted = (2 * in_use) + spare;
-    if (wanted < params_.size() / 2) {
+    if (rough) return (2 * in_use) + std::clamp(above(1), kSpare, kRoughSpare + (8 * in_use));
+    if (is_huge(x_.values)) return above(0.9) + kSpare;
+    const Index wanted = (2 * in_use) + kSpare;
+    return wanted < params_.size() / 2 ? wanted : params_.size();
+  }
+
+  void choose_variables(const Vector& kkt_ratios, bool rough) {
+    Indices variables = first_indices(params_.size());
+    if (const Index wanted = variables_wanted(kkt_ratios, rough); wanted < params_.size()) {
       // Variables that tie with the last one stay too: duplicate columns must be seen together.
       std::ranges::nth_element(variables, variables.begin() + wanted,
                                [&](Index i, Index j) { return kkt_ratios[i] > kkt_ratios[j]; });

@@ -6,6 +6,7 @@
 #include "lmfast/method/working_loss.hpp"
 #include "lmfast/pass/gram.hpp"
 #include "lmfast/problem/plan.hpp"
+#include "lmfast/problem/rank_revealing_factor.hpp"
 #include "lmfast/solver/quasi_newton.hpp"
 
 namespace lmfast {
@@ -125,11 +126,9 @@ class DiagonallyScaled final : public Objective {
   Vector large_norms_;
 };
 
-}  // namespace
-
-std::optional<Solution> solve_matrix_free(const Problem& problem, const NullModel& null,
-                                          const SolverOptions& options,
-                                          std::optional<int> trial_iterations) {
+std::optional<Solution> solve_identified(const Problem& problem, const NullModel& null,
+                                         const SolverOptions& options,
+                                         std::optional<int> trial_iterations) {
   const WorkingLoss working(problem);
   const Regressors x(problem);
   const LargeColumns large(x);
@@ -166,6 +165,70 @@ std::optional<Solution> solve_matrix_free(const Problem& problem, const NullMode
   found.params = large.unrotate(std::move(found.params));
   found.rank = x.size();
   return working.finish(std::move(found), x.columns().coordinates);
+}
+
+// Some columns of a sparse X, as an X of their own.
+struct Selection : Uncopyable {
+  Selection(const ArrayView& x, const Indices& columns)
+      : table(x.table->select(columns)), epsilons(x.epsilons()(at(columns))), view(table->view()) {
+    view.column_epsilons = epsilons.data();
+  }
+
+  std::unique_ptr<Table> table;
+  Vector epsilons;
+  ArrayView view;
+};
+
+// The places of these columns' parameters, after that of any intercept.
+Indices parameters_of(const Indices& columns, bool intercept) {
+  Indices places(Index{intercept}, 0);
+  for (const Index j : columns) places.push_back(j + Index{intercept});
+  return places;
+}
+
+}  // namespace
+
+// The ridge holds every direction but those among the unpenalised columns. If some of those depend
+// on others, they are left out, and the solution is then moved to the one of least norm.
+std::optional<Solution> solve_matrix_free(const Problem& problem, const NullModel& null,
+                                          const SolverOptions& options,
+                                          std::optional<int> trial_iterations) {
+  const Vector& factors = problem.penalty.factors;
+  const Indices free = indices_where(factors.size(), [&](Index j) { return factors[j] == 0; });
+  if (free.empty() || count_of(free) > kMaxGramSize)
+    return solve_identified(problem, null, options, trial_iterations);
+  if (!column_moments(InputDesign(false, problem.x), problem.weights()).col(0).allFinite())
+    require_finite(problem.x, "X");
+  const Selection unpenalized(problem.x, free);
+  Regressors x(unpenalized.view, problem.weights(), problem.intercept);
+  const Matrix moments = x.settle_gram();
+  const RankRevealingFactor space = analyze_columns(x, moments);
+  if (space.full_rank()) return solve_identified(problem, null, options, trial_iterations);
+
+  Indices kept = first_indices(problem.x.cols);
+  for (const Index j : space.dropped) kept[free[j - x.first_slope()]] = -1;
+  std::erase(kept, -1);
+  const Selection rest(problem.x, kept);
+  const Indices places = parameters_of(kept, problem.intercept);
+  Penalty penalty = problem.penalty;
+  penalty.factors = factors(at(kept));
+  if (penalty.deviations.size() > 0) penalty.deviations = problem.penalty.deviations(at(kept));
+  SolverOptions own = options;
+  if (own.start.size() > 0) own.start = options.start(at(places), kAll);
+  auto found = solve_identified({rest.view, problem.family, problem.intercept, std::move(penalty)},
+                                null, own, trial_iterations);
+  if (!found) return found;
+
+  Matrix params = Matrix::Zero(problem.size(), found->params.cols());
+  params(at(places), kAll) = found->params;
+  const Indices free_places = parameters_of(free, problem.intercept);
+  Matrix shortest = params(at(free_places), kAll);
+  const NullSpace directions = null_space_as_given(space, x);
+  directions.shorten(shortest, x.first_slope());
+  params(at(free_places), kAll) = shortest;
+  found->params = std::move(params);
+  for (const Index j : directions.involved(x.first_slope())) found->aliased.push_back(free[j]);
+  return found;
 }
 
 }  // namespace lmfast

@@ -135,13 +135,14 @@ class RowSpaceFit {
   // No direction may be so weak that it blurs the rank, nor any column so small that it passed for
   // zero.
   [[nodiscard]] bool is_trustworthy() const {
-    if (!(slopes_.col(0).norm() < 1e5)) return false;
-    if (dependent_.empty()) return true;
-    Vector squares = Vector::Zero(design_.cols());
-    for (Index i = 0; i < count_of(live_); ++i)
-      x_.for_each_stored(live_[i],
-                         [&](Index j, double value) { squares[j] += square(scales_[i] * value); });
-    return (squares.array() == 0 || squares.array() > 1e-12).all();
+    Eigen::ArrayXd largest = Eigen::ArrayXd::Constant(design_.cols(), -1);
+    for (Index i = 0; i < count_of(live_); ++i) {
+      x_.for_each_stored(live_[i], [&](Index j, double value) {
+        if (value != 0) largest[j] = std::max(largest[j], std::abs(scales_[i] * value));
+      });
+    }
+    return slopes_.col(0).norm() < 1e5 &&
+           (dependent_.empty() || (largest < 0 || largest > 1e-6).all());
   }
 
   // It eliminates in the dependent rows or in the aliased columns, whichever have fewer entries.

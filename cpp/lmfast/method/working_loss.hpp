@@ -20,7 +20,7 @@ class WorkingLoss {
     squares_.emplace(response.columns, 0, problem.weights());
     shift_ = response.columns.coordinates.shift[0];
     scale_ = response.columns.coordinates.scale[0];
-    deviation_ = response.deviations[0];
+    deviation_ = response.spreads[0];
   }
 
   [[nodiscard]] const Loss& loss() const {

@@ -1,6 +1,5 @@
 #include "lmfast/model/generative.hpp"
 
-#include "lmfast/data/derived_designs.hpp"
 #include "lmfast/generative/class_covariance.hpp"
 #include "lmfast/generative/wide_inverse.hpp"
 
@@ -71,23 +70,29 @@ void set_linear_posterior(GenerativeFit& fit, const ClassGaussians& classes,
 }
 
 GenerativeFit fit_wide_lda(const ClassGaussians& classes, double shrinkage, bool count_constants) {
-  const Indices rows =
-      indices_where(classes.roots.rows(), [&](Index i) { return !classes.roots.row(i).isZero(0); });
   const Vector factors = (classes.pooled_variances.array() > 0).cast<double>() *
                          std::sqrt((1 - shrinkage) / classes.totals.sum());
+  const auto write_root = [&](const Matrix& rows, MatrixRef out) {
+    const InputDesign transposed(false, ArrayView::of(rows).transposed());
+    for_each_task(Partition(rows.cols(), 64, static_cast<double>(20 * rows.rows())),
+                  [&](RowRange part) {
+                    auto block = out.middleRows(part.first, part.count);
+                    transposed.pack(part, block);
+                    block.array().colwise() *= factors.segment(part.first, part.count).array();
+                  });
+  };
+  const Index count = classes.roots.rows();
   const Vector ridge =
       shrinkage_ridge(classes.pooled_variances, classes, shrinkage, count_constants);
-  GenerativeFit fit = classes.outline(allocate_matrix(classes.cols(), count_of(rows) + 1));
-  const Standardized transposed{ArrayView::of(classes.roots).transposed(),
-                                Standardizer::identity(classes.roots.rows())};
-  const ColumnSubset by_row(false, transposed, rows);
-  for_each_block({0, classes.cols()}, 64, [&](RowRange part) {
-    auto out = fit.dispersion.block(part.first, 0, part.count, count_of(rows));
-    by_row.pack(part, out);
-    out.array().colwise() *= factors.segment(part.first, part.count).array();
-  });
+  GenerativeFit fit = classes.outline(allocate_matrix(classes.cols(), count + 1));
+  write_root(classes.roots, fit.dispersion.leftCols(count));
   fit.dispersion.rightCols(1) = ridge;
-  const WideInverse inverse(classes, fit.dispersion.leftCols(count_of(rows)), ridge);
+
+  // The rank is judged on the rows themselves, each of which has its own rounding.
+  const LabelledData& data = classes.data;
+  Matrix root = allocate_matrix(classes.cols(), count);
+  write_root(classes.rows_within(data.x, data.y, Weights(data.x.rows, data.sample_weight)), root);
+  const WideInverse inverse(classes, root, ridge);
   set_linear_posterior(fit, classes, inverse);
   fit.rank = 1 + inverse.rank();
   return fit;

@@ -74,6 +74,10 @@ void FirstPass::preload(const Chunk& data, const Vector& class_weights,
   if (gram.size() == 0) return;
   const Standardized columns{x_view, Standardizer::guess(x, intercept)};
   const Standardized targets{response.y, Standardizer::guess(y, intercept)};
+  Matrix by_column(x_view.cols, 2);
+  by_column << gram.row(0).segment(Index{intercept}, x_view.cols).transpose(),
+      gram.diagonal().segment(Index{intercept}, x_view.cols);
+  if (intercept) source.remember<column_moments>(by_column, InputDesign(false, columns), all);
   source.remember<linear_moments>(gram, intercept, columns, with_targets ? &targets : nullptr, all);
 }
 

@@ -1,5 +1,6 @@
 #include "lmfast/pass/gram.hpp"
 
+#include "lmfast/data/derived_designs.hpp"
 #include "lmfast/kernel/products.hpp"
 #include "lmfast/linalg/qr.hpp"
 
@@ -72,8 +73,13 @@ Matrix linear_moments(bool intercept, const Standardized& x, const Standardized*
   if (Source* source = x.values.source())
     return source->run<linear_moments>(intercept, x, y, weights);
   const Index targets = y != nullptr ? y->values.cols : 0;
-  if (targets <= kMaxUnfoldedTargets || y->values.table != nullptr)
-    return gram(InputDesign(intercept, x, y), weights);
+  if (targets <= kMaxUnfoldedTargets) return gram(InputDesign(intercept, x, y), weights);
+
+  if (y->values.table != nullptr) {
+    const Matrix dense = materialize(InputDesign(false, y->values));
+    const Standardized copy{ArrayView::of(dense), y->coordinates};
+    return linear_moments(intercept, x, &copy, weights);
+  }
 
   // A slab of targets stays in cache, and is wide enough to repay packing X again.
   constexpr Index kMaxSlab = 240;

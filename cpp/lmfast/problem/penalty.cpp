@@ -42,6 +42,7 @@ void MeasuredColumns::set_deviations(const Vector& means, const Vector& mean_squ
   const Vector budgets =
       rounding_budget(columns.values.epsilons(), norms + origin.cwiseAbs(), norms);
   deviations = (mean_squares - means.cwiseAbs2()).cwiseMax(0).cwiseSqrt();
+  spreads = deviations;
   for (Index j = 0; j < deviations.size(); ++j) {
     if (deviations[j] <= std::max(budgets[j], std::sqrt(kMinPivot) * norms[j])) deviations[j] = 0;
   }

@@ -19,6 +19,7 @@ struct MeasuredColumns {
 
   Standardized columns;
   Vector deviations;
+  Vector spreads;  // the same, whether or not rounding could explain them
 
  private:
   void set_deviations(const Vector& means, const Vector& mean_squares);

@@ -50,6 +50,7 @@ bool CoordinateDescent::minimize(Vector start, const Vector& gradient, ElasticNe
 
   // Without a Hessian to factor, the last digits are left to the caller's next step.
   total_slack_ = can_factor() ? 0 : square(looseness) * total_violation();
+  gradient_steps_ = 0;
   // The support is about to change, so the first step need not correct for a stale ridge.
   const auto members = at(factor_.members());
   const bool stale = penalty_.ridge(members) != factored_ridge_(members);
@@ -68,17 +69,11 @@ bool CoordinateDescent::minimize(Vector start, const Vector& gradient, ElasticNe
     } else {
       if (solved && worst_violation() <= noise_) return true;
       if (!can_factor() && round > 0 && total_violation() <= total_slack_) return true;
-      // A change of support costs the factor about as much as a whole sweep.
-      const Index few = can_factor() ? 2 : 2 + (count_of(support()) / 20);
-      // A large factor has just placed its members, and will again, so only the others need a turn.
-      const bool placed = round == 0 && factor_.size() >= kLargeFactor;
-      for (int sweeps = 1; sweep(placed && sweeps <= 2) > few && sweeps < 5;) ++sweeps;
+      sweep_until_steady(round == 0);
     }
-    solved = solve_on_support();
-    // A sweep would undo a variable's leaving before the others had adjusted to it, over and over.
-    for (int again = 0; !can_factor() && round > 0 && crossed_ && again < 4; ++again)
-      solved = solve_on_support();
-    if (!can_factor() && round > 30 && point_.size() <= kMaxToFactor) return false;
+    solved = round > 0 ? solve_until_signs_hold() : solve_on_support();
+    const bool slow = round > 30 || gradient_steps_ > 1000;
+    if (!can_factor() && slow && point_.size() <= kMaxToFactor) return false;
     // Each solve lowers the objective, so only rounding can bring the same signs back.
     Vector signs = point_.cwiseSign();
     repeats = solved && round > 0 && signs == last_signs ? repeats + 1 : 0;
@@ -183,6 +178,21 @@ void CoordinateDescent::set_all(const Indices& among, const Vector& values) {
   point_(at(among)) = values;
 }
 
+// A change of support costs the factor about as much as a whole sweep. At the start, a large factor
+// has just placed its members, and will again, so only the other variables need a turn.
+void CoordinateDescent::sweep_until_steady(bool at_start) {
+  const Index few = can_factor() ? 2 : 2 + (count_of(support()) / 20);
+  const bool placed = at_start && factor_.size() >= kLargeFactor;
+  for (int sweeps = 1; sweep(placed && sweeps <= 2) > few && sweeps < 5;) ++sweeps;
+}
+
+// A sweep would undo a variable's leaving before the others had adjusted to it, over and over.
+bool CoordinateDescent::solve_until_signs_hold() {
+  bool solved = solve_on_support();
+  for (int again = 0; !can_factor() && crossed_ && again < 4; ++again) solved = solve_on_support();
+  return solved;
+}
+
 // Runs one sweep of soft thresholding. Returns how many variables joined or left the support.
 Index CoordinateDescent::sweep(bool skip_members) {
   std::vector<bool> skipped(point_.size());
@@ -236,6 +246,7 @@ bool CoordinateDescent::solve_by_gradients(const Indices& support, Index max_ste
   for (Index k = 0; left > enough && !(crossed_ && left < (can_factor() ? 1e-4 : 1e-2) * initial);
        ++k) {
     const Vector image = times(direction);
+    ++gradient_steps_;
     const double curvature = direction.dot(image);
     if (k == max_steps || !(curvature > 0)) {
       stiff_ = true;

@@ -54,6 +54,8 @@ class CoordinateDescent {
   void set_all(const Indices& among, const Vector& values);
 
   Index sweep(bool skip_members);
+  void sweep_until_steady(bool at_start);
+  bool solve_until_signs_hold();
   bool solve_on_support();
   bool solve_by_gradients(const Indices& support, Index max_steps);
   void solve_by_factor(bool exactly);
@@ -82,11 +84,12 @@ class CoordinateDescent {
   // factor.
   double sensitivity_ = kInfinity;
   Index size_when_estimated_ = 0;
-  double total_slack_ = 0;  // what may be left of the squared violations, if there is no factor
-  double noise_ = 0;        // the rounding error of a slope, for a column of norm 1
-  bool unsettled_ = false;  // the Hessian changes between calls, so a factor would not last
-  bool crossed_ = false;    // the last step of conjugate gradients changed a sign
-  bool stiff_ = false;      // conjugate gradients have failed on it
+  double total_slack_ = 0;    // what may be left of the squared violations, if there is no factor
+  double noise_ = 0;          // the rounding error of a slope, for a column of norm 1
+  bool unsettled_ = false;    // the Hessian changes between calls, so a factor would not last
+  bool crossed_ = false;      // the last step of conjugate gradients changed a sign
+  Index gradient_steps_ = 0;  // in this call
+  bool stiff_ = false;        // conjugate gradients have failed on it
 };
 
 }  // namespace lmfast

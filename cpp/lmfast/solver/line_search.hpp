@@ -36,7 +36,8 @@ inline std::optional<Step> line_search(Objective& objective, const Vector& point
     const double rise = there.value - here.value + added;
     const double end_slope = there.gradient.dot(direction) + (added / length);
     // Once the fall is lost in the value's rounding, the slope still tells whether there was one.
-    // But a penalty's slope cancels the loss's, which leaves their sum nothing but rounding.
+    // But a penalty's slope cancels the loss's, which leaves only rounding, so then a step passes
+    // unless the value visibly rises.
     const bool fell = -length * slope > noise
                           ? rise <= kSufficient * length * slope
                           : rise <= noise && (penalty != nullptr || end_slope <= -0.9 * slope);

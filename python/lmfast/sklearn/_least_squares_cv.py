@@ -188,7 +188,7 @@ class RidgeCV(LeastSquares, linear_model.RidgeCV):
                 self._hand_over("fit", X, y, sample_weight, **params)
                 return self
             search = LeaveOneOut(rows, targets, weights, self.fit_intercept)
-            scores = self._score_leaving_one_out(search, targets, alphas, for_scorer)
+            scores = self._score_leaving_one_out(search, targets, weights, alphas, for_scorer)
             fit: Callable[[Array, float], LinearFit] = search.fit
         else:
             for name in ("store_cv_results", "alpha_per_target"):
@@ -233,7 +233,12 @@ class RidgeCV(LeastSquares, linear_model.RidgeCV):
         return np.asarray(search.fit(X, y, **metadata).cv_results_["mean_test_score"])
 
     def _score_leaving_one_out(
-        self, search: LeaveOneOut, y: Array, alphas: Floats, for_scorer: Metadata
+        self,
+        search: LeaveOneOut,
+        y: Array,
+        weights: Floats | None,
+        alphas: Floats,
+        for_scorer: Metadata,
     ) -> Floats:
         targets = y.reshape(len(y), -1)
         apart = self.alpha_per_target and targets.shape[1] > 1
@@ -248,7 +253,11 @@ class RidgeCV(LeastSquares, linear_model.RidgeCV):
         scorer = self.scoring and check_scoring(self, self.scoring)
         scores, results = [], []
         for errors in search.errors(alphas):
-            result = targets - errors if scorer else search.weighted(errors**2)
+            result = (
+                targets - errors
+                if scorer
+                else (errors.T**2 * (1 if weights is None else weights)).T
+            )
             scores.append(
                 [
                     scorer(_Echo(), result[:, g], targets[:, g], **for_scorer)
