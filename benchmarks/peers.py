@@ -7,6 +7,7 @@ import glum
 import numpy as np
 import sklearn.linear_model
 import statsmodels.api as sm
+from scipy.optimize import minimize
 from scipy.special import expit
 
 TOLERANCES = [1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8]
@@ -101,44 +102,73 @@ def least_squares_peers(X):
     }
 
 
+def scikit_learn_logistic(solver, X, y, w, **options):
+    model = sklearn.linear_model.LogisticRegression(solver=solver, **options).fit(X, y, w)
+    return model.intercept_, model.coef_
+
+
+def intel_logistic(X, y, w, alpha, tol, max_iter):
+    """Intel's loss under L-BFGS, as in its estimator, which fails beside scikit-learn 1.10."""
+    if w is not None:
+        raise NotImplementedError("Intel's loss takes no weights")
+    daal = importlib.import_module("daal4py")
+    classes = int(y.max()) + 1
+    if classes == 2:
+        scores, kind = 1, daal.optimization_solver_logistic_loss
+    else:
+        scores, kind = classes, partial(daal.optimization_solver_cross_entropy_loss, classes)
+    loss = kind(
+        len(X),
+        fptype="float" if X.dtype == np.float32 else "double",
+        interceptFlag=True,
+        penaltyL2=alpha / (2 * len(X)),
+        resultsToCompute="value|gradient",
+    )
+    labels, start = y.astype(X.dtype)[:, None], np.zeros(scores * (X.shape[1] + 1))
+    loss.setup(X, labels, start[:, None])
+
+    def evaluate(params):
+        found = loss.compute(X, labels, params[:, None])
+        return found.valueIdx.item(), found.gradientIdx.astype(float).ravel()
+
+    options = {"maxiter": max_iter, "maxcor": 50, "gtol": tol, "ftol": 1e-14}
+    params = minimize(evaluate, start, method="L-BFGS-B", jac=True, options=options).x
+    params = params.reshape(scores, -1)
+    return params[:, 0], params[:, 1:]
+
+
+NEWTON = {"scikit-learn Newton": partial(scikit_learn_logistic, "newton-cholesky")}
+LBFGS = {"scikit-learn L-BFGS": partial(scikit_learn_logistic, "lbfgs")}
+if importlib.util.find_spec("daal4py"):
+    LBFGS["intelex L-BFGS"] = intel_logistic
+
+
 def logistic_peers():
     """Each takes a tolerance as well."""
 
-    def estimator(module, solver):
-        return lambda X, y, tol, w=None: params_of(
-            module.LogisticRegression(C=1e15, solver=solver, tol=tol, max_iter=150), X, y, w
-        )
+    def unpenalised(fit):
+        return lambda X, y, tol, w=None: np.append(*fit(X, y, w, alpha=0, tol=tol, max_iter=150))
 
     def glum_fit(X, y, tol, w=None):
         return params_of(
             glum.GeneralizedLinearRegressor(family="binomial", alpha=0, gradient_tol=tol), X, y, w
         )
 
-    peers = {
+    return {
         "NumPy Newton": numpy_newton,
-        "scikit-learn Newton": estimator(sklearn.linear_model, "newton-cholesky"),
+        **{name: unpenalised(fit) for name, fit in (NEWTON | LBFGS).items()},
+        **{f"{name}, standardised": standardizing(unpenalised(fit)) for name, fit in LBFGS.items()},
         "glum": glum_fit,
         "statsmodels": lambda X, y, tol: sm.Logit(y, with_ones(X)).fit(tol=tol, disp=False).params,
     }
-    for name, module in linear_models().items():
-        peers[f"{name} L-BFGS"] = estimator(module, "lbfgs")
-        peers[f"{name} L-BFGS, standardised"] = standardizing(estimator(module, "lbfgs"))
-    return peers
 
 
 def softmax_peers(shape):
     """With l2=1, which rules out standardising. Each returns (intercepts, coefficients)."""
 
-    def estimator(module, solver):
-        def fit(X, y, tol, w=None):
-            model = module.LogisticRegression(solver=solver, tol=tol, max_iter=1000).fit(X, y, w)
-            return model.intercept_, model.coef_
-
-        return fit
+    def ridge(fit):
+        return lambda X, y, tol, w=None: fit(X, y, w, alpha=1, tol=tol, max_iter=1000)
 
     # On messy columns L-BFGS is far from the optimum after 1,000 iterations; on iid ones it wins.
-    if shape.startswith("messy"):
-        return {"scikit-learn Newton": estimator(sklearn.linear_model, "newton-cholesky")}
-    return {
-        f"{name} L-BFGS": estimator(module, "lbfgs") for name, module in linear_models().items()
-    }
+    solvers = NEWTON if shape.startswith("messy") else LBFGS
+    return {name: ridge(fit) for name, fit in solvers.items()}

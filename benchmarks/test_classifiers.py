@@ -27,9 +27,9 @@ def log_loss(probabilities, y):
 @pytest.mark.parametrize(
     ("shape", "classes", "target"),
     [
-        ("messy 200,000×20", 5, 15),
-        ("iid 60,000×200", 10, 4),
-        ("messy 60,000×200", 10, 20),
+        ("messy 200,000×20", 5, 100),
+        ("iid 60,000×200", 10, 6),
+        ("messy 60,000×200", 10, 100),
         ("messy 3,000×11 F", 3, None),
         ("iid 30,000×41", 100, None),
     ],
