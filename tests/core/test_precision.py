@@ -248,3 +248,12 @@ def test_scaled_float32_far_from_zero(mean, deviation, origin):
         X = np.c_[a, b, a + b, rng.standard_normal(1000)]
         X = (X - origin(X, axis=0)) / X.std(axis=0)
         assert lmfast.ols(X, a + rng.standard_normal(1000)).aliased == [0, 1, 2]
+
+
+@pytest.mark.parametrize(("rows", "columns", "rank"), [(50, 100, 50), (2000, 200, 80)])
+@pytest.mark.parametrize("l2", [1e-16, 1e-12])
+def test_a_faint_ridge_is_not_taken_for_rounding(rng, rows, columns, rank, l2):
+    X = rng.normal(size=(rank, columns)).astype(np.float32)[np.arange(rows) % rank]
+    y = rng.normal(size=rows)
+    shortest = np.linalg.lstsq(X.astype(float), y, rcond=1e-6)[0]
+    assert_allclose(lmfast.ols(X, y, l2=l2, fit_intercept=False).coef, shortest, atol=1e-11)

@@ -24,6 +24,19 @@ bool confirm_null_vectors(Dependence& suspected, const Design& design, const Wei
   return true;
 }
 
+// A faint ridge Λ adds vᵀΛv to the squared residual of a null vector v, but moves v by only G⁻¹Λv,
+// for the Gram matrix G. Taking the whole residual for noise would clean real entries away.
+void discount_ridge(Dependence& dependence, const Vector& ridge) {
+  if (ridge.isZero(0) || dependence.dropped.empty()) return;
+  const Matrix pulls = ridge.asDiagonal() * dependence.null;
+  const Matrix moves = dependence.factor.solve_many(pulls);
+  for (Index k = 0; k < pulls.cols(); ++k) {
+    double& residual = dependence.residuals[k];
+    const double of_data = square(residual) - pulls.col(k).dot(dependence.null.col(k));
+    residual = std::sqrt(std::max(of_data, 0.0) + std::abs(pulls.col(k).dot(moves.col(k))));
+  }
+}
+
 }  // namespace
 
 std::optional<RankRevealingFactor> factor_gram(const ConstMatrixRef& gram, const Rounding& rounding,
@@ -55,6 +68,7 @@ RankRevealingFactor analyze_columns(const Design& design, const Weights& weights
   if (!space || !confirm_null_vectors(*space, design, weights, ridge, budgets))
     return analyze_triangle(triangular_factor(design, weights), gram, ridge, rounding,
                             weights.total());
+  discount_ridge(*space, ridge);
   space->null_errors = clean_null_vectors(*space, gram.diagonal().cwiseSqrt(), budgets);
   return std::move(*space);
 }
@@ -77,6 +91,7 @@ RankRevealingFactor analyze_triangle(Matrix triangle, const ConstMatrixRef& gram
   if (!ridge.isZero(0)) append_rows(triangle, Matrix(ridge.cwiseSqrt().asDiagonal()));
   RankRevealingFactor space{reveal_rank(triangle, budgets, rounding.exact_columns), {}, 1, true};
   space.condition = std::max(1.0, space.factor.inverse_norm(norms));
+  discount_ridge(space, ridge);
   space.null_errors = clean_null_vectors(space, gram.diagonal().cwiseSqrt(), budgets);
   return space;
 }
