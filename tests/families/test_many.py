@@ -98,7 +98,7 @@ def test_statuses(rng):
         (lambda k: k / 4, 0),
         (lambda k: np.array(list("abc"))[k], "a"),
         (lambda k: pl.Series(np.array(list("abc"))[k]), "a"),
-        (lambda k: np.datetime64("2020-01-01") + k, np.datetime64("2020-01-01")),
+        (lambda k: np.datetime64("2020-01-01") + k.astype("m8[D]"), np.datetime64("2020-01-01")),
         (lambda k: pd.Categorical.from_codes(k + 1, list("uzyx")), "z"),
         (lambda k: [(int(v) // 2, str(v)) for v in k], (0, "0")),
         (lambda k: pd.DataFrame({"a": k // 2, "b": k % 2}), (0, 0)),
