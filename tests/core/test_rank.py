@@ -156,3 +156,9 @@ def test_far_row_does_not_hide_the_others(rng):
     X[0] = 9.97e36
     with pytest.raises(ValueError, match="a row so far from the others"):
         lmfast.ols(X, y)
+
+
+@pytest.mark.parametrize("columns", [11, 30, 400])
+def test_a_fit_through_every_row_has_no_residual(rng, columns):
+    fit = lmfast.ols(rng.normal(size=(12, columns)), rng.normal(size=12))
+    assert (fit.sse, fit.r2, fit.loglik) == (0, 1, np.inf)

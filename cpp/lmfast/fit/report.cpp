@@ -27,7 +27,10 @@ Fit Report::operator()(Solution solution, double strength) const {
 
 ResidualStatistics Report::statistics(const SumsOfSquares& sums) const {
   const Weights& weights = problem_.weights();
-  const auto& [sse, total, scale, rank] = sums;
+  const auto& [measured_sse, total, scale, rank] = sums;
+  // With an independent column for each row, any residual that was measured is only rounding.
+  const bool interpolates = rank >= weights.positive_rows() && !problem_.penalty.any();
+  const double sse = interpolates ? 0 : measured_sse;
   const auto rows = static_cast<double>(weights.positive_rows());
   const auto freedom = static_cast<double>(weights.positive_rows() - rank);
   const auto slopes = static_cast<double>(rank - Index{problem_.intercept});
