@@ -24,16 +24,15 @@ py::array message_from(int threads, const Work& work) {
   return to_array(message.data(), count_of(message));
 }
 
-// A class summary of format 2 ends before its roots.
+// A summary of format 2 ends before the members that were added since, which stay empty.
 template <class Summary>
 Summary from_stored(MessageView stored) {
   Summary summary{};
   Reader in(stored);
+  Index required = std::numeric_limits<Index>::max();
+  if constexpr (requires { Summary::kMembersInFormat2; }) required = Summary::kMembersInFormat2;
   const auto read = [&](auto& member) {
-    if constexpr (std::is_same_v<Summary, ClassSummary>) {
-      if (static_cast<void*>(&member) == &summary.roots && in.finished()) return;
-    }
-    in.read(member);
+    if (required-- > 0 || !in.finished()) in.read(member);
   };
   std::apply([&](auto&... members) { (read(members), ...); }, Summary::members(summary));
   return summary;
@@ -127,26 +126,26 @@ inline void define_sources(py::module_& module) {
   module.def("merge_triangles", merged<StreamingQr>);
   module.def("select_columns", [](const Doubles& triangle, const Indices& columns, int threads) {
     return message_from(threads, [&, message = values_of(triangle)] {
-      return to_message(from_message<StreamingQr>(message).select(columns));
+      return to_message(from_stored<StreamingQr>(message).select(columns));
     });
   });
   module.def("fit_triangle", [](const Doubles& triangle, bool one, py::handle wanted, int threads) {
     return to_fields(
         released(threads,
                  [message = values_of(triangle), options = to_regression_options(wanted)] {
-                   return from_message<StreamingQr>(message).fit(options);
+                   return from_stored<StreamingQr>(message).fit(options);
                  }),
         one);
   });
 
   module.def("class_summary", [](py::handle x, py::handle y, py::handle weights, Index classes,
-                                 std::string_view model, bool may_be_short, int threads) {
+                                 std::string_view model, bool all_rows, int threads) {
     constexpr std::array<std::string_view, 4> kByScatter{"bernoulli_nb", "gaussian_nb", "lda",
                                                          "qda"};
     return message_from(
-        threads, [classes, may_be_short, x = view(x), y = view(y), weights = view(weights),
+        threads, [classes, all_rows, x = view(x), y = view(y), weights = view(weights),
                   scatter = parse<Scatter>(kByScatter, model)] {
-          auto summary = ClassSummary::of(x, y, weights, classes, scatter, may_be_short);
+          auto summary = ClassSummary::of(x, y, weights, classes, scatter, all_rows);
           summary.take_roots(x, y, weights);
           return to_message(summary);
         });

@@ -120,9 +120,9 @@ def _places(wanted: Names, names: Names) -> list[int]:
 class OLSAccumulator:
     """Takes rows in chunks of any size, and can give their `ols` fit at any time.
 
-    It holds a triangular factor of O(p²) numbers, and has the accuracy of QR. A refused call
-    leaves it unchanged. The first chunk fixes the columns, and the levels of any factor.
-    Threads may share it.
+    It holds a triangular factor of O(p²) numbers, and has the accuracy of QR. Until it has seen
+    192 rows it holds those too, to tell how they were rounded. A refused call leaves it unchanged.
+    The first chunk fixes the columns, and the levels of any factor. Threads may share it.
 
     Args:
         fit_intercept, missing, n_threads: As in `ols`.

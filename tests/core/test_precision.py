@@ -1,6 +1,9 @@
 """Rounding is judged from a column's values, in the same way on every route."""
 
+import io
+
 import lmfast
+import lmfast.sklearn
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,11 +11,22 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
 
-def accumulated(X, y):
+def accumulated(X, y, chunks=7):
     total = lmfast.OLSAccumulator()
-    for rows in np.array_split(np.arange(len(y)), 7):
+    for rows in np.array_split(np.arange(len(y)), chunks):
         total.update(X[rows], y[rows])
     return total.fit().coef
+
+
+def in_small_batches(X, y):
+    model = lmfast.sklearn.LinearDiscriminantAnalysis()
+    for rows in np.array_split(np.arange(len(y)), len(y) // 10):
+        model.partial_fit(X[rows], y[rows] > np.median(y), classes=[False, True])
+    return model.coef_[0]
+
+
+def in_small_chunks(X, y):
+    return lmfast.Chunks(lambda: [(X[k : k + 10], y[k : k + 10]) for k in range(0, len(y), 10)])
 
 
 ROUTES = {
@@ -20,7 +34,10 @@ ROUTES = {
     "frame": lambda X, y: lmfast.ols(pd.DataFrame(X).assign(other=np.sin(y.argsort())), y).coef,
     "sparse": lambda X, y: lmfast.ols(sp.csr_array(X), y).coef,
     "chunks": lambda X, y: lmfast.ols(in_chunks(X, y), cov="HC1").coef,
+    "small chunks": lambda X, y: lmfast.ols(in_small_chunks(X, y), cov="HC1").coef,
     "accumulator": accumulated,
+    "accumulator, few rows at a time": lambda X, y: accumulated(X, y, len(y) // 3),
+    "lda in small batches": in_small_batches,
     "groups": lambda X, y: lmfast.ols_by(X, y, np.arange(len(y)) % 2).params[:, 1:],
     "rolling": lambda X, y: lmfast.rolling_ols(X, y, 1500).params[-3:, 1:],
     "logistic": lambda X, y: lmfast.logistic(X, y > np.median(y)).coef,
@@ -76,10 +93,25 @@ def converted_in_float64(X):
     return X.astype(float) * 2.54 + 32
 
 
+def standardized_from_float16(X):
+    return standardized_in_float64(X.astype("f2"))
+
+
+def through_a_csv_file(X):
+    return pd.read_csv(io.StringIO(pd.DataFrame(X).to_csv(index=False))).to_numpy()
+
+
 @pytest.mark.parametrize("route", ROUTES)
 @pytest.mark.parametrize(
     "pipeline",
-    [held_as_float16, widened_from_float16, standardized_in_float64, converted_in_float64],
+    [
+        held_as_float16,
+        widened_from_float16,
+        standardized_in_float64,
+        converted_in_float64,
+        standardized_from_float16,
+        through_a_csv_file,
+    ],
 )
 def test_rounding_shows_through_a_pipeline(rng, route, pipeline):
     X = pipeline(parts_and_total(rng, 1))
@@ -257,3 +289,28 @@ def test_a_faint_ridge_is_not_taken_for_rounding(rng, rows, columns, rank, l2):
     y = rng.normal(size=rows)
     shortest = np.linalg.lstsq(X.astype(float), y, rcond=1e-6)[0]
     assert_allclose(lmfast.ols(X, y, l2=l2, fit_intercept=False).coef, shortest, atol=1e-11)
+
+
+@pytest.mark.parametrize("rows", [30, 60])
+def test_scaled_float32_in_few_rows(rows):
+    for rng in map(np.random.default_rng, range(10)):
+        a, b = rng.standard_normal((2, rows)).astype("f4")
+        X = standardized_in_float64(np.c_[a, b, 0.7 * a + 1.3 * b])
+        assert lmfast.ols(X, a + rng.standard_normal(rows)).aliased == [0, 1, 2]
+
+
+@pytest.mark.parametrize("steps", [[1000, 500, 100], [1000, 500, 250]])
+def test_heaped_answers_are_not_float16(rng, steps):
+    """People round their incomes, some more than others."""
+    step = rng.choice(steps, 2000, p=[0.8, 0.1, 0.1])
+    income = (rng.lognormal(11, 0.6, 2000) / step).round() * step
+    rise = 1000 * rng.integers(0, 2, 2000)
+    X = standardized_in_float64(np.c_[income, income + rise])
+    assert lmfast.ols(X, rise).r2 > 1 - 1e-9
+
+
+@pytest.mark.parametrize("decimals", [6, 7, 8])
+def test_long_decimals_are_not_printed_float32(rng, decimals):
+    start = rng.uniform(0, 900, 2000).round(decimals)
+    gap = rng.integers(0, 4, 2000) * 1e-5
+    assert lmfast.ols(np.c_[start, (start + gap).round(decimals)], gap).r2 > 1 - 1e-9

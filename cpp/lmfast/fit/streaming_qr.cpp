@@ -10,9 +10,6 @@
 namespace lmfast {
 namespace {
 
-// The epsilon of a column that looks widened in rows too few to confirm it. The fit does that.
-constexpr double kUnconfirmed = kFloatEpsilon / 2;
-
 Index factor_height(const StreamingQr& all) {
   const Index cols = all.epsilons.size();
   return folded_rows(Index{all.intercept} + cols, all.coordinates.scale.size() - cols);
@@ -150,17 +147,15 @@ StreamingQr StreamingQr::of(const ArrayView& x, const ArrayView& y, const ArrayV
   const bool few = x.rows < moments.rows();
   Matrix r = few ? materialize(design) : factor_rows(design, columns, moments);
   for (Index i = 0; few && i < x.rows; ++i) r.row(i) *= std::sqrt(weights[i]);
-  Eigen::ArrayXd epsilons = columns.rounding().epsilons.tail(x.cols);
-  if (few && !x.epsilons_are_judged) {
-    const Eigen::ArrayXd own = epsilons_by_value(x, weights);
-    epsilons = (own == kFloatEpsilon && own > epsilons).select(kUnconfirmed, own.min(epsilons));
-  }
+  const bool undecided = !x.epsilons_are_judged && (few || x.rows < RoundingEvidence::kSampled);
+  const Vector epsilons = columns.rounding().epsilons.tail(x.cols) * (undecided ? 0 : 1);
   return {intercept,
           weights.tally(),
           weights.log_product(),
           epsilons,
           columns.columns().coordinates.followed_by(targets.coordinates),
-          r / std::sqrt(weights.total())};
+          r / std::sqrt(weights.total()),
+          undecided ? RoundingEvidence::held_briefly(x, weights) : RoundingEvidence{}};
 }
 
 // Moves both factors to coordinates about their joint mean, and appends one to the other.
@@ -190,6 +185,7 @@ void StreamingQr::operator+=(StreamingQr other) {
   append_rows(r, other.r);
   if (!r.allFinite()) refuse_overflow();
   coordinates = std::move(common);
+  evidence.merge_briefly(other.evidence, weights.positive, other.weights.positive);
   weights += other.weights;
   log_weights += other.log_weights;
   epsilons = epsilons.cwiseMax(other.epsilons);
@@ -208,7 +204,8 @@ StreamingQr StreamingQr::select(const Indices& columns) const {
           log_weights,
           epsilons(at(columns)),
           {coordinates.shift(at(kept)), coordinates.scale(at(kept))},
-          std::move(triangle)};
+          std::move(triangle),
+          evidence.select(columns)};
 }
 
 Fit StreamingQr::fit(const RegressionOptions& options) const {
@@ -220,8 +217,7 @@ Fit StreamingQr::fit(const RegressionOptions& options) const {
                     Index{intercept}};
   rounding.epsilons.tail(cols) = epsilons;
   rounding.origin.tail(cols) = coordinates.shift.cwiseProduct(coordinates.scale).head(cols);
-  rounding.confirm((epsilons.array() == kUnconfirmed).select(kEpsilon, epsilons), moments,
-                   weights.positive, 1);
+  rounding.weigh(evidence, moments, weights.positive, 1);
   // The views have no rows, since those are gone.
   const Standardized x{{.cols = cols, .column_epsilons = rounding.epsilons.tail(cols).data()},
                        coordinates.segment(0, cols)};

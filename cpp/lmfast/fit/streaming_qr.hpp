@@ -2,6 +2,7 @@
 // which has the small singular values that a Gram matrix would lose.
 #pragma once
 
+#include "lmfast/data/precision.hpp"
 #include "lmfast/fit/report.hpp"
 
 namespace lmfast {
@@ -16,6 +17,8 @@ struct StreamingQr {
   // RᵀR is the Gram matrix of [1, X, Y] per unit of weight. R is folded if there are many
   // targets, and very few rows are kept unfactored.
   Matrix r;
+  // Chunks too small to judge their own rounding leave `epsilons` at 0, and add to this.
+  RoundingEvidence evidence;
 
   // The result is empty if no row has a positive weight. Throws InvalidInput for NaN or infinity.
   static StreamingQr of(const ArrayView& x, const ArrayView& y, const ArrayView& sample_weight,
@@ -30,9 +33,10 @@ struct StreamingQr {
   [[nodiscard]] Fit fit(const RegressionOptions& options) const;
 
   void operator+=(StreamingQr other);
+  static constexpr Index kMembersInFormat2 = 6;
   static auto members(auto& self) {
     return std::tie(self.intercept, self.weights, self.log_weights, self.epsilons, self.coordinates,
-                    self.r);
+                    self.r, self.evidence);
   }
 };
 

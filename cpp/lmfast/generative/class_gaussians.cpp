@@ -38,6 +38,7 @@ ClassTotals::ClassTotals(const LabelledData& data, Scatter wanted)
     : ClassSummary(data.summary != nullptr
                        ? *data.summary
                        : of(data.x, data.y, data.sample_weight, data.classes, wanted, true)) {
+  weigh_evidence();
   drop_empty_classes();
   if (totals.size() < data.classes)
     throw InvalidInput("sample_weight leaves a class with no weight");

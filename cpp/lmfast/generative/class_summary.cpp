@@ -31,14 +31,23 @@ bool in_range(const ClassSums& sums) {
   return (squares < 1e100 && (squares > 1e-100 || (squares == 0 && sums.sums.array() == 0))).all();
 }
 
+Matrix pooled_gram(const ClassSummary& all) {
+  const Index cols = all.scale.size();
+  Matrix pooled = all.sums.grams.leftCols(cols);
+  for (Index first = cols; first < all.sums.grams.cols(); first += cols)
+    pooled += all.sums.grams.middleCols(first, cols);
+  return pooled;
+}
+
+Rounding rounding_of(const ClassSummary& all) {
+  return {all.epsilons, all.shifts.cwiseAbs().rowwise().maxCoeff().cwiseProduct(all.scale)};
+}
+
 // The rows may be gone when a covariance turns out singular, so their rounding is judged at once.
 Vector epsilons_within_classes(const ClassSummary& all, const ArrayView& x,
                                const Weights& weights) {
-  Matrix pooled = all.sums.grams.leftCols(x.cols);
-  for (Index first = x.cols; first < all.sums.grams.cols(); first += x.cols)
-    pooled += all.sums.grams.middleCols(first, x.cols);
-  Rounding rounding{all.epsilons,
-                    all.shifts.cwiseAbs().rowwise().maxCoeff().cwiseProduct(all.scale)};
+  const Matrix pooled = pooled_gram(all);
+  Rounding rounding = rounding_of(all);
   const Factor factor = cholesky(pooled);
   const double condition =
       factor.rank() < x.cols ? kInfinity : factor.inverse_norm(pooled.diagonal().cwiseSqrt());
@@ -65,7 +74,7 @@ Matrix canonical_root(const Matrix& rows) {
 
 ClassSummary ClassSummary::of(const ArrayView& x, const ArrayView& y,
                               const ArrayView& sample_weight, Index classes, Scatter scatter,
-                              bool may_be_short) {
+                              bool all_rows) {
   if (x.cols == 0) throw InvalidInput("X has no columns");
   if (Source* source = x.source())
     return source->run<of>(x, y, sample_weight, classes, scatter, false);
@@ -78,7 +87,7 @@ ClassSummary ClassSummary::of(const ArrayView& x, const ArrayView& y,
                    Vector::Ones(x.cols),
                    zeros(x.cols, classes)(),
                    class_totals(y, weights, classes)};
-  const bool few_rows = may_be_short && scatter == Scatter::pooled && is_wide(x);
+  const bool few_rows = all_rows && scatter == Scatter::pooled && is_wide(x);
   if (few_rows) {
     require_room_for_gram(x, x.rows);
     require_workspace(4 * static_cast<double>(x.rows) * static_cast<double>(x.cols));
@@ -111,10 +120,20 @@ ClassSummary ClassSummary::of(const ArrayView& x, const ArrayView& y,
   }
   if (few_rows) {
     all.roots = canonical_root(all.rows_within(x, y, weights));
-  } else if (scatter != Scatter::diagonal) {
+  } else if (scatter != Scatter::diagonal && (all_rows || x.rows >= RoundingEvidence::kSampled)) {
     all.epsilons = epsilons_within_classes(all, x, weights);
+  } else if (scatter != Scatter::diagonal) {
+    all.epsilons.setZero();
+    all.evidence = RoundingEvidence::held_briefly(x, weights);
   }
   return all;
+}
+
+void ClassSummary::weigh_evidence() {
+  if (evidence.rows == 0) return;
+  Rounding rounding = rounding_of(*this);
+  rounding.weigh(std::exchange(evidence, {}), pooled_gram(*this), weights.positive, totals.sum());
+  epsilons = rounding.epsilons;
 }
 
 Matrix ClassSummary::rows_within(const ArrayView& x, const ArrayView& y, const Weights& own) const {
@@ -273,6 +292,7 @@ void ClassSummary::operator+=(ClassSummary other) {
   convert(factor, centres, common);
   other.convert(other_factor, centres, common);
   if (rooted) merge_roots(other);
+  evidence.merge_briefly(other.evidence, weights.positive, other.weights.positive);
   weights += other.weights;
   epsilons = epsilons.cwiseMax(other.epsilons);
   totals += other.totals;

@@ -1,6 +1,7 @@
 // All that a generative fit keeps of its rows. Summaries of different rows merge.
 #pragma once
 
+#include "lmfast/data/precision.hpp"
 #include "lmfast/pass/class_moments.hpp"
 
 namespace lmfast {
@@ -21,10 +22,16 @@ struct ClassSummary {
   // A short summary has no Gram matrix, and its root has only as many rows as the data.
   Matrix roots;
 
+  // Chunks too small to judge their own rounding leave `epsilons` at 0, and add to this.
+  RoundingEvidence evidence;
+
   // This usually takes one pass. Throws InvalidInput for values that are not finite. With
-  // `may_be_short`, a pooled summary of fewer rows than columns holds nothing p × p.
+  // `all_rows`, a pooled summary of fewer rows than columns holds nothing p × p.
   static ClassSummary of(const ArrayView& x, const ArrayView& y, const ArrayView& sample_weight,
-                         Index classes, Scatter scatter, bool may_be_short);
+                         Index classes, Scatter scatter, bool all_rows);
+
+  // Sets `epsilons` from the evidence, once no more rows are to come.
+  void weigh_evidence();
 
   [[nodiscard]] bool is_short() const {
     return scatter == Scatter::pooled && sums.grams.size() == 0;
@@ -49,9 +56,10 @@ struct ClassSummary {
   void fill_roots();
 
   void operator+=(ClassSummary other);
+  static constexpr Index kMembersInFormat2 = 7;
   static auto members(auto& self) {
     return std::tie(self.scatter, self.weights, self.epsilons, self.scale, self.shifts, self.totals,
-                    self.sums, self.roots);
+                    self.sums, self.roots, self.evidence);
   }
 
  private:

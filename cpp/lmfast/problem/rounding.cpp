@@ -68,6 +68,15 @@ bool Rounding::judge(const ArrayView& x, const Weights& weights, const ConstMatr
   return epsilons != before;
 }
 
+void Rounding::weigh(const RoundingEvidence& evidence, const ConstMatrixRef& gram, Index rows,
+                     double total_weight) {
+  if (evidence.rows == 0) return;
+  auto own = epsilons.tail(evidence.declared.size());
+  const Vector declared = own.cwiseMax(evidence.declared);
+  own = own.cwiseMax(evidence.epsilons());
+  confirm(declared, gram, rows, total_weight);
+}
+
 void Rounding::confirm(const Vector& declared, const ConstMatrixRef& gram, Index rows,
                        double total_weight) {
   auto own = epsilons.tail(declared.size()).array();

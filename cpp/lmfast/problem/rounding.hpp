@@ -5,6 +5,7 @@
 // its rounding.
 #pragma once
 
+#include "lmfast/data/precision.hpp"
 #include "lmfast/data/weights.hpp"
 
 namespace lmfast {
@@ -30,6 +31,10 @@ struct Rounding {
 
   // Sets `epsilons` from the values of x, the inexact columns. Returns whether any changed.
   bool judge(const ArrayView& x, const Weights& weights, const ConstMatrixRef& gram,
+             double total_weight);
+
+  // Adds what is known of further rows, which came too few at a time to be judged then.
+  void weigh(const RoundingEvidence& evidence, const ConstMatrixRef& gram, Index rows,
              double total_weight);
 
   // Takes back the rounding of widened columns that only finer ones depend on. A square was

@@ -151,7 +151,7 @@ def class_summary(
     weights: View | None,
     classes: int,
     model: str,
-    may_be_short: bool,
+    all_rows: bool,
     threads: int,
     /,
 ) -> Floats: ...

@@ -1,0 +1,180 @@
+#include "lmfast/data/grids.hpp"
+
+#include <charconv>
+#include <map>
+#include <numeric>
+#include <ranges>
+#include <utility>
+
+namespace lmfast {
+namespace {
+
+// Below, `values` are the sorted, distinct values of a sample.
+
+// Exact multiples of an eighth, say, can fill 11 bits too, but only within one binade, and
+// multiples of 5 share a factor. Values that were rounded to float16 fill the bits in every binade.
+bool rounded_to_float16(std::span<const double> values) {
+  constexpr Index kProof = 12;  // so many values fill the bits by chance about once in 1e5
+  int lowest = std::numeric_limits<int>::max();
+  for (const double value : values) {
+    if (bit_length(value) > 11) return false;
+    if (bit_length(value) == 11) lowest = std::min(lowest, std::ilogb(value));
+  }
+  Index full = 0;
+  Index higher = 0;
+  std::uint64_t factor = 0;
+  for (const double value : values) {
+    full += Index{bit_length(value) == 11};
+    if (bit_length(value) < 11 || std::ilogb(value) == lowest) continue;
+    ++higher;
+    factor = std::gcd(factor, odd_part(value));
+  }
+  return higher >= kProof && factor == 1 && 3 * full > count_of(values);
+}
+
+// Whether they lie on one grid that float32 holds throughout, as counts of pages in bytes do.
+// Rounding would have left the smaller values a finer one.
+bool on_one_binary_grid(std::span<const double> values) {
+  constexpr Index kProof = 16;
+  const double half = std::ldexp(1.0, std::ilogb(std::max(-values.front(), values.back())));
+  const double spacing = half * kFloatEpsilon;
+  return std::ranges::all_of(values, [&](double v) { return std::fmod(v, spacing) == 0; }) &&
+         std::ranges::count_if(values, [&](double v) { return std::abs(v) < half; }) >= kProof;
+}
+
+// The widest grid that these sorted values lie on, to within the rounding of numbers of this
+// `size`, or 0 if it is far finer than float32's. This is Euclid's algorithm, with a bound on the
+// error of each remainder. The errors grow least if the short gaps come first.
+double common_spacing(std::span<const double> values, double size) {
+  const double error = 2 * kEpsilon * size;
+  const double finest = 0x1p-30 * size;
+  std::vector<double> gaps(values.size() - 1);
+  std::ranges::transform(values.subspan(1), values, gaps.begin(), std::minus());
+  std::ranges::sort(gaps);
+  double spacing = gaps.front();
+  double spacing_error = error;
+  for (const double gap : gaps) {
+    if (spacing <= finest) return 0;
+    double larger = spacing;
+    double larger_error = spacing_error;
+    double smaller = std::abs(std::remainder(gap, spacing));
+    double smaller_error = error + (gap / spacing * spacing_error);
+    double parts = 1;  // `smaller` is this many times the gap, less a multiple of the spacing
+    for (double earlier_parts = 0; smaller > smaller_error;) {
+      const double quotient = std::floor(larger / smaller);
+      larger = std::exchange(smaller, std::abs(larger - (quotient * smaller)));
+      larger_error = std::exchange(smaller_error, larger_error + (quotient * smaller_error));
+      earlier_parts = std::exchange(parts, earlier_parts + (quotient * parts));
+    }
+    const double count = std::rint(gap / spacing * parts);
+    spacing = gap / count;
+    spacing_error = error / count;
+  }
+  return spacing > finest ? spacing : 0;
+}
+
+// Scaling or shifting a narrow column in float64 fills its bits, but its values stay on a grid.
+// Returns the epsilon that this shows, or 0.
+double epsilon_of_scaled_grid(std::span<const double> values, double typical_size) {
+  constexpr Index kLeast = 16;
+  if (count_of(values) < kLeast) return 0;
+  // The spacing is widest at one end. 24 values are all an even number of steps apart once in 1e7.
+  const Index at_end = std::clamp<Index>(count_of(values) / 6, 6, 24);
+  const double size = std::max(-values.front(), values.back());
+  const double low = common_spacing(values.first(at_end), size);
+  const double high = common_spacing(values.last(at_end), size);
+  const double spacing = std::max(low, high);
+  const double steps = (values.back() - values.front()) / spacing;
+  if (spacing == 0 || steps < 128) return 0;
+  // A round spacing, such as a cent or a minute, is that of values as they were recorded.
+  const double digits = spacing / std::pow(10, std::floor(std::log10(spacing)) - 3);
+  if (std::abs(std::remainder(digits, 1)) < 1e-4) return 0;
+  const double origin = high > low ? values.back() : values.front();
+  const auto is_on_grid = [&](double parts) {
+    return [=](double value) {
+      return std::abs(std::remainder((value - origin) / spacing * parts, 1)) < 4e-3;
+    };
+  };
+  const auto on_grid = [&](double parts) {
+    return std::ranges::count_if(values, is_on_grid(parts));
+  };
+  // Values whose gaps are mostly far wider multiples were not rounded to this grid.
+  Index wide_gaps = 0;
+  for (Index i = 1; i < count_of(values); ++i)
+    wide_gaps += Index{std::abs(std::remainder((values[i] - values[i - 1]) / spacing, 16)) < 0.01};
+  if (2 * wide_gaps > count_of(values)) return 0;
+  if (steps <= 0x1p17) {
+    // So coarse a grid is nearly always that of exact values. But float16 has finer, binary steps
+    // throughout a stretch of 2,048 of them, and nowhere else.
+    const auto first = std::ranges::find_if_not(values, is_on_grid(1));
+    const auto last = std::ranges::find_if_not(std::views::reverse(values), is_on_grid(1)).base();
+    const Index finer = count_of(values) - on_grid(1);
+    const bool float16 = finer >= 12 && 3 * finer > last - first &&
+                         last[-1] - *first < 2048 * spacing &&
+                         10 * on_grid(256) >= 9 * count_of(values);
+    return float16 ? std::max(spacing / size, kHalfEpsilon) : 0;
+  }
+  // Only floating-point values halve their spacing again and again. Any other grid may be that of
+  // exact values, so it gets a budget with no margin: a third of a step, or half if some are finer.
+  const Index proof = std::clamp<Index>(count_of(values) / 32, 1, 6);
+  const bool floating = on_grid(2) >= on_grid(1) + proof && on_grid(16) >= on_grid(2) + proof;
+  if (floating) return std::max(spacing / size, kFloatEpsilon);
+  return spacing / ((on_grid(2) > on_grid(1) ? 8 : 12.5) * typical_size);
+}
+
+// Whether they are float32 values as a CSV file holds them: each in the fewest digits that identify
+// it. Any number of up to seven digits would pass for that, but longer ones seldom do, unless they
+// were all recorded to the same decimal place, or to the nearest 5 in it.
+bool printed_from_float32(std::span<const double> values) {
+  Index long_ones = 0;
+  std::map<Index, Index> by_decimals;
+  for (const double value : values) {
+    std::array<char, 64> buffer{};
+    const double size = std::abs(value);
+    const auto narrow = static_cast<float>(size);
+    const std::string_view text(
+        buffer.data(),
+        std::to_chars(buffer.data(), &buffer.back(), narrow, std::chars_format::fixed).ptr);
+    double printed = 0;
+    std::from_chars(text.begin(), text.end(), printed);
+    if (!(std::abs(printed - size) <= 4 * kEpsilon * size)) return false;
+    const Index decimals = size == std::rint(size) ? 0 : count_of(text.substr(text.find('.'))) - 1;
+    ++by_decimals[decimals];
+    long_ones += Index{decimals > 0 && size * std::pow(10, decimals) >= 1e7 && text.back() != '5'};
+  }
+  return long_ones >= std::max<Index>(4, count_of(values) / 8) &&
+         4 * by_decimals.rbegin()->second < 3 * count_of(values);
+}
+
+}  // namespace
+
+double epsilon_by_grid(Vector sample, double by_bits, double declared) {
+  if (by_bits > kFloatEpsilon || sample.size() == 0 || !sample.allFinite()) return by_bits;
+  // The rank rule multiplies an epsilon by about this.
+  const double typical_size =
+      std::abs(sample.mean()) +
+      ((sample.array() - sample.mean()).matrix().stableNorm() / std::sqrt(sample.size()));
+  std::span<double> values(sample.data(), sample.size());
+  std::ranges::sort(values);
+  values = values.first(std::ranges::unique(values).begin() - values.begin());
+  if (rounded_to_float16(values)) return kHalfEpsilon;
+  if (by_bits == kFloatEpsilon && declared == kEpsilon && on_one_binary_grid(values)) return 0;
+  if (by_bits != kEpsilon) return by_bits;
+  if (printed_from_float32(values)) return kFloatEpsilon;
+  return std::max(kEpsilon, epsilon_of_scaled_grid(values, typical_size));
+}
+
+bool could_be_float16(std::span<const double> values) {
+  const int longest = std::ranges::max(values | std::views::transform(bit_length));
+  if (longest <= 24) {
+    const bool years_or_counts = std::ranges::all_of(
+        values, [](double value) { return std::abs(value) <= 2048 && value == std::rint(value); });
+    return longest >= 9 && longest <= 11 && !years_or_counts;
+  }
+  std::vector<double> distinct;
+  std::ranges::unique_copy(values, std::back_inserter(distinct));
+  return distinct.size() > 3 &&
+         common_spacing(distinct, std::max(-values.front(), values.back())) > 0;
+}
+
+}  // namespace lmfast
