@@ -123,8 +123,7 @@ void define_kernels(py::module_& module) {
   });
   module.def("solve_normal", [](py::handle a, const py::array& b, int threads) {
     const NormalSolution solution =
-        released(threads, [epsilon = view(a).epsilons().maxCoeff(), a = to_matrix(a),
-                           b = to_matrix(b)] { return solve_normal(a, b, epsilon); });
+        released(threads, [a = view(a), b = to_matrix(b)] { return solve_normal(a, b); });
     return py::make_tuple(to_rows(solution.x, b.ndim() == 1), solution.rank,
                           solution.orthogonal ? "cod" : "cholesky");
   });

@@ -40,6 +40,11 @@ inline void add_likelihood(py::dict& fields, const Fit& fit, bool one) {
   }
 }
 
+inline py::handle name_of(Solver solver) {
+  static const py::handle kNames = py::tuple(py::cast(kSolvers)).release();
+  return PyTuple_GET_ITEM(kNames.ptr(), static_cast<Py_ssize_t>(solver));
+}
+
 // With `one` target or score, `params` is a vector.
 inline py::dict to_fields(const Fit& fit, bool one) {
   py::dict fields;
@@ -48,7 +53,7 @@ inline py::dict to_fields(const Fit& fit, bool one) {
   fields["_aliased"_key] = to_tuple(fit.aliased);
   fields["n_obs"_key] = fit.n_obs;
   fields["converged"_key] = fit.converged;
-  fields["solver"_key] = kSolvers.at(static_cast<std::size_t>(fit.solver));
+  fields["solver"_key] = name_of(fit.solver);
   fields["l1"_key] = fit.l1;
   fields["l2"_key] = fit.l2;
   fields["_covariance"_key] = to_state(fit.covariance);

@@ -181,7 +181,10 @@ def path(
             )
 
     own = _own_fields(kind, data)
-    found = [complete(fields, data, "auto") | own for fields in found]
+    own |= complete({"l1": ratio, "l2": 1 - ratio}, data, "auto")
+    del own["l1"], own["l2"]
+    for fields in found:
+        fields |= own
     if "separation" in found[0]:
         raise_separation(found[0])
     if not (converged and all(fields["converged"] for fields in found)):

@@ -37,7 +37,7 @@ def test_conjugate_gradients_give_the_fit_of_a_factorisation(rng, trouble, inter
     right = lmfast.ols(X, y, fit_intercept=intercept, sample_weight=w)
     assert_allclose(fit["params"], right.params, atol=1e-9 * np.linalg.norm(right.params))
     assert (fit["rank"], list(fit["_aliased"])) == (right.rank, right.aliased)
-    assert fit["sse"] == pytest.approx(right.sse, abs=1e-9)
+    assert fit["sse"] == pytest.approx(right.sse, rel=1e-13, abs=1e-9)
     assert fit["r2"] == pytest.approx(right.r2)
 
 

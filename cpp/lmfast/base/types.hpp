@@ -102,4 +102,10 @@ inline double pseudo_random(Index index) {
   return static_cast<double>(bits >> 11U) * 0x1p-53;
 }
 
+// Fixed values from −½ to ½ that have no pattern, and so lie in no subspace that data could span.
+inline Matrix generic_matrix(Index rows, Index cols = 1) {
+  return Matrix::NullaryExpr(
+      rows, cols, [=](Index i, Index k) { return pseudo_random(((i + rows) * cols) + k) - 0.5; });
+}
+
 }  // namespace lmfast

@@ -25,6 +25,21 @@ class SampledDesign final : public Design {
   const Design& whole_;
 };
 
+// The listed rows of another design.
+class PickedRows final : public Design {
+ public:
+  PickedRows(const Design& whole, const Indices& rows)
+      : Design(count_of(rows), whole.cols()), whole_(whole), picked_(rows) {}
+
+  void pack(RowRange range, MatrixRef out) const override {
+    whole_.pack_picked(picked_.subspan(range.first, range.count), out);
+  }
+
+ private:
+  const Design& whole_;
+  std::span<const Index> picked_;
+};
+
 // Returns 1 if x is positive and else 0, or NaN if x is not finite, so that passes notice.
 template <class T>
 T indicator(T x) {

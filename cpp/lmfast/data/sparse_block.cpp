@@ -100,26 +100,32 @@ Matrix staging_area(Index width, Index cols) {
 
 SparseLayout::SparseLayout(const DesignParts& design)
     : parts(design), verbatim(!design.indicators) {
-  const auto& [values, coordinates] = *parts.x;
+  const ArrayView& values = parts.x->values;
   const Index first_x = Index{parts.intercept};
   if (parts.intercept) dense.push_back(0);
-  std::vector<bool> in_run(values.cols);
   for (const auto& [first, run] : values.table->runs()) {
-    for (Index j = first; j < first + run.cols; ++j) {
-      in_run[j] = true;
-      dense.push_back(first_x + j);
-    }
+    for (Index j = first; j < first + run.cols; ++j) dense.push_back(first_x + j);
   }
   first_shifted = count_of(dense);
-  for (Index j = 0; j < values.cols; ++j) {
-    if (in_run[j]) continue;
-    verbatim = verbatim && coordinates.shift[j] == 0 && coordinates.scale[j] == 1;
-    if (coordinates.shift[j] == 0) continue;
-    slots.resize(values.cols, -1);
-    slots[j] = static_cast<std::int32_t>(dense.size());
-    dense.push_back(first_x + j);
-    ++shifted;
-  }
+  const auto add_sparse = [&](Index first, Index end) {
+    const auto shifts = parts.x->coordinates.shift.segment(first, end - first).array();
+    verbatim =
+        verbatim &&
+        (parts.x->coordinates.scale.segment(first, end - first).array() - 1).abs().sum() == 0;
+    if (shifts.abs().sum() == 0) return;
+    verbatim = false;
+    slots.resize(parts.x->values.cols, -1);
+    for (Index j = first; j < end; ++j) {
+      if (shifts[j - first] == 0) continue;
+      slots[j] = static_cast<std::int32_t>(dense.size());
+      dense.push_back(first_x + j);
+      ++shifted;
+    }
+  };
+  Index next = 0;
+  for (const auto& [first, run] : values.table->runs())
+    add_sparse(std::exchange(next, first + run.cols), first);
+  add_sparse(next, values.cols);
   for (Index t = 0; parts.targets != nullptr && t < parts.targets->values.cols; ++t)
     dense.push_back(first_x + values.cols + t);
 }

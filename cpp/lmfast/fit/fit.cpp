@@ -1,4 +1,5 @@
 #include "lmfast/fit/fit.hpp"
+#include "lmfast/problem/column_selection.hpp"
 
 namespace lmfast {
 namespace {
@@ -45,10 +46,34 @@ Solution solve_each_target(const Problem& problem, const NullModel& null,
   return all;
 }
 
+// An empty column has the coefficient 0. A ridge holds it there, and without a penalty it is
+// aliased.
+Fit fit_used_columns(const Problem& problem, const SolverOptions& options, const Indices& used) {
+  const ColumnSelection selection(problem, used);
+  Fit fit = fit_model(selection.problem(), selection.options(options));
+  fit.params = selection.expand(fit.params);
+  if (fit.first_class.size() > 0) fit.first_class = selection.expand(fit.first_class);
+  if (fit.direction.size() > 0) fit.direction = selection.expand(fit.direction);
+  fit.separation.columns = selection.renumbered(fit.separation.columns);
+  fit.aliased = selection.renumbered(fit.aliased);
+  if (!problem.penalty.any()) {
+    Eigen::ArrayX<bool> aliased = Eigen::ArrayX<bool>::Ones(problem.x.cols);
+    aliased(at(used)) = false;
+    aliased(at(fit.aliased)) = true;
+    fit.aliased = indices_where(aliased.size(), aliased);
+  } else if (problem.penalty.l1 == 0) {
+    fit.rank += problem.x.cols - count_of(used);
+  }
+  return fit;
+}
+
 }  // namespace
 
 Fit fit_model(const Problem& problem, const SolverOptions& options, Shared shared) {
   constexpr int kBrief = 30;  // iterations, for a fit that is known to have no optimum
+  if (const auto used =
+          shared.dual == nullptr ? columns_worth_fitting(problem, options) : std::nullopt)
+    return fit_used_columns(problem, options, *used);
   const Plan chosen = plan(problem, options);
   const Method first = chosen.methods[0];
   const NullModel null = fit_null_model(problem);

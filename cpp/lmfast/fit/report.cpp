@@ -1,6 +1,7 @@
 #include "lmfast/fit/report.hpp"
 
 #include <numbers>
+#include "lmfast/base/reduce.hpp"
 
 namespace lmfast {
 
@@ -11,7 +12,9 @@ Fit Report::operator()(Solution solution, double strength) const {
   if (family.is_least_squares()) {
     if (!fit.params.allFinite())
       throw InvalidInput("the coefficients overflow float64; rescale X or y");
-    for (const SumsOfSquares& sums : fit.sums) fit.targets.push_back(statistics(sums));
+    fit.targets.resize(fit.sums.size());
+    for_each_index(count_of(fit.sums), 400,
+                   [&](Index t) { fit.targets[t] = statistics(fit.sums[t]); });
     for (Index t = 0; t < count_of(fit.robust_f); ++t)
       fit.targets[t].f_statistic = fit.robust_f[t].value_or(fit.targets[t].f_statistic);
     return fit;

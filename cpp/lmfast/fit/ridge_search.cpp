@@ -10,9 +10,8 @@ namespace {
 // Whether solve() recovers a generic vector from its product with gram + diag(ridge).
 bool solves_accurately(const ConstMatrixRef& gram, const Vector& ridge, const auto& solve) {
   const Vector norms = (gram.diagonal() + ridge).cwiseSqrt();
-  const Vector generic = Vector::NullaryExpr(norms.size(), [&](Index j) {
-    return norms[j] > 0 ? (pseudo_random(j) - 0.5) / norms[j] : 0;
-  });
+  const Vector generic =
+      (norms.array() > 0).select(generic_matrix(norms.size()).cwiseQuotient(norms), 0);
   const Vector error = solve(Vector((gram * generic) + ridge.cwiseProduct(generic))) - generic;
   return norms.cwiseProduct(error).norm() <= 1e-9 * norms.cwiseProduct(generic).norm();
 }
@@ -82,8 +81,7 @@ LeftOut sum_errors(const Design& design, Workload workload, const Weights& weigh
 LeftOut by_columns(const Problem& problem, const std::vector<double>& ridges, bool with_errors) {
   const Weights& weights = problem.weights();
   Regressors x(problem.x, weights, problem.intercept);
-  Standardized y{problem.family->y(),
-                 Standardizer::guess(problem.family->y(), weights, x.intercept())};
+  Standardized y = standardized_targets(problem);
   const Matrix moments = x.settle_gram(&y);
   const Index size = x.size();
   const Index targets = y.values.cols;

@@ -84,12 +84,17 @@ void dot_tiles(Columns<const T> a, Index a_cols, Columns<const T> b, Index b_col
   });
 }
 
-// Computes kRowUnit rows of a·b, for Wide columns of b.
+// Computes kRowUnit rows of a·b, for Wide columns of b, and writes or adds them to `out`.
 template <int Wide>
 void product_tile(Columns<const double> a, Columns<const double> b, Index depth,
-                  Columns<double> out, Trickle ahead) {
+                  Columns<double> out, bool add, Trickle ahead) {
   constexpr int kPackets = kRowUnit / simd::kLanes;
-  simd::Packet sums[Wide][kPackets] = {};
+  simd::Packet sums[Wide][kPackets];
+  unroll<Wide>([&](int j) {
+    unroll<kPackets>([&](int i) {
+      sums[j][i] = add ? simd::load(out[j] + (i * simd::kLanes)) : simd::Packet{};
+    });
+  });
   for (Index k = 0; k < depth; ++k) {
     unroll<2>([&](int) { ahead.next(); });
     simd::Packet right[Wide];
@@ -104,19 +109,29 @@ void product_tile(Columns<const double> a, Columns<const double> b, Index depth,
   });
 }
 
-}  // namespace
-
-void multiply(const ConstMatrixRef& a, const ConstMatrixRef& b, MatrixRef out, Lookahead& ahead) {
+void product_tiles(const ConstMatrixRef& a, const ConstMatrixRef& b, MatrixRef& out, bool add,
+                   Lookahead& ahead) {
   for (Index row = 0; row < a.rows(); row += kRowUnit) {
     for (Index j = 0; j < b.cols(); j += kWide) {
       with_size<kWide>(b.cols() - j, [&]<int Wide>() {
         product_tile<Wide>(
             columns_of(a).from(row, 0), columns_of(b).from(0, j), a.cols(),
-            columns_of(out).from(row, j),
+            columns_of(out).from(row, j), add,
             ahead.share(kRowUnit * a.cols() * Wide, std::max<Index>(2 * a.cols(), 1)));
       });
     }
   }
+}
+
+}  // namespace
+
+void multiply(const ConstMatrixRef& a, const ConstMatrixRef& b, MatrixRef out, Lookahead& ahead) {
+  product_tiles(a, b, out, false, ahead);
+}
+
+void add_product(const ConstMatrixRef& a, const ConstMatrixRef& b, MatrixRef out,
+                 Lookahead& ahead) {
+  product_tiles(a, b, out, true, ahead);
 }
 
 void multiply_triangular(const ConstMatrixRef& a, const ConstMatrixRef& b, MatrixRef out,

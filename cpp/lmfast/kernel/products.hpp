@@ -9,6 +9,9 @@ namespace lmfast::kernel {
 void multiply(const ConstMatrixRef& a, const ConstMatrixRef& b, MatrixRef out,
               Lookahead& ahead = Lookahead::none());
 
+// out += a·b
+void add_product(const ConstMatrixRef& a, const ConstMatrixRef& b, MatrixRef out, Lookahead& ahead);
+
 // out = a·b, skipping the zeros at the foot of each column of b.
 void multiply_triangular(const ConstMatrixRef& a, const ConstMatrixRef& b, MatrixRef out,
                          Lookahead& ahead = Lookahead::none());

@@ -2,6 +2,7 @@
 
 #include "lmfast/base/reduce.hpp"
 #include "lmfast/kernel/products.hpp"
+#include "lmfast/linalg/repeated_solver.hpp"
 
 namespace lmfast {
 namespace {
@@ -125,6 +126,32 @@ Indices factor_in_place(Matrix& a, const Vector& floors) {
   return kept;
 }
 
+// Solves for many right-hand sides, as the rows of a panel. With its rows and columns in reverse
+// order, Rᵀ is an upper triangle too, and that is `reversed`.
+Matrix solve_by_slabs(const Factor& factor, const Matrix& reversed, const ConstMatrixRef& b) {
+  constexpr Index kSlab = 64;
+  const Index rank = factor.rank();
+  Matrix x = allocate_matrix(b.rows(), b.cols());
+  for_each_task(Partition(b.cols(), kRowUnit, static_cast<double>(reversed.size() + (40 * rank))),
+                [&](RowRange task) {
+                  Panel<> panel(std::min(kSlab, task.count), rank);
+                  for_each_block(task, kSlab, [&](RowRange slab) {
+                    PanelView<double> rows = panel.zero_padded(slab.count);
+                    for (Index j = 0; j < rank; ++j)
+                      rows.col(j).head(slab.count) =
+                          b.row(factor.kept[j]).segment(slab.first, slab.count);
+                    divide_rows(rows, factor.r);
+                    rows.rowwise().reverseInPlace();
+                    divide_rows(rows, reversed);
+                    auto out = x.middleCols(slab.first, slab.count);
+                    if (rank < b.rows()) out.setZero();
+                    for (Index j = 0; j < rank; ++j)
+                      out.row(factor.kept[j]) = rows.col(rank - 1 - j).head(slab.count);
+                  });
+                });
+  return x;
+}
+
 }  // namespace
 
 void substitute_forward(const Matrix& r, Vector& x) {
@@ -179,31 +206,18 @@ Vector Factor::solve(const Eigen::Ref<const Vector>& b) const {
 }
 
 Matrix Factor::solve_many(const ConstMatrixRef& b) const {
-  constexpr Index kSlab = 64;
-  Matrix x = allocate_matrix(b.rows(), b.cols());
-  if (b.cols() < 12 || rank() == 0) {
-    for (Index k = 0; k < b.cols(); ++k) x.col(k) = solve(b.col(k));
-    return x;
-  }
-  // With its rows and columns in reverse order, Rᵀ is an upper triangle too.
-  const Matrix reversed = r.transpose().reverse();
-  for_each_task(Partition(b.cols(), kRowUnit, static_cast<double>(r.size() + (40 * rank()))),
-                [&](RowRange task) {
-                  Panel<> panel(kSlab, rank());
-                  for_each_block(task, kSlab, [&](RowRange slab) {
-                    PanelView<double> rows = panel.zero_padded(slab.count);
-                    for (Index j = 0; j < rank(); ++j)
-                      rows.col(j).head(slab.count) = b.row(kept[j]).segment(slab.first, slab.count);
-                    divide_rows(rows, r);
-                    rows.rowwise().reverseInPlace();
-                    divide_rows(rows, reversed);
-                    auto out = x.middleCols(slab.first, slab.count);
-                    if (rank() < b.rows()) out.setZero();
-                    for (Index j = 0; j < rank(); ++j)
-                      out.row(kept[j]) = rows.col(rank() - 1 - j).head(slab.count);
-                  });
-                });
+  if (b.cols() >= 12 && rank() > 0) return solve_by_slabs(*this, r.transpose().reverse(), b);
+  Matrix x(b.rows(), b.cols());
+  for (Index k = 0; k < b.cols(); ++k) x.col(k) = solve(b.col(k));
   return x;
+}
+
+RepeatedSolver::RepeatedSolver(Factor factor)
+    : factor_(std::move(factor)), reversed_(factor_.r.transpose().reverse()) {}
+
+Matrix RepeatedSolver::operator()(const ConstMatrixRef& b) const {
+  return b.cols() > 3 && factor_.rank() > 0 ? solve_by_slabs(factor_, reversed_, b)
+                                            : factor_.solve_many(b);
 }
 
 Matrix Factor::inverse() const {

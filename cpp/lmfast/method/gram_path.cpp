@@ -5,6 +5,7 @@
 #include "lmfast/pass/gram.hpp"
 #include "lmfast/problem/plan.hpp"
 #include "lmfast/solver/coordinate_descent.hpp"
+#include "lmfast/solver/descent_in_lanes.hpp"
 
 namespace lmfast {
 namespace {
@@ -50,6 +51,36 @@ class LassoStrand {
   Vector point_;
 };
 
+// Solves an elastic net for all these strengths at once, from the parameters `start`. The columns
+// must be independent. Returns nothing if that would be slow.
+Solutions solve_together(const Matrix& moments, const WorkingPenalty& penalty, bool intercept,
+                         std::span<const double> strengths, const Vector& start, double condition) {
+  // Centring takes the intercept out, and with it the correlation that it lends the other columns.
+  const Index size = start.size();
+  const Index cols = size - Index{intercept};
+  const Vector sums = moments.col(0).tail(cols + 1) * (intercept ? 1 : 0);
+  const Vector means = sums / moments(0, 0);
+  const Matrix gram = moments.block(size - cols, size - cols, cols, cols) -
+                      means.head(cols).lazyProduct(sums.head(cols).transpose());
+  const Vector cross =
+      moments.col(size).segment(size - cols, cols) - (means[cols] * sums.head(cols));
+  const ElasticNet unit = penalty(1);
+  if (!unit.l1.allFinite()) return {};
+  const std::optional<Matrix> slopes =
+      descend_in_lanes(gram, cross, {unit.l1.tail(cols), unit.ridge.tail(cols)}, strengths,
+                       start.tail(cols), std::sqrt(moments(size, size)), condition);
+  Solutions solutions;
+  for (Index k = 0; slopes && k < slopes->cols(); ++k) {
+    const auto own = slopes->col(k);
+    Matrix params = Matrix::Constant(size, 1, means[cols] - means.head(cols).dot(own));
+    params.bottomRows(cols) = own;
+    solutions.push_back({.params = std::move(params),
+                         .solver = Solver::coordinate_descent,
+                         .rank = Index{intercept} + (own.array() != 0).count()});
+  }
+  return solutions;
+}
+
 // A long path has two strands, which take the strengths in turn and can run side by side.
 Solutions lasso_from_moments(const Problem& problem, const Matrix& moments,
                              const WorkingPenalty& penalty, PenaltyGrid& grid, double limit) {
@@ -61,14 +92,32 @@ Solutions lasso_from_moments(const Problem& problem, const Matrix& moments,
     strands[0].move_to(kInfinity);
     grid.choose_for_lasso(penalty.zeroing_l1(strands[0].gradient()), problem);
   }
-  if (count > 1) {  // No support is worse conditioned than all the columns together.
+  double condition = kInfinity;  // of the centred columns
+  if (grid.size() >= kMinStrengthsToShare) {
     const Factor all = cholesky(copy_of(moments.topLeftCorner(problem.size(), problem.size())));
-    if (all.rank() == problem.size() &&
-        all.inverse_norm(moments.diagonal().cwiseSqrt()) < limit / 10)
+    Vector norms = moments.diagonal().cwiseSqrt();
+    // No support is worse conditioned than all the columns together.
+    if (all.rank() == problem.size() && all.inverse_norm(norms) < limit / 10) {
       limit = kInfinity;
+      if (problem.intercept)
+        norms = (moments.diagonal() - (moments.col(0).cwiseAbs2() / moments(0, 0)))
+                    .cwiseMax(0)
+                    .cwiseSqrt();
+      condition = all.inverse_norm(norms);
+    }
   }
   Solutions solutions(grid.size());
   for (Index first = 0; first < grid.size(); first += count) {
+    if (first > 0 &&
+        descends_in_lanes(problem, condition, solutions[first - 1].rank, grid.size() - first)) {
+      Solutions rest = solve_together(moments, penalty, problem.intercept,
+                                      std::span(grid.strengths()).subspan(first),
+                                      solutions[first - 1].params, condition);
+      std::ranges::move(rest, solutions.begin() + first);
+      for (Index k = 0; k < count_of(rest); ++k) grid.tick();
+      if (!rest.empty()) break;
+      condition = kInfinity;
+    }
     const Index round = std::min(count, grid.size() - first);
     const auto solve = [&](Index k) {
       solutions[first + k] =
@@ -128,8 +177,7 @@ Vector squares_from(const Matrix& moments, const Matrix& directions, double erro
 GramPath::GramPath(const Problem& problem, const Splits& splits)
     : problem_(problem),
       x_(problem.x, problem.weights(), problem.intercept),
-      y_{problem.family->y(),
-         Standardizer::guess(problem.family->y(), x_.weights(), x_.intercept())},
+      y_(standardized_targets(problem)),
       splits_(splits) {
   const auto take_parts = [&] {
     parts_ = grams_by_group(design(), x_.weights(), splits.parts, splits.part_count());

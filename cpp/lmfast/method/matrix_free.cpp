@@ -5,6 +5,7 @@
 #include "lmfast/method/penalized_loss.hpp"
 #include "lmfast/method/working_loss.hpp"
 #include "lmfast/pass/gram.hpp"
+#include "lmfast/problem/column_selection.hpp"
 #include "lmfast/problem/plan.hpp"
 #include "lmfast/problem/rank_revealing_factor.hpp"
 #include "lmfast/solver/quasi_newton.hpp"
@@ -138,6 +139,11 @@ std::optional<Solution> solve_identified(const Problem& problem, const NullModel
   settings.tolerance = working.tolerance(options) * working.unit();
   settings.max_iterations =
       options.max_iterations.value_or(trial_iterations.value_or(kMaxIterations));
+  // The curvature of least squares never changes, so a new preconditioner would be the same.
+  if (problem.family->is_least_squares()) settings.refresh = Refresh::rarely;
+  // With so few entries for each column, a long memory would cost more than the pass.
+  if (problem.x.table->sparse().starts[problem.x.rows] < 30 * problem.x.cols)
+    settings.memory = kShortMemory;
   settings.max_flat_steps = 200;  // Slow steps go on long after the value looks flat.
   const Matrix start = large.rotate(working.start(null, options.start, x.columns().coordinates));
   SolverSummary summary = minimize(objective, flat(start), settings);
@@ -167,25 +173,6 @@ std::optional<Solution> solve_identified(const Problem& problem, const NullModel
   return working.finish(std::move(found), x.columns().coordinates);
 }
 
-// Some columns of a sparse X, as an X of their own.
-struct Selection : Uncopyable {
-  Selection(const ArrayView& x, const Indices& columns)
-      : table(x.table->select(columns)), epsilons(x.epsilons()(at(columns))), view(table->view()) {
-    view.column_epsilons = epsilons.data();
-  }
-
-  std::unique_ptr<Table> table;
-  Vector epsilons;
-  ArrayView view;
-};
-
-// The places of these columns' parameters, after that of any intercept.
-Indices parameters_of(const Indices& columns, bool intercept) {
-  Indices places(Index{intercept}, 0);
-  for (const Index j : columns) places.push_back(j + Index{intercept});
-  return places;
-}
-
 }  // namespace
 
 // The ridge holds every direction but those among the unpenalised columns. If some of those depend
@@ -199,8 +186,8 @@ std::optional<Solution> solve_matrix_free(const Problem& problem, const NullMode
     return solve_identified(problem, null, options, trial_iterations);
   if (!column_moments(InputDesign(false, problem.x), problem.weights()).col(0).allFinite())
     require_finite(problem.x, "X");
-  const Selection unpenalized(problem.x, free);
-  Regressors x(unpenalized.view, problem.weights(), problem.intercept);
+  const ColumnSelection unpenalized(problem, free);
+  Regressors x(unpenalized.problem().x, problem.weights(), problem.intercept);
   const Matrix moments = x.settle_gram();
   const RankRevealingFactor space = analyze_columns(x, moments);
   if (space.full_rank()) return solve_identified(problem, null, options, trial_iterations);
@@ -208,26 +195,17 @@ std::optional<Solution> solve_matrix_free(const Problem& problem, const NullMode
   Indices kept = first_indices(problem.x.cols);
   for (const Index j : space.dropped) kept[free[j - x.first_slope()]] = -1;
   std::erase(kept, -1);
-  const Selection rest(problem.x, kept);
-  const Indices places = parameters_of(kept, problem.intercept);
-  Penalty penalty = problem.penalty;
-  penalty.factors = factors(at(kept));
-  if (penalty.deviations.size() > 0) penalty.deviations = problem.penalty.deviations(at(kept));
-  SolverOptions own = options;
-  if (own.start.size() > 0) own.start = options.start(at(places), kAll);
-  auto found = solve_identified({rest.view, problem.family, problem.intercept, std::move(penalty)},
-                                null, own, trial_iterations);
+  const ColumnSelection rest(problem, kept);
+  auto found = solve_identified(rest.problem(), null, rest.options(options), trial_iterations);
   if (!found) return found;
 
-  Matrix params = Matrix::Zero(problem.size(), found->params.cols());
-  params(at(places), kAll) = found->params;
-  const Indices free_places = parameters_of(free, problem.intercept);
-  Matrix shortest = params(at(free_places), kAll);
+  found->params = rest.expand(found->params);
+  auto of_free = found->params(at(unpenalized.places()), kAll);
+  Matrix shortest = of_free;
   const NullSpace directions = null_space_as_given(space, x);
   directions.shorten(shortest, x.first_slope());
-  params(at(free_places), kAll) = shortest;
-  found->params = std::move(params);
-  for (const Index j : directions.involved(x.first_slope())) found->aliased.push_back(free[j]);
+  of_free = shortest;
+  found->aliased = unpenalized.renumbered(directions.involved(x.first_slope()));
   return found;
 }
 

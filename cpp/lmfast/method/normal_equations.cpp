@@ -26,15 +26,17 @@ RankRevealingFactor analyze(Regressors& x, const ConstMatrixRef& gram) {
       "missing values?");
 }
 
-Standardized standardized_targets(const Problem& problem) {
-  const ArrayView& y = problem.family->y();
-  return {y, Standardizer::guess(y, problem.weights(), problem.intercept)};
-}
+// Up to this many values a fit is always refined, so that a worked example comes out to the last
+// bit.
+constexpr Index kVeryFewValues = 256;
 
 Solution finish(NormalEquations& equations, const CovarianceOptions& covariance) {
   auto& [x, y, moments, gram_error, norms, space, coef, sse, refinements] = equations;
+  const Index values = x.weights().rows() * coef.size();
+  const bool polish =
+      values <= kVeryFewValues || (values <= kFewValues && !equations.is_nearly_exact());
   const Indices doubtful = equations.unshift_and_check();
-  if (x.weights().rows() * coef.size() <= kFewValues || space.from_qr) {
+  if (polish || space.from_qr) {
     equations.refine_exactly(first_indices(coef.cols()));
   } else if (!doubtful.empty() && !equations.sharpen(covariance.wanted())) {
     equations.refine_exactly(doubtful);
@@ -102,12 +104,13 @@ Solution complete(const LinearSolution& solved, const CovarianceOptions& covaria
   if (space.from_qr || !space.full_rank()) found.solver = Solver::orthogonal;
   found.params.bottomRows(x.columns().values.cols).array().colwise() *=
       x.columns().coordinates.scale.array();
+  found.sums.reserve(sse.size());
   for (Index t = 0; t < sse.size(); ++t) {
     const Index j = x.size() + t;
     const double total =
         diagonal_entry(moments, j) - (x.intercept() ? square(moments(0, j)) / moments(0, 0) : 0);
     found.sums.push_back({sse[t], total, y.coordinates.scale[t], found.rank});
-    found.params.col(t) /= y.coordinates.scale[t];
+    found.params.col(t) *= 1 / y.coordinates.scale[t];
   }
   if (covariance.wanted()) found.covariance = linear_covariance(solved, covariance, found.robust_f);
   const NullSpace null = null_space_as_given(space, x);

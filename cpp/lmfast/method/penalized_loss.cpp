@@ -2,6 +2,7 @@
 
 #include "lmfast/inference/information.hpp"
 #include "lmfast/linalg/cholesky.hpp"
+#include "lmfast/method/heavy_rows.hpp"
 #include "lmfast/method/preconditioners.hpp"
 #include "lmfast/problem/plan.hpp"
 
@@ -15,10 +16,14 @@ PenalizedLoss::PenalizedLoss(const Design& design, const Loss& loss, const Ridge
       coupling_(loss.ridge_coupling()),
       bounded_(bounded),
       curvature_(hessian_form(design, loss)),
-      precision_(hessian_precision(design)) {}
+      precision_(hessian_precision(design)),
+      may_pick_rows_(can_pick_heavy_rows(design, loss)) {}
 
 Matrix PenalizedLoss::penalty_gradient(const Vector& point) const {
-  return ridge_.times(shaped(point)).lazyProduct(coupling_);
+  Matrix slope = ridge_.times(shaped(point));
+  if (slope.cols() > 1) return product(slope, coupling_);
+  slope *= coupling_(0, 0);
+  return slope;
 }
 
 double PenalizedLoss::penalty(const Vector& point) const {
@@ -26,8 +31,9 @@ double PenalizedLoss::penalty(const Vector& point) const {
 }
 
 Evaluation PenalizedLoss::evaluate(const Vector& point, bool with_hessian) {
+  const bool in_pass = with_hessian && !picks_heavy_rows();
   Derivatives at = derivatives(design_, loss_, shaped(point),
-                               with_hessian ? curvature_ : Curvature::none, precision_);
+                               in_pass ? curvature_ : Curvature::none, precision_);
   ++evaluations_;
   const Matrix slope = penalty_gradient(point);
   // A ridge guarantees a minimiser, but a far-out row can still make the value look flat too soon,
@@ -50,8 +56,13 @@ Evaluation PenalizedLoss::evaluate(const Vector& point, bool with_hessian) {
   if (!hessian_is_rough()) {
     ridge_.add_to(at.hessian, coupling_);
     result.hessian = factor(std::move(at.hessian), point, result.gradient);
+  } else if (!in_pass) {
+    result.hessian = heavy_rows_preconditioner(design_, loss_, ridge_, shaped(point));
+    may_pick_rows_ = result.hessian.has_value();
   } else if (at.hessian.allFinite() || precision_ == Precision::float64) {
-    result.hessian = block_preconditioner(at.hessian, loss_, ridge_);
+    const Index cols = design_.cols();
+    result.hessian = block_preconditioner(
+        loss_, ridge_, [&](Index k) { return Matrix(at.hessian.middleCols(k * cols, cols)); });
   }
   if (result.hessian) return result;
   precision_ = Precision::float64;
@@ -93,9 +104,11 @@ std::optional<Preconditioner> PenalizedLoss::factor(Matrix hessian, const Vector
 }
 
 double PenalizedLoss::hessian_cost() const {
+  if (picks_heavy_rows()) return heavy_rows_cost(design_, loss_);
   const auto width = static_cast<double>(loss_.width());
+  const auto cols = static_cast<double>(design_.cols());
   const double factoring =
-      std::pow(design_.cols(), 3) * (hessian_is_rough() ? width : std::pow(width, 3)) / 2;
+      square(cols) * cols * width * (hessian_is_rough() ? 1 : square(width)) / 2;
   return curvature_cost(design_, loss_, curvature_, precision_, factoring);
 }
 

@@ -34,6 +34,7 @@ class PenalizedLoss final : public Objective {
   }
 
  private:
+  [[nodiscard]] bool picks_heavy_rows() const { return may_pick_rows_ && hessian_is_rough(); }
   [[nodiscard]] bool slow() const { return evaluations_ > 100; }
   [[nodiscard]] Matrix penalty_gradient(const Vector& point) const;
   [[nodiscard]] std::optional<Preconditioner> factor(Matrix hessian, const Vector& point,
@@ -46,6 +47,7 @@ class PenalizedLoss final : public Objective {
   bool bounded_;
   Curvature curvature_;
   Precision precision_;
+  bool may_pick_rows_;
   int evaluations_ = 0;
 };
 

@@ -6,38 +6,6 @@
 namespace lmfast {
 namespace {
 
-// Converts a gradient for the contrasts to one for all classes, which sums to zero; solves for each
-// class; and takes contrasts again, so the direction that all classes share never enters. A family
-// without classes has just one diagonal, and nothing to convert.
-// solve_classes() takes and returns a column for each class.
-template <class SolveClasses>
-Preconditioner by_class(const Matrix& diagonals, SolveClasses solve_classes) {
-  const Index cols = diagonals.rows();
-  const Index width = diagonals.cols() - 1;
-  const auto solve = [cols, width,
-                      solve_classes = std::move(solve_classes)](const Vector& v) -> Vector {
-    if (width == 0) return solve_classes(v);
-    const Eigen::Map<const Matrix> gradient(v.data(), cols, width);
-    Matrix all(cols, width + 1);
-    all << -gradient.rowwise().sum(), gradient;
-    all = solve_classes(std::move(all));
-    Matrix step = all.rightCols(width).colwise() - all.col(0);
-    return flat(step);
-  };
-  return {solve, diagonals.rightCols(std::max<Index>(width, 1)).reshaped(), 1};
-}
-
-// The multiple of the ridge that each class carries.
-double ridge_share(const Loss& loss, Index classes) {
-  return classes == 1 ? 1 : loss.ridge_coupling()(0, 0) / (1 - (1 / static_cast<double>(classes)));
-}
-
-Factor factor_with_ridge(Matrix block, const Ridge& ridge, double share) {
-  ridge.add_to(block, share);
-  block.diagonal() *= 1 + 1e-6;  // covers the rounding of single precision
-  return cholesky(std::move(block));
-}
-
 // Returns moments(design, weights) per unit of weight, from a sample of at least `rows` rows.
 template <class Moments>
 Matrix mean_of(const Design& design, const Weights& weights, Index rows, const Moments& moments) {
@@ -51,15 +19,40 @@ Matrix mean_of(const Design& design, const Weights& weights, Index rows, const M
 
 }  // namespace
 
-Preconditioner block_preconditioner(const Matrix& blocks, const Loss& loss, const Ridge& ridge) {
-  const Index cols = blocks.rows();
-  std::vector<Factor> factors;
-  Matrix diagonals(cols, loss.width() + 1);
-  for (Index k = 0; k <= loss.width(); ++k) {
-    factors.push_back(factor_with_ridge(blocks.middleCols(k * cols, cols), ridge,
-                                        ridge_share(loss, diagonals.cols())));
-    diagonals.col(k) = blocks.middleCols(k * cols, cols).diagonal() + ridge.diagonal;
-  }
+Preconditioner by_class(const Matrix& diagonals, std::function<Matrix(Matrix)> solve_classes) {
+  const Index cols = diagonals.rows();
+  const Index width = diagonals.cols() - 1;
+  auto solve = [cols, width, solve_classes = std::move(solve_classes)](const Vector& v) -> Vector {
+    if (width == 0) return solve_classes(v);
+    const Eigen::Map<const Matrix> gradient(v.data(), cols, width);
+    Matrix all(cols, width + 1);
+    all << -gradient.rowwise().sum(), gradient;
+    all = solve_classes(std::move(all));
+    Matrix step = all.rightCols(width).colwise() - all.col(0);
+    return flat(step);
+  };
+  return {std::move(solve), diagonals.rightCols(std::max<Index>(width, 1)).reshaped(), 1};
+}
+
+double ridge_share(const Loss& loss, Index classes) {
+  return classes == 1 ? 1 : loss.ridge_coupling()(0, 0) / (1 - (1 / static_cast<double>(classes)));
+}
+
+Factor factor_with_ridge(Matrix block, const Ridge& ridge, double share) {
+  ridge.add_to(block, share);
+  block.diagonal() *= 1 + 1e-6;  // covers the rounding of single precision
+  return cholesky(std::move(block));
+}
+
+Preconditioner block_preconditioner(const Loss& loss, const Ridge& ridge,
+                                    const std::function<Matrix(Index)>& block_of) {
+  std::vector<Factor> factors(loss.width() + 1);
+  Matrix diagonals(ridge.diagonal.size(), count_of(factors));
+  parallel_for(count_of(factors), [&](Index k) {
+    Matrix block = block_of(k);
+    diagonals.col(k) = block.diagonal() + ridge.diagonal;
+    factors[k] = factor_with_ridge(std::move(block), ridge, ridge_share(loss, diagonals.cols()));
+  });
   return by_class(diagonals, [factors = std::move(factors)](Matrix v) {
     for_each_index(v.cols(), static_cast<double>(8 * v.rows() * v.rows()),
                    [&](Index k) { v.col(k) = factors[k].solve(v.col(k)); });
@@ -79,10 +72,10 @@ Preconditioner gram_preconditioner(const Design& design, const Family& family, c
   const Vector sizes = totals / totals.mean();
   Matrix diagonals = moments.diagonal() * totals.transpose();
   diagonals.colwise() += ridge.diagonal;
-  return by_class(diagonals, [sizes, factor = factor_with_ridge(
+  return by_class(diagonals, [sizes, solve = RepeatedSolver(factor_with_ridge(
                                          totals.mean() * moments, ridge,
-                                         ridge_share(family, diagonals.cols()))](const Matrix& v) {
-    return Matrix(factor.solve_many(v) * sizes.cwiseInverse().asDiagonal());
+                                         ridge_share(family, diagonals.cols())))](const Matrix& v) {
+    return Matrix(solve(v) * sizes.cwiseInverse().asDiagonal());
   });
 }
 

@@ -2,12 +2,25 @@
 // class where the Hessian needs one for each pair, and at the null model they can be exact.
 #pragma once
 
+#include "lmfast/linalg/repeated_solver.hpp"
 #include "lmfast/method/penalized_loss.hpp"
 
 namespace lmfast {
 
-// Factors each class's own block of the Hessian. `blocks` has them side by side, without the ridge.
-Preconditioner block_preconditioner(const Matrix& blocks, const Loss& loss, const Ridge& ridge);
+// Converts a gradient for the contrasts to one for all classes, which sums to zero; solves for each
+// class; and takes contrasts again, so the direction that all classes share never enters. A family
+// without classes has just one diagonal, and nothing to convert.
+// solve_classes() takes and returns a column for each class.
+Preconditioner by_class(const Matrix& diagonals, std::function<Matrix(Matrix)> solve_classes);
+
+// The multiple of the ridge that each class carries.
+double ridge_share(const Loss& loss, Index classes);
+
+Factor factor_with_ridge(Matrix block, const Ridge& ridge, double share);
+
+// Factors each class's own block of the Hessian, which block_of() gives without the ridge.
+Preconditioner block_preconditioner(const Loss& loss, const Ridge& ridge,
+                                    const std::function<Matrix(Index)>& block_of);
 
 // Approximates the Hessian at the null model, from the columns' Gram matrix.
 Preconditioner gram_preconditioner(const Design& design, const Family& family, const Ridge& ridge,

@@ -15,6 +15,12 @@ double penalty(const Regressors& x, const Eigen::Ref<const Vector>& coef) {
   return x.ridge().dot(coef.cwiseAbs2());
 }
 
+// The SSE after a Newton step from `coef`, where it was `before` and the gradient was −descent.
+double sse_after(const Regressors& x, double before, const auto& coef, const auto& descent,
+                 const auto& step) {
+  return before - step.dot(descent) - x.ridge().dot(step.cwiseProduct((2 * coef) + step));
+}
+
 // Whether rounding a Gram matrix of this condition keeps the promise, in standard errors.
 bool within_errors(const Regressors& x, double size, double condition, double sse) {
   // A ridge shrinks standard errors most in just the directions that it lets rounding move.
@@ -52,11 +58,11 @@ NormalEquations::NormalEquations(const Regressors& regressors, const Standardize
       space(std::move(factor)),
       coef(space.factor.solve_many(moments.topRightCorner(x.size(), y.values.cols))),
       sse(y.values.cols) {
-  for (Index t = 0; t < sse.size(); ++t) {
+  for_each_index(sse.size(), static_cast<double>(200 + (8 * x.size())), [&](Index t) {
     const Index j = x.size() + t;
     sse[t] = diagonal_entry(moments, j) - coef.col(t).dot(moments.col(j).head(x.size())) -
              penalty(x, coef.col(t));
-  }
+  });
 }
 
 Indices NormalEquations::unshift_and_check() {
@@ -74,6 +80,15 @@ Indices NormalEquations::unshift_and_check() {
   return doubtful;
 }
 
+bool NormalEquations::is_nearly_exact() const {
+  constexpr double kTighter = 1e3;
+  return std::ranges::all_of(first_indices(sse.size()), [&](Index t) {
+    const double size =
+        std::sqrt(diagonal_entry(moments, x.size() + t)) + norms.cwiseProduct(coef.col(t)).norm();
+    return within_errors(x, kTighter * size, space.condition, sse[t]);
+  });
+}
+
 // It stops once the error that is left is below what a Gram matrix in float64 would have made.
 bool NormalEquations::refine_in_float64() {
   const InputDesign design = x.design();
@@ -85,8 +100,7 @@ bool NormalEquations::refine_in_float64() {
       const Derivatives here = derivatives(design, SquaredError(y, t, x.weights()), own);
       const Vector descent = -here.gradient - x.ridge().cwiseProduct(own);
       const Vector delta = space.factor.solve(descent);
-      sse[t] = (2 * here.totals.loss) - delta.dot(descent) -
-               x.ridge().dot(delta.cwiseProduct((2 * own) + delta));
+      sse[t] = sse_after(x, 2 * here.totals.loss, own, descent, delta);
       own += delta;
       refinements = std::max(refinements, step);
       const double moved = std::sqrt(std::abs(delta.dot(descent)));
@@ -112,10 +126,13 @@ bool NormalEquations::sharpen(bool with_errors) {
   const double limit = x.penalized() ? 300 : 1e4;
   Matrix whitening = unit_whitening(space, size, limit);
 
+  const Indices changed = indices_where(
+      size + targets, [&](Index k) { return k >= size || !whitening.col(k).head(k).isZero(0); });
   // In exact products, a Gram matrix costs about size² / 12 for each row, and whitening the same.
   const Index passes = space.condition > 1e9 ? 3 : 2;
   const bool remeasured = with_errors && space.condition > kCovarianceLimit;
-  if ((whitening.array() != 0).count() + (size * targets) + (size * size / 12) >
+  const Index products = size * std::min(size, 2 * count_of(changed)) / 12;
+  if ((whitening.array() != 0).count() + (size * targets) + products >
       (2 * passes * size * targets) + (remeasured ? size * size / 6 : 0))
     return false;
 
@@ -131,14 +148,16 @@ bool NormalEquations::sharpen(bool with_errors) {
   }
   const Standardized columns = x.columns().unshifted();
   const Standardized responses = y.unshifted();
-  Matrix white =
-      transformed_gram(InputDesign(x.intercept(), columns, &responses), x.weights(), transform);
+  Matrix fresh = transformed_gram(InputDesign(x.intercept(), columns, &responses), x.weights(),
+                                  transform, changed);
   ++refinements;
   if (x.penalized()) {
     const Matrix roots = x.ridge().cwiseSqrt().asDiagonal() * transform.topRows(size);
-    white += product(roots.transpose(), roots);
+    fresh += product(roots.transpose(), Matrix(roots(kAll, at(changed))));
   }
-
+  Matrix white = moments;
+  white(kAll, at(changed)) = fresh;
+  white(at(changed), kAll) = fresh.transpose();
   const auto kept = at(space.factor.kept);
   const Vector white_norms = white.diagonal().head(size).cwiseSqrt();
   Factor factor = cholesky(white(kept, kept));
@@ -183,8 +202,7 @@ void NormalEquations::refine_exactly(const Indices& targets) {
     for (Index k = 0; k < high.cols(); ++k) {
       const Index t = targets[k];
       const auto delta = deltas.col(k);
-      sse[t] = residual.squares[k] - delta.dot(residual.cross.col(k)) -
-               x.ridge().dot(delta.cwiseProduct((2 * high.col(k)) + delta));
+      sse[t] = sse_after(x, residual.squares[k], high.col(k), residual.cross.col(k), delta);
       for (Index j = 0; j < high.rows(); ++j) {
         DoubleDouble<double> sum{high(j, k), low(j, k)};
         sum += {delta[j] - (j < x.first_slope() ? origin.dot(delta) : 0)};

@@ -31,6 +31,10 @@ struct NormalEquations {
   // number that is reported. Returns the targets that may miss kPromisedError.
   Indices unshift_and_check();
 
+  // Whether every target is within a thousandth of kPromisedError, in standard errors. It comes
+  // before unshift_and_check().
+  [[nodiscard]] bool is_nearly_exact() const;
+
   // Takes Newton steps on a gradient in float64, for a Gram matrix in float32. It comes before
   // unshift_and_check(). Returns false if they fail to converge.
   bool refine_in_float64();

@@ -20,11 +20,6 @@ constexpr Index kProbes = 1 + kGenericSlopes;
 
 constexpr double kTolerance = 1e-10;  // of a residual, beside its right-hand side
 
-Matrix generic(Index rows, Index cols) {
-  return Matrix::NullaryExpr(
-      rows, cols, [=](Index i, Index k) { return pseudo_random(((i + rows) * cols) + k) - 0.5; });
-}
-
 class RowSpaceFit {
  public:
   explicit RowSpaceFit(const Problem& problem)
@@ -34,7 +29,7 @@ class RowSpaceFit {
         y_(MeasuredColumns(problem.family->y(), problem.weights(), problem.intercept, "y").columns),
         live_(indices_where(design_.rows(), [&](Index i) { return problem.weights()[i] > 0; })),
         roots_(at(live_).unaryExpr([&](Index i) { return std::sqrt(problem.weights()[i]); })),
-        generic_slopes_(generic(design_.cols(), kGenericSlopes)),
+        generic_slopes_(generic_matrix(design_.cols(), kGenericSlopes)),
         wanted_(count_of(live_), kProbes + y_.values.cols) {
     const Matrix generic_scores = scores(design_, generic_slopes_);
     if (!generic_scores.allFinite()) require_finite(problem.x, "X");
@@ -70,10 +65,7 @@ class RowSpaceFit {
       const double intercept = mean(gaps_.col(kProbes + t));
       found.params.col(t).tail(design_.cols()) = slopes_.col(kProbes + t) / scale[t];
       if (problem_.intercept) found.params(0, t) = shift[t] + (intercept / scale[t]);
-      const double sse =
-          dependent_.empty()
-              ? 0
-              : (w.array() * (gaps_.col(kProbes + t).array() - intercept).square()).sum();
+      const double sse = (w.array() * (gaps_.col(kProbes + t).array() - intercept).square()).sum();
       found.sums.push_back(
           {sse, (w.array() * (y.array() - mean(y)).square()).sum(), scale[t], *rank});
     }
@@ -110,7 +102,7 @@ class RowSpaceFit {
     constexpr int kMaxRounds = 3;
     scales_ = std::move(scales);
     RowKernel kernel(x_, live_, scales_, problem_.intercept);
-    wanted_.col(0) = generic(wanted_.rows(), 1).cwiseQuotient(scales_);
+    wanted_.col(0) = generic_matrix(wanted_.rows()).cwiseQuotient(scales_);
     residuals_ = kernel.centred(scales_.asDiagonal() * wanted_);
     const Eigen::ArrayXd allowed = kTolerance * residuals_.colwise().norm();
     slopes_.setZero(design_.cols(), wanted_.cols());

@@ -2,6 +2,7 @@
 
 #include <Eigen/QR>
 
+#include "lmfast/data/derived_designs.hpp"
 #include "lmfast/family/binomial.hpp"
 #include "lmfast/family/softmax.hpp"
 #include "lmfast/linalg/least_norm.hpp"
@@ -16,6 +17,23 @@ void require_in_range(const Matrix& result, const ArrayView& z) {
   throw InvalidInput("the result overflows float64");
 }
 
+constexpr Index kStrip = 8;
+
+// The largest |aᵢⱼ − aⱼᵢ|. Going by strips keeps the rows that are read in cache.
+double asymmetry(const Matrix& a, const Partition& strips) {
+  const auto within = [&](RowRange part) {
+    Eigen::Array<double, kStrip, 1> largest = Eigen::Array<double, kStrip, 1>::Zero();
+    for_each_block(part, kStrip, [&](RowRange strip) {
+      for (Index j = strip.first; j < a.cols(); ++j) {
+        for (Index k = 0, i = strip.first; k < strip.count; ++k, ++i)
+          largest[k] = std::max(largest[k], std::abs(a(i, j) - a(j, i)));
+      }
+    });
+    return largest.maxCoeff();
+  };
+  return reduce(strips, within, [](double& all, double next) { all = std::max(all, next); });
+}
+
 }  // namespace
 
 Matrix gram_of(const ArrayView& z, const ArrayView& weights) {
@@ -25,30 +43,34 @@ Matrix gram_of(const ArrayView& z, const ArrayView& weights) {
   return result;
 }
 
-NormalSolution solve_normal(const Matrix& a, const Matrix& b, double epsilon) {
-  if (!std::isfinite((0 * a).sum())) require_finite(ArrayView::of(a), "A");
-  if (!b.allFinite()) require_finite(ArrayView::of(b), "b");
-  const Index size = a.cols();
-  const Vector norms = a.diagonal().cwiseAbs().cwiseSqrt();
-  const Vector scales = norms.unaryExpr(&unit_scale);
-  const auto equilibrated = scales.asDiagonal() * a * scales.asDiagonal();
-  Matrix upper = equilibrated;
-  double asymmetry = 0;
-  for_each_block({0, size}, 8, [&](RowRange strip) {
-    for (Index j = strip.first; j < size; ++j) {
-      for (Index i = strip.first; i < strip.end(); ++i)
-        asymmetry = std::max(asymmetry, std::abs(upper(i, j) - upper(j, i)));
+NormalSolution solve_normal(const ArrayView& a, const Matrix& b) {
+  const Index size = a.cols;
+  const double epsilon = a.epsilons().maxCoeff();
+  const Vector scales =
+      Vector::NullaryExpr(size, [&](Index j) { return unit_scale(std::sqrt(std::abs(a(j, j)))); });
+  // A is symmetric, so it is read in whichever order it is stored.
+  const Standardized scaled{a.row_stride > a.col_stride ? a.transposed() : a,
+                            {Vector::Zero(size), scales}};
+  Matrix upper = allocate_matrix(size, size);
+  const Partition strips(size, kStrip, static_cast<double>(20 * size));
+  Vector sums(size);
+  for_each_task(strips, [&](RowRange part) {
+    for (Index j = part.first; j < part.end(); ++j) {
+      scaled.values.column(j).read({0, size}, &upper(0, j), scales[j]);
+      sums[j] = (upper.col(j).array() *= scales.array()).abs().sum();
     }
   });
-  if (asymmetry > std::sqrt(epsilon)) throw InvalidInput("A is not symmetric");
+  if (!sums.allFinite()) require_finite(a, "A");
+  if (!b.allFinite()) require_finite(ArrayView::of(b), "b");
+  if (asymmetry(upper, strips) > std::sqrt(epsilon)) throw InvalidInput("A is not symmetric");
 
   // Rounding in A itself hides any direction that it shrinks by more than this.
   const double noise = (epsilon == kEpsilon ? 100 : 8) * epsilon;
-  const double largest = upper.cwiseAbs().colwise().sum().maxCoeff();
+  const double largest = sums.maxCoeff();
   const Factor factor = cholesky(std::move(upper), Vector::Zero(size));
   if (factor.rank() == size && 100 * noise * largest * factor.inverse_norm(Vector::Ones(size)) < 1)
     return {scales.asDiagonal() * factor.solve_many(scales.asDiagonal() * b), size, false};
-  const Matrix unit = equilibrated;
+  const Matrix unit = scales.asDiagonal() * materialize(InputDesign(false, scaled));
   if (cholesky(unit + (std::sqrt(noise) * Matrix::Identity(size, size)), Vector::Zero(size))
           .rank() < size)
     throw InvalidInput("A is not positive semi-definite");

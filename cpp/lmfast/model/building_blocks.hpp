@@ -15,8 +15,8 @@ struct NormalSolution {
 };
 
 // The least-norm least-squares solution of A·x = b, for a symmetric positive semi-definite A.
-// Its entries are taken to have a relative error of about `epsilon`.
-NormalSolution solve_normal(const Matrix& a, const Matrix& b, double epsilon = kEpsilon);
+// Its entries are taken to have the rounding of their type.
+NormalSolution solve_normal(const ArrayView& a, const Matrix& b);
 
 // y holds class indices, and `params` a column for each class but the first, whose score is 0.
 Derivatives derivatives_of(const ArrayView& z, const ArrayView& y, const Matrix& params,

@@ -39,6 +39,60 @@ Matrix cross_and_squares(const Design& design, const Standardized& y, const Weig
                          zeros(size + 1, width), add);
 }
 
+// The same for targets that are stored by rows. Packets run along those rows, which spares
+// transposing them, and so it is YᵀWZ that is summed.
+template <class T>
+Matrix cross_and_squares_by_rows(const Design& design, const Standardized& y,
+                                 const Weights& weights) {
+  using simd::kLanes;
+  constexpr Index kDepth = 32;  // rows of Y at a time
+  const Index size = design.cols();
+  const Index width = y.values.cols;
+  const Index whole = width / kLanes * kLanes;
+  const double* shift = y.coordinates.shift.data();
+  const double* scale = y.coordinates.scale.data();
+  // Writes one row times its weight, and adds its weighted squares.
+  const auto read = [=, values = y.values](Index row, double weight, double* out, double* squares) {
+    const std::byte* source = values.address(row, 0);
+    for (Index t = 0; t < whole; t += kLanes) {
+      const simd::Packet value =
+          (simd::load_as_double<T>(source + (t * sizeof(T))) - simd::load(shift + t)) *
+          simd::load(scale + t);
+      simd::store(out + t, weight * value);
+      simd::store(squares + t, simd::multiply_add(weight * value, value, simd::load(squares + t)));
+    }
+    for (Index t = whole; t < width; ++t) {
+      const double value = (values.get<T>(row, t) - shift[t]) * scale[t];
+      out[t] = weight * value;
+      squares[t] += out[t] * value;
+    }
+  };
+  const BlockPlan plan(
+      design, {.products = 1, .width = width, .needs_panel = true, .other_work = 8 * width});
+  const Matrix total = reduce(plan.partition(), [&](RowRange task) {
+    Matrix sum = Matrix::Zero(padded(width), size + 1);
+    Panel<> values(width, kDepth);
+    values.zero_padded(width);
+    Block block(plan);
+    block.for_each(task, [&] {
+      for_each_block({0, block.rows().count}, kDepth, [&](RowRange part) {
+        for (Index i = 0; i < part.count; ++i) {
+          const Index row = block.rows().first + part.first + i;
+          read(row, weights[row], values.col(i), &sum(0, size));
+        }
+        const Index next = block.rows().first + part.end();
+        Lookahead ahead = lookahead_of(y.values, {next, std::min(kDepth, task.end() - next)});
+        ahead.spread_over(part.count * size * width);
+        kernel::add_product(values.top(padded(width)).leftCols(part.count),
+                            block.panel().middleRows(part.first, part.count), sum.leftCols(size),
+                            ahead);
+      });
+    });
+    return sum;
+  });
+  return total.topRows(width).transpose();
+}
+
 }  // namespace
 
 // Going by strips keeps the rows that are read in cache.
@@ -88,12 +142,19 @@ Matrix linear_moments(bool intercept, const Standardized& x, const Standardized*
   const Index slabs = ceil_div(targets, kMaxSlab);
   Matrix moments = allocate_matrix(size + 1, size + targets);
   moments.topLeftCorner(size, size) = gram(design, weights);
+  // Beside the products of many columns, transposing the targets costs nothing.
+  const bool along_rows =
+      y->values.col_stride == y->values.item_bytes() && !is_sparse(x.values) && size <= 128;
   const auto take = [&](Index slab) {
     const Index first = slab * targets / slabs;
     const Index count = ((slab + 1) * targets / slabs) - first;
     const Standardized some{y->values.middle_columns(first, count),
                             y->coordinates.segment(first, count)};
-    moments.middleCols(size + first, count) = cross_and_squares(design, some, weights);
+    const auto by_rows = [&]<class T>(T) {
+      return cross_and_squares_by_rows<T>(design, some, weights);
+    };
+    moments.middleCols(size + first, count) =
+        along_rows ? some.values.with_type(by_rows) : cross_and_squares(design, some, weights);
   };
   const Index together = slabs >= 4 * Index{execution().thread_count()} ? slabs : 0;
   parallel_for(together, take);

@@ -126,9 +126,10 @@ Images residual_moments(const Design& design, const Weights& weights, const Indi
   return {std::move(cross), std::move(sums.squares)};
 }
 
-Matrix transformed_gram(const Design& design, const Weights& weights, const Matrix& transform) {
+Matrix transformed_gram(const Design& design, const Weights& weights, const Matrix& transform,
+                        const Indices& wanted) {
   if (Source* source = design.source())
-    return source->run<transformed_gram>(design, weights, transform);
+    return source->run<transformed_gram>(design, weights, transform, wanted);
   const Index cols = design.cols();
   std::vector<Indices> terms(cols);
   Index work = 0;
@@ -138,6 +139,8 @@ Matrix transformed_gram(const Design& design, const Weights& weights, const Matr
     if (design.parts().intercept && terms[k] == Indices{0}) terms[k].clear();
     work += 8 * count_of(terms[k]);
   }
+  const Index width = count_of(wanted);
+  const bool whole = 3 * width > cols;
   const auto add = [&](Block& block, Matrix& sum) {
     PanelView<double> panel = block.panel();
     for (Index k = cols - 1; k > 0; --k) {
@@ -147,14 +150,25 @@ Matrix transformed_gram(const Design& design, const Weights& weights, const Matr
         add_exactly(panel, k, terms[k], transform.col(k).data(), block.lookahead());
       }
     }
-    double* roots = weights.uniform() ? nullptr : block.scratch(0, 1).data();
-    if (roots != nullptr) weights.read_roots(block.rows(), roots);
-    block.add_gram(roots, sum);
+    PanelView<double> w = block.scratch(0, 1);
+    if (whole) {
+      if (!weights.uniform()) weights.read_roots(block.rows(), w.data());
+      return block.add_gram(weights.uniform() ? nullptr : w.data(), sum);
+    }
+    weights.read(block.rows(), w.data());
+    PanelView<double> weighted = block.scratch(1, width);
+    for (Index k = 0; k < width; ++k) weighted.col(k) = w.col(0).cwiseProduct(panel.col(wanted[k]));
+    block.add_cross(weighted, sum);
   };
-  Matrix total = sum_over_blocks(design, {.grams = 1, .needs_panel = true, .other_work = work},
-                                 zeros(cols, cols), add);
+  const Workload workload{.products = Index{!whole},
+                          .width = width,
+                          .grams = Index{whole},
+                          .needs_panel = true,
+                          .other_work = work};
+  Matrix total = sum_over_blocks(design, workload, zeros(cols, whole ? cols : width), add);
+  if (!whole) return total;
   symmetrize(total);
-  return total;
+  return total(kAll, at(wanted));
 }
 
 }  // namespace lmfast

@@ -11,8 +11,9 @@ namespace lmfast {
 Images residual_moments(const Design& design, const Weights& weights, const Indices& targets,
                         const Matrix& coef, const Matrix& coef_low, const Vector& origin);
 
-// The Gram matrix of Z·transform, for an upper triangle with ones on its diagonal. Each value of
-// that product is rounded just once, however much its terms cancel.
-Matrix transformed_gram(const Design& design, const Weights& weights, const Matrix& transform);
+// The `wanted` columns of the Gram matrix of Z·transform, for an upper triangle with ones on its
+// diagonal. Each value of that product is rounded just once, however much its terms cancel.
+Matrix transformed_gram(const Design& design, const Weights& weights, const Matrix& transform,
+                        const Indices& wanted);
 
 }  // namespace lmfast

@@ -236,8 +236,7 @@ void DualReduction::expand_rank(bool penalized, Index& rank, Indices& aliased) c
   }
   const Transposed design(*this, unit_free_.has_value());
   const Factor& factor = unit_free_ ? *unit_free_ : factor_;
-  Matrix generic = Matrix::NullaryExpr(
-      cols, 2, [](Index j, Index k) { return pseudo_random((2 * j) + k) - 0.5; });
+  Matrix generic = generic_matrix(cols, 2);
   generic -= scores(design, factor.solve_many(cross(design, generic)));
   aliased = indices_where(cols, [&](Index j) { return generic.row(j).norm() > 1e-8; });
 }

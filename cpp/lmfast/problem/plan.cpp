@@ -1,5 +1,6 @@
 #include "lmfast/problem/plan.hpp"
 
+#include "lmfast/array/missing.hpp"
 #include "lmfast/linalg/folded.hpp"
 #include "lmfast/solver/objective.hpp"
 
@@ -179,6 +180,30 @@ Plan plan(const Problem& problem, const SolverOptions& options, Index strengths,
     chosen.methods.push_back(Method::mixed_precision);
   chosen.methods.push_back(least_squares ? Method::normal_equations : Method::newton);
   return chosen;
+}
+
+std::optional<Indices> columns_worth_fitting(const Problem& problem, const SolverOptions& options) {
+  const ArrayView& x = problem.x;
+  if (!is_sparse(x) || problem.covariance.wanted() || options.method || problem.penalty.firth)
+    return std::nullopt;
+  // A parameter costs an iteration about as much as twenty entries do.
+  const Index entries = x.table->sparse().starts[x.rows];
+  if (20 * x.cols * problem.family->width() < entries) return std::nullopt;
+  // An unpenalised column is kept among penalised ones, since only a fit can tell that it is
+  // aliased.
+  const Vector& factors = problem.penalty.factors;
+  Eigen::ArrayX<bool> used = Eigen::ArrayX<bool>::Zero(x.cols);
+  if (factors.size() > 0) used = factors.array() == 0;
+  double probe = 0;
+  for (Index i = 0; i < x.rows; ++i) {
+    x.table->for_each_stored(i, [&](Index j, double value) {
+      used[j] = true;
+      probe += 0 * value;
+    });
+  }
+  if (probe != 0) require_finite(x, "X");  // while the columns still have their numbers
+  if (!used.any() || 4 * used.count() > 3 * x.cols) return std::nullopt;
+  return indices_where(x.cols, used);
 }
 
 }  // namespace lmfast

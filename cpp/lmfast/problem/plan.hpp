@@ -21,6 +21,10 @@ struct Plan {
 Plan plan(const Problem& problem, const SolverOptions& options, Index strengths = 1,
           const Splits& splits = {});
 
+// If so many columns of a sparse X are empty that the fit is quicker without them, as with hashed
+// words, this returns the others.
+std::optional<Indices> columns_worth_fitting(const Problem& problem, const SolverOptions& options);
+
 // Beyond this many parameters a covariance costs about as much as the fit, so it must be asked for.
 inline constexpr Index kMaxAutomaticCovariance = 2000;
 
@@ -49,6 +53,14 @@ inline Curvature hessian_form(const Design& design, const Loss& loss) {
   constexpr Index kMaxParameters = 1000;
   const bool too_large = loss.width() > kMaxScores && loss.width() * design.cols() > kMaxParameters;
   return too_large ? Curvature::by_class : Curvature::full;
+}
+
+// Whether those blocks may come from each class's heavy rows. That takes picking dense rows at
+// will, and room for a curvature of each row and class.
+inline bool can_pick_heavy_rows(const Design& design, const Loss& loss) {
+  constexpr Index kMaxCurvatures = 1 << 24;
+  return design.source() == nullptr && design.parts().x != nullptr && !design.parts().sparse() &&
+         design.rows() * loss.width() <= kMaxCurvatures;
 }
 
 // Single precision halves the cost of a Hessian, where there is enough of it to repay converting.
@@ -99,6 +111,18 @@ inline constexpr Index kMaxCopied = 1 << 22;
 
 // From this many parameters, the steps of a lasso path are long enough to share among threads.
 inline constexpr Index kMinSizeForStrands = 200;
+
+// With this many strengths, a path repays work that all of them share.
+inline constexpr Index kMinStrengthsToShare = 8;
+
+// Whether the rest of an elastic-net path should try coordinate descent in SIMD lanes. That works
+// on all the columns, so a good part of them must be in use, and it needs them nearly uncorrelated.
+inline bool descends_in_lanes(const Problem& problem, double condition, Index in_use,
+                              Index strengths_left) {
+  constexpr double kMaxCondition = 100;
+  return problem.penalty.l2 > 0 && condition < kMaxCondition &&
+         strengths_left >= kMinStrengthsToShare && 3 * in_use > problem.size();
+}
 
 // A Hessian of this many parameters takes 3 GB, and a lasso that needs a larger one is refused.
 inline constexpr Index kMaxLassoHessian = 20000;

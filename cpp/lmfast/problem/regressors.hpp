@@ -73,4 +73,9 @@ class Regressors {
 // The epsilons that a fit to all the rows would use, for fits to a few of them at a time.
 Vector judged_epsilons(const ArrayView& x, const Weights& weights, bool intercept);
 
+inline Standardized standardized_targets(const Problem& problem) {
+  const ArrayView& y = problem.family->y();
+  return {y, Standardizer::guess(y, problem.weights(), problem.intercept)};
+}
+
 }  // namespace lmfast

@@ -10,17 +10,14 @@ namespace lmfast {
 
 class LbfgsMemory {
  public:
+  explicit LbfgsMemory(Index most_pairs) : most_pairs_(most_pairs) {}
+
   void clear() { pairs_.clear(); }
 
-  void remember(Vector step, Vector gradient_change, const Preconditioner& preconditioner) {
-    // With very many parameters, a long memory costs as much as the passes that it saves.
-    const std::size_t most_pairs = step.size() > 30000 ? 8 : 30;
+  void remember(Vector step, Vector gradient_change) {
     const double curvature = step.dot(gradient_change);
     if (!(curvature > 0)) return;
-    // The scale has a floor: one direction whose curvature the preconditioner underestimates must
-    // not shrink the steps in all the others, which would pass for convergence.
-    scale_ = std::max(0.1, curvature / gradient_change.dot(preconditioner.solve(gradient_change)));
-    if (pairs_.size() == most_pairs) pairs_.erase(pairs_.begin());
+    if (count_of(pairs_) == most_pairs_) pairs_.erase(pairs_.begin());
     pairs_.push_back({std::move(step), std::move(gradient_change), curvature});
   }
 
@@ -36,7 +33,7 @@ class LbfgsMemory {
     update.apply(v, {0, v.size()});
     v = preconditioner.solve(v);
     // An inaccurate preconditioner is usually wrong in scale too; an accurate one is left alone.
-    if (!pairs_.empty() && preconditioner.error > 0.1) v *= scale_;
+    if (!pairs_.empty() && preconditioner.error > 0.1) v *= scale(preconditioner);
     update = {};
     for (const Pair& pair : pairs_) {
       const double excess = update_and_dot(parts, update, pair.gradient_change, v) / pair.curvature;
@@ -60,6 +57,13 @@ class LbfgsMemory {
     }
   };
 
+  // It has a floor: one direction whose curvature the preconditioner underestimates must not shrink
+  // the steps in all the others, which would pass for convergence.
+  [[nodiscard]] double scale(const Preconditioner& preconditioner) const {
+    const Vector& change = pairs_.back().gradient_change;
+    return std::max(0.1, pairs_.back().curvature / change.dot(preconditioner.solve(change)));
+  }
+
   // Updates v and returns other·v. Long vectors are read once for both, and on every thread.
   static double update_and_dot(const Partition& parts, Update update, const Vector& other,
                                Vector& v) {
@@ -80,8 +84,8 @@ class LbfgsMemory {
     double share = 0;
   };
 
+  Index most_pairs_;
   std::vector<Pair> pairs_;
-  double scale_ = 1;
 };
 
 }  // namespace lmfast

@@ -7,6 +7,9 @@
 namespace lmfast {
 namespace {
 
+// With this many parameters, a long memory costs as much as the passes that it saves.
+constexpr Index kManyParameters = 20000;
+
 // Watches the Newton decrement fall, to predict what the next step will leave.
 class Progress {
  public:
@@ -75,10 +78,11 @@ class Progress {
 
 class QuasiNewton {
  public:
-  QuasiNewton(Objective& objective, const QuasiNewtonOptions& options)
+  QuasiNewton(Objective& objective, const QuasiNewtonOptions& options, Index size)
       : objective_(objective),
         options_(options),
-        preconditioner_(options.preconditioner.value_or(Preconditioner{})) {}
+        preconditioner_(options.preconditioner.value_or(Preconditioner{})),
+        memory_(size > kManyParameters ? kShortMemory : options.memory) {}
 
   SolverSummary run(Vector start) {
     move_to(start, objective_.evaluate(start, !options_.preconditioner));
@@ -133,8 +137,7 @@ class QuasiNewton {
       // Curvature changes with the scores, so the preconditioner ages by the distance travelled.
       preconditioner_.error += progress_.size();
       travelled_ += progress_.size();
-      memory_.remember(std::move(step->change), step->evaluation.gradient - here().gradient,
-                       preconditioner_);
+      memory_.remember(std::move(step->change), step->evaluation.gradient - here().gradient);
     }
     ++age_;
     move_to(point, std::move(step->evaluation));
@@ -150,7 +153,7 @@ class QuasiNewton {
 
   [[nodiscard]] bool wants_hessian() const {
     constexpr int kRarely = 200;
-    constexpr double kRoughRate = 0.7;
+    constexpr double kRoughRate = 0.5;
     const double cost = objective_.hessian_cost();
     if (options_.refresh == Refresh::always) return true;
     if (options_.refresh == Refresh::rarely) return age_ >= kRarely;
@@ -191,7 +194,8 @@ class QuasiNewton {
 }  // namespace
 
 SolverSummary minimize(Objective& objective, Vector start, const QuasiNewtonOptions& options) {
-  return QuasiNewton(objective, options).run(std::move(start));
+  QuasiNewton solver(objective, options, start.size());
+  return solver.run(std::move(start));
 }
 
 SolverSummary resume(Objective& objective, const SolverSummary& earlier, Vector start,

@@ -8,6 +8,8 @@ namespace lmfast {
 
 enum class Refresh : std::uint8_t { always, rarely, when_it_pays };
 
+inline constexpr Index kShortMemory = 8;
+
 struct QuasiNewtonOptions {
   Refresh refresh = Refresh::when_it_pays;
   double tolerance = 1e-8;  // on the error that remains, as a step_size()
@@ -20,6 +22,8 @@ struct QuasiNewtonOptions {
   // A safe point and its value. The first step goes there if the start is far worse.
   Vector fallback_start;
   double fallback_value = kInfinity;
+
+  Index memory = 30;  // the steps that BFGS remembers
 };
 
 SolverSummary minimize(Objective& objective, Vector start, const QuasiNewtonOptions& options);

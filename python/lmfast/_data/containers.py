@@ -27,6 +27,11 @@ def _having(attribute: str) -> Callable[[object], bool]:
 is_sparse = _having("tocsr")
 is_dask = _having("to_delayed")
 has_index = _having("iloc")  # a pandas frame or Series
+is_pandas_frame = _by_type(
+    lambda kind: (
+        hasattr(kind, "iloc") and hasattr(kind, "columns") and not hasattr(kind, "to_delayed")
+    )
+)
 has_coords = _having("coords")  # of xarray
 is_masked = _having("filled")
 is_dict = _by_type(lambda kind: issubclass(kind, Mapping) and not hasattr(kind, "tocsr"))

@@ -31,10 +31,10 @@ def as_frame(X: Data) -> Data:
 
 
 def labels_of(frame: Data) -> Names:
-    if is_dict(frame):
-        return tuple(frame)
     if has_index(frame):
         names = _pandas_labels(frame.columns)
+    elif is_dict(frame):
+        return tuple(frame)
     elif hasattr(type(frame), "num_rows") and hasattr(type(frame), "schema"):  # of Arrow
         names = tuple(frame.schema.names)
     else:
@@ -133,8 +133,11 @@ def as_one_array(frame: Data) -> Array | None:
     if not has_index(frame):
         return None
     # The public `dtypes` builds a Series, which takes twice as long as a small fit.
-    quick = getattr(getattr(frame, "_mgr", None), "get_dtypes", None)
-    (rows, cols), dtypes = frame.shape, set((quick() if quick else frame.dtypes).tolist())
+    blocks = getattr(getattr(frame, "_mgr", None), "blocks", ())
+    if len(blocks) == 1 and type(values := blocks[0].values) is np.ndarray:
+        return values.T if values.dtype in READ_IN_PLACE else None
+    rows, cols = frame.shape
+    dtypes = {block.dtype for block in blocks} or set(frame.dtypes)
     if len(dtypes) != 1 or not dtypes <= READ_IN_PLACE:
         return None
     if rows * cols > 2**16 and rows > 20 * cols:

@@ -14,7 +14,12 @@ from lmfast._core.runtime import native
 from lmfast._core.types import Array, CsrArrays, Data, Indices, Names
 from lmfast._data.arrays import FLOAT64_EPSILON, View, as_matrix, as_numbers, epsilon_of
 from lmfast._data.columns import Column, Matrix, Numbers, require_complete
-from lmfast._data.containers import gives_columns, has_index, is_dask, is_frame, is_sparse
+from lmfast._data.containers import (
+    gives_columns,
+    is_frame,
+    is_pandas_frame,
+    is_sparse,
+)
 from lmfast._data.frames import as_one_array, count_rows, labels_of, read_columns
 from lmfast._data.labels import as_factor, codes_among
 from lmfast._data.reader import as_numeric
@@ -195,8 +200,8 @@ def numeric_matrix(X: Data, name: str = "X") -> View:
 
 def as_plain_frame(X: Data) -> tuple[View, Recipe] | None:
     """A frame of pandas, Polars or Arrow, if it holds only numbers that can be read at once."""
-    if has_index(X) and not is_dask(X):
-        array = as_one_array(X) if X.ndim == 2 else None
+    if is_pandas_frame(X):
+        array = as_one_array(X)
         if array is None or not array.size:
             return None
         recipe = _recipe_of(labels_of(X))

@@ -115,10 +115,17 @@ def settings(
     tol: float,
     max_iter: int | None,
     learning_rate: float | None,
-) -> SolverOptions:
+) -> SolverOptions | None:
     """Checks the solver's arguments. `params` has a row for each of any `contrasted` classes."""
     require_choice(on_separation, "on_separation", ("raise", "stop"))
     require_choice(solver, "solver", ("auto", "newton", "lbfgs", "gd"))
+    if (
+        solver == "auto"
+        and start is max_iter is learning_rate is None
+        and type(tol) is float
+        and tol == 1e-8
+    ):
+        return None
     if learning_rate is not None and as_nonnegative(learning_rate, "learning_rate") == 0:
         raise ValueError("learning_rate must be positive")
     return SolverOptions(

@@ -1,6 +1,6 @@
 """Least squares with a fixed penalty."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from copy import copy
 from functools import partial
 from typing import Any
@@ -27,10 +27,9 @@ class LeastSquares(NativeRegressor):
         """One fit, or one for each target. With `squeeze`, a lone column of y is a vector."""
         fits = [self._named(fit) for fit in fits]
         self.result_ = fits[0] if len(fits) == 1 else tuple(fits)
-        coef = fits[0].coef if len(fits) == 1 else [fit.coef for fit in fits]
-        intercept = fits[0].intercept if len(fits) == 1 else [fit.intercept for fit in fits]
-        self.coef_ = np.array(coef)
-        self.intercept_ = np.array(intercept, float)[()] if self.fit_intercept else 0.0
+        params = fits[0].params if len(fits) == 1 else np.array([fit.params for fit in fits])
+        self.coef_ = params[..., int(fits[0].fit_intercept) :].copy()
+        self.intercept_ = params[..., 0].copy()[()] if self.fit_intercept else 0.0
         if squeeze and self.coef_.shape[:-1] == (1,):
             self.coef_ = self.coef_[0]
 
@@ -45,32 +44,37 @@ def ridges_by_target(
     fit: Callable[[Array, float], LinearFit], y: Array, alpha: Any
 ) -> list[LinearFit]:
     """One fit to all of y, or one for each target. Those of one alpha are fitted together."""
-    parts = _by_target(y, alpha)
-    if len(parts) == 1:
-        return [fit(*parts[0])]
-    alphas = np.ravel(alpha)
+    alphas = _alphas_for(y, alpha)
+    if len(alphas) == 1:
+        return [fit(y, alphas[0])]
     fits: dict[int, LinearFit] = {}
     for l2 in np.unique(alphas):
         targets = np.flatnonzero(alphas == l2)
-        together = fit(y[:, targets], l2)
-        fits |= {int(target): _of_target(together, k) for k, target in enumerate(targets)}
+        fits |= zip(targets.tolist(), _apart(fit(y[:, targets], l2)), strict=True)
     return [fits[target] for target in range(len(alphas))]
 
 
-def _of_target(fit: LinearFit, target: int) -> LinearFit:
-    """The fit must have no errors."""
-    fields = vars(fit) | {"params": fit.params[target]}
-    for name in ("sse", "r2", "loglik", "_sigma", "_f_statistic"):
-        fields[name] = float(fields[name][target])
-    return LinearFit._of(fields)
+def _apart(fit: LinearFit) -> Iterator[LinearFit]:
+    """A fit for each target of one that has no errors."""
+    names, shared = ("params", "sse", "r2", "loglik", "_sigma", "_f_statistic"), vars(fit)
+    for own in zip(fit.params, *(shared[name].tolist() for name in names[1:]), strict=True):
+        fields = shared.copy()
+        fields.update(zip(names, own, strict=False))
+        yield LinearFit._of(fields)
+
+
+def _alphas_for(y: Any, alpha: Any) -> Array:
+    """One penalty for all of y, or one for each target."""
+    alphas, targets = np.ravel(alpha), y.size // len(y)
+    if len(alphas) not in (1, targets):
+        raise ValueError(f"alpha has {len(alphas)} penalties, but y has {targets} targets")
+    return alphas
 
 
 def _by_target(y: Any, alpha: Any) -> list[tuple[Any, float]]:
     """All of y with one penalty, or each target with its own."""
-    alphas, targets = np.ravel(alpha), y.reshape(len(y), -1).T
-    if len(alphas) not in (1, len(targets)):
-        raise ValueError(f"alpha has {len(alphas)} penalties, but y has {len(targets)} targets")
-    return [(y, alphas[0])] if len(alphas) == 1 else list(zip(targets, alphas, strict=True))
+    alphas = _alphas_for(y, alpha)
+    return [(y, alphas[0])] if len(alphas) == 1 else list(zip(y.T, alphas, strict=True))
 
 
 def _can_go_on(estimator: Any) -> bool:
