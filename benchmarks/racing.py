@@ -5,6 +5,7 @@ import statistics
 import time
 import warnings
 from dataclasses import dataclass
+from functools import partial
 
 import lmfast
 import machine
@@ -88,6 +89,12 @@ def attempt(call, allowed):
         signal.setitimer(signal.ITIMER_REAL, 0)
 
 
+def measured_again(measure, call, otherwise):
+    """A peer on the edge of singularity can fail on the same data that it fitted before."""
+    found, _ = attempt(partial(measure, call), 0)
+    return otherwise if found is None else found
+
+
 def fastest_accurate(peers, accurate, allowed):
     """`peers` maps a name to its calls, from the loosest tolerance to the tightest.
 
@@ -102,7 +109,7 @@ def fastest_accurate(peers, accurate, allowed):
         else:
             answer = None
         if answer is not None and taken < 0.3:
-            taken = settled_seconds(call, 0.05)
+            taken = measured_again(partial(settled_seconds, budget=0.05), call, taken)
         if answer is None:
             wrong.append((taken, f"{name} (inexact)", None))
         else:
@@ -128,9 +135,15 @@ def race(name, ours, peers, objective, *, target, limit, scale=None, rounds=5, l
         again = theirs and once < PATIENCE and rounds > 1
         # Alternating keeps a slow spell of the machine from favouring either side.
         turns = [
-            [settled_seconds(ours), settled_seconds(theirs) if again else once]
+            [
+                settled_seconds(ours),
+                measured_again(settled_seconds, theirs, once) if again else once,
+            ]
             for _ in range(rounds)
         ]
-        peaks = machine.peak_bytes(ours), machine.peak_bytes(theirs) if again else np.nan
+        peaks = (
+            machine.peak_bytes(ours),
+            measured_again(machine.peak_bytes, theirs, np.nan) if again else np.nan,
+        )
     own, other = np.median(turns, axis=0)
     return Result(name, own, peer, other, target, limit, *peaks)

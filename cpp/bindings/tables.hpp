@@ -3,6 +3,7 @@
 
 #include "convert.hpp"
 #include "lmfast/array/missing.hpp"
+#include "lmfast/array/splines.hpp"
 
 namespace lmfast::bindings {
 
@@ -104,6 +105,22 @@ inline void define_tables(py::module_& module) {
     std::vector<ArrayView> views(arrays.size());
     std::ranges::transform(arrays, views.begin(), view);
     return released(threads, [&] { return with_nan(views); });
+  });
+  // The coefficients have the axes power, piece and function. The result has a row for each
+  // function.
+  module.def("splines", [](py::handle x, const Doubles& breaks, const Doubles& coefficients) {
+    const ArrayView values = view(x);
+    if (coefficients.ndim() != 3 || coefficients.shape(0) == 0 || breaks.size() < 2 ||
+        coefficients.shape(1) != breaks.size() - 1)
+      throw InvalidInput("this stored model is damaged: a spline does not fit its knots");
+    const Index width = coefficients.shape(2);
+    const Splines splines{by_columns(breaks),
+                          Eigen::Map<const Matrix>(coefficients.data(), width,
+                                                   coefficients.shape(0) * coefficients.shape(1))};
+    Doubles out({width, values.rows});
+    Eigen::Map<Matrix> columns(out.mutable_data(), values.rows, width);
+    released(1, [&] { evaluate(splines, values, columns); });
+    return out;
   });
   module.def("dense_rows", [](py::handle x, const std::optional<Indices>& rows) {
     const ArrayView values = view(x);

@@ -1,5 +1,7 @@
 """L1 penalties, penalty factors and standardising, judged by the optimality conditions."""
 
+from functools import partial
+
 import lmfast
 import mpmath
 import numpy as np
@@ -322,3 +324,43 @@ def test_r2_of_a_float32_target_that_spans_few_steps(rng):
     X = rng.standard_normal((3000, 3))
     y = (1.7e9 + 100 * X[:, 0] + 100 * rng.standard_normal(3000)).astype("f4")
     assert lmfast.ols(X, y, l1=1).r2 == pytest.approx(lmfast.ols(X, y.astype(float), l1=1).r2)
+
+
+def assert_optimal(X, y, fit, l1, l2):
+    residuals = y - fit.intercept - X @ fit.coef
+    slopes, scale = X.T @ residuals - l2 * fit.coef, np.linalg.norm(X, axis=0) * np.linalg.norm(y)
+    gaps = np.where(fit.coef != 0, slopes - l1 * np.sign(fit.coef), np.maximum(abs(slopes) - l1, 0))
+    assert abs(gaps / scale).max() < 1e-11
+    assert fit.sse == pytest.approx(residuals @ residuals, rel=1e-9)
+
+
+@pytest.mark.parametrize("shared", [0, 0.1, 0.6])
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("count", [12, 100])
+def test_an_elastic_net_path_is_optimal_however_its_columns_correlate(
+    rng, shared, intercept, count
+):
+    """Descent in lanes serves nearly uncorrelated columns, and must hand over the others."""
+    X = (rng.standard_normal((900, 70)) + shared * rng.standard_normal((900, 1))) * rng.uniform(
+        1, 5, 70
+    )
+    y = X @ rng.standard_normal(70) + 10 * rng.standard_normal(900)
+    found = lmfast.path(X, y, l1_ratio=0.5, penalties=count, fit_intercept=intercept)
+    for strength, fit in zip(found.penalties, found.fits, strict=True):
+        assert_optimal(X, y, fit, strength / 2, strength / 2)
+        assert fit.rank == intercept + np.count_nonzero(fit.coef)
+
+
+@pytest.mark.parametrize("targets", [9, 40])
+@pytest.mark.parametrize("options", [{}, {"l2": 30, "fit_intercept": False}, {"standardize": True}])
+@pytest.mark.parametrize("noise", [1, 1e-7])
+def test_many_targets_equal_one_at_a_time(rng, targets, options, noise):
+    X, w = rng.standard_normal((400, 25)) * rng.uniform(0.1, 9, 25), rng.uniform(0.5, 2, 400)
+    Y = X @ rng.standard_normal((25, targets)) + noise * rng.standard_normal((400, targets))
+    Y = (Y + 5) * 10 ** rng.uniform(-2, 4, targets)
+    fit = partial(lmfast.ols, X, l1=40 * noise, sample_weight=w, **options)
+    together = fit(Y)
+    for t, alone in enumerate(map(fit, Y.T)):
+        assert_allclose(together.params[t], alone.params, atol=1e-10 * abs(alone.params).max())
+        assert ((together.coef[t] == 0) == (alone.coef == 0)).all()
+        assert_allclose([together.sse[t], together.r2[t]], [alone.sse, alone.r2], rtol=1e-7)

@@ -191,3 +191,31 @@ def test_unpenalised_columns_may_depend_on_each_other(rng, model):
     fit, right = (getattr(lmfast, model)(given, y, **options) for given in (sp.csr_array(X), X))
     assert (fit.solver, fit.rank, fit.aliased) == ("lbfgs", right.rank, right.aliased)
     assert_allclose(fit.params, right.params, atol=1e-6)
+
+
+@pytest.mark.parametrize("model", ["ols", "logistic", "multinomial"])
+@pytest.mark.parametrize("options", [{"l2": 1}, {"l1": 0.3}, {"l2": 1, "standardize": True}])
+def test_empty_columns_change_nothing(rng, model, options):
+    X = sp.random_array((150, 60), density=0.1, rng=rng).toarray()
+    places = np.sort(rng.choice(400, 60, replace=False))
+    hashed = np.zeros((150, 400))
+    hashed[:, places] = X
+    y, fit = rng.integers(3 if model == "multinomial" else 2, size=150), getattr(lmfast, model)
+    found, right = fit(sp.csr_array(hashed), y, **options), fit(hashed, y, **options)
+    assert_allclose(found.coef, right.coef, atol=1e-6)
+    assert_allclose(found.predict(hashed), right.predict(hashed), atol=1e-6)
+    assert (found.rank, found.aliased) == (right.rank, right.aliased)
+
+
+def test_empty_columns_are_aliased_and_keep_their_numbers(rng):
+    X = np.zeros((50, 300))
+    X[:, [4, 90, 200]] = rng.standard_normal((50, 3))
+    X[:, 250], y = X[:, 90], rng.standard_normal(50)
+    found, right = lmfast.ols(sp.csr_array(X), y), lmfast.ols(X, y)
+    assert_allclose(found.params, right.params, atol=1e-10)
+    assert (found.rank, found.aliased) == (right.rank, right.aliased)
+    with pytest.raises(lmfast.SeparationError, match="200"):
+        lmfast.logistic(sp.csr_array(X), X[:, 200] > 0)
+    X[7, 200] = np.nan
+    with pytest.raises(ValueError, match="row 7, column 200"):
+        lmfast.ols(sp.csr_array(X), y, l2=1)

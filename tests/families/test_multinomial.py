@@ -241,3 +241,19 @@ def test_ridge_with_a_code_for_missing_values_in_two_columns():
         X[:20, :2] = code
         fits.append(lmfast.multinomial(X, y, l2=0.1))
     assert_allclose(fits[0].coef, fits[1].coef, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "classes"), [(150, 400, 12), (400, 120, 40), (2500, 50, 25)]
+)
+@pytest.mark.parametrize("unit", [1, 30])
+def test_many_classes_reach_the_optimum(rng, rows, columns, classes, unit):
+    """These shapes bring in each class's heavy rows in the three ways that there are."""
+    y, w = np.arange(rows) % classes, rng.integers(0, 3, rows) + (np.arange(rows) < classes)
+    X = unit * (
+        0.3 * rng.standard_normal((classes, columns))[y] + rng.standard_normal((rows, columns))
+    )
+    fit = lmfast.multinomial(X, y, l2=1, sample_weight=w)
+    gradient = X.T @ (w[:, None] * (fit.predict_proba(X) - np.eye(classes)[y])) + fit.coef.T
+    assert fit.converged
+    assert abs(gradient).max() < 1e-5 * abs(fit.coef).max() * unit

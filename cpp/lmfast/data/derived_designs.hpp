@@ -86,6 +86,19 @@ class ColumnSubset final : public Design {
 
 Matrix materialize(const Design& design);
 
+// A copy of another design's values, for passes that would otherwise pack them again and again.
+class PackedCopy : Uncopyable {
+ public:
+  explicit PackedCopy(const Design& original)
+      : values_(materialize(original)), design_(false, ArrayView::of(values_)) {}
+
+  [[nodiscard]] const Design& design() const { return design_; }
+
+ private:
+  Matrix values_;
+  InputDesign design_;
+};
+
 // Z·T, for a small matrix T. A column of T that just picks one of Z costs no arithmetic.
 class TransformedDesign final : public Design {
  public:

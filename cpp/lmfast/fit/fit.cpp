@@ -24,6 +24,7 @@ Solution solve_each_target(const Problem& problem, const NullModel& null,
                         ? std::make_unique<GramPath>(problem, Splits{})
                         : nullptr;
   if (!gram) require_finite(y, "y");
+  if (auto all = gram ? gram->solve_all_targets() : std::nullopt) return std::move(*all);
   Solutions each(y.cols);
   const auto solve_target = [&](Index t) {
     PenaltyGrid once;

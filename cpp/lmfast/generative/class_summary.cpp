@@ -87,7 +87,7 @@ ClassSummary ClassSummary::of(const ArrayView& x, const ArrayView& y,
                    Vector::Ones(x.cols),
                    zeros(x.cols, classes)(),
                    class_totals(y, weights, classes)};
-  const bool few_rows = all_rows && scatter == Scatter::pooled && is_wide(x);
+  const bool few_rows = all_rows && scatter == Scatter::pooled && is_wide_for_discriminant(x);
   if (few_rows) {
     require_room_for_gram(x, x.rows);
     require_workspace(4 * static_cast<double>(x.rows) * static_cast<double>(x.cols));

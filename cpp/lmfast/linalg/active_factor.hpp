@@ -25,6 +25,13 @@ class ActiveFactor {
     return v;
   }
 
+  [[nodiscard]] Vector solve(Vector b) const { return backward(forward(std::move(b))); }
+
+  // Estimates the condition number, as Factor::inverse_norm() does.
+  [[nodiscard]] double inverse_norm(const Vector& sizes) const {
+    return estimate_inverse_norm(sizes, [&](Vector& v) { v = solve(std::move(v)); });
+  }
+
   // A candidate column, split into its projection on the members and a remainder.
   struct Explained {
     Vector above;  // its entries of R above the diagonal

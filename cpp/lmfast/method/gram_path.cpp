@@ -1,11 +1,11 @@
 #include "lmfast/method/gram_path.hpp"
 
+#include "lmfast/method/lasso_in_lanes.hpp"
 #include "lmfast/method/ridge_inverses.hpp"
 #include "lmfast/method/working_loss.hpp"
 #include "lmfast/pass/gram.hpp"
 #include "lmfast/problem/plan.hpp"
 #include "lmfast/solver/coordinate_descent.hpp"
-#include "lmfast/solver/descent_in_lanes.hpp"
 
 namespace lmfast {
 namespace {
@@ -51,36 +51,6 @@ class LassoStrand {
   Vector point_;
 };
 
-// Solves an elastic net for all these strengths at once, from the parameters `start`. The columns
-// must be independent. Returns nothing if that would be slow.
-Solutions solve_together(const Matrix& moments, const WorkingPenalty& penalty, bool intercept,
-                         std::span<const double> strengths, const Vector& start, double condition) {
-  // Centring takes the intercept out, and with it the correlation that it lends the other columns.
-  const Index size = start.size();
-  const Index cols = size - Index{intercept};
-  const Vector sums = moments.col(0).tail(cols + 1) * (intercept ? 1 : 0);
-  const Vector means = sums / moments(0, 0);
-  const Matrix gram = moments.block(size - cols, size - cols, cols, cols) -
-                      means.head(cols).lazyProduct(sums.head(cols).transpose());
-  const Vector cross =
-      moments.col(size).segment(size - cols, cols) - (means[cols] * sums.head(cols));
-  const ElasticNet unit = penalty(1);
-  if (!unit.l1.allFinite()) return {};
-  const std::optional<Matrix> slopes =
-      descend_in_lanes(gram, cross, {unit.l1.tail(cols), unit.ridge.tail(cols)}, strengths,
-                       start.tail(cols), std::sqrt(moments(size, size)), condition);
-  Solutions solutions;
-  for (Index k = 0; slopes && k < slopes->cols(); ++k) {
-    const auto own = slopes->col(k);
-    Matrix params = Matrix::Constant(size, 1, means[cols] - means.head(cols).dot(own));
-    params.bottomRows(cols) = own;
-    solutions.push_back({.params = std::move(params),
-                         .solver = Solver::coordinate_descent,
-                         .rank = Index{intercept} + (own.array() != 0).count()});
-  }
-  return solutions;
-}
-
 // A long path has two strands, which take the strengths in turn and can run side by side.
 Solutions lasso_from_moments(const Problem& problem, const Matrix& moments,
                              const WorkingPenalty& penalty, PenaltyGrid& grid, double limit) {
@@ -92,31 +62,21 @@ Solutions lasso_from_moments(const Problem& problem, const Matrix& moments,
     strands[0].move_to(kInfinity);
     grid.choose_for_lasso(penalty.zeroing_l1(strands[0].gradient()), problem);
   }
-  double condition = kInfinity;  // of the centred columns
-  if (grid.size() >= kMinStrengthsToShare) {
-    const Factor all = cholesky(copy_of(moments.topLeftCorner(problem.size(), problem.size())));
-    Vector norms = moments.diagonal().cwiseSqrt();
-    // No support is worse conditioned than all the columns together.
-    if (all.rank() == problem.size() && all.inverse_norm(norms) < limit / 10) {
-      limit = kInfinity;
-      if (problem.intercept)
-        norms = (moments.diagonal() - (moments.col(0).cwiseAbs2() / moments(0, 0)))
-                    .cwiseMax(0)
-                    .cwiseSqrt();
-      condition = all.inverse_norm(norms);
-    }
-  }
+  std::optional<LassoInLanes> lanes;
+  if (grid.size() >= kMinFitsToShare) lanes.emplace(problem, moments);
+  if (lanes && lanes->condition() < limit / 10) limit = kInfinity;
+  bool may_descend = lanes && limit == kInfinity && problem.penalty.l2 > 0;
   Solutions solutions(grid.size());
   for (Index first = 0; first < grid.size(); first += count) {
-    if (first > 0 &&
-        descends_in_lanes(problem, condition, solutions[first - 1].rank, grid.size() - first)) {
-      Solutions rest = solve_together(moments, penalty, problem.intercept,
-                                      std::span(grid.strengths()).subspan(first),
-                                      solutions[first - 1].params, condition);
+    // The lanes work on all the columns, so they wait until a good part of those are in use.
+    if (may_descend && first > 0 && 3 * solutions[first - 1].rank > problem.size() &&
+        descends_in_lanes(lanes->centred_condition(), grid.size() - first)) {
+      Solutions rest = lanes->path(penalty(1), std::span(grid.strengths()).subspan(first),
+                                   solutions[first - 1].params);
       std::ranges::move(rest, solutions.begin() + first);
       for (Index k = 0; k < count_of(rest); ++k) grid.tick();
       if (!rest.empty()) break;
-      condition = kInfinity;
+      may_descend = false;
     }
     const Index round = std::min(count, grid.size() - first);
     const auto solve = [&](Index k) {
@@ -216,6 +176,16 @@ Solutions GramPath::solve(PenaltyGrid& grid) const {
     solutions[k] = working.finish(std::move(solutions[k]), x_.columns().coordinates);
   }
   return solutions;
+}
+
+std::optional<Solution> GramPath::solve_all_targets() const {
+  const Index targets = y_.values.cols;
+  if (problem_.penalty.l1 == 0 || targets < kMinFitsToShare) return std::nullopt;
+  const LassoInLanes lanes(problem_, moments_);
+  if (!descends_in_lanes(lanes.centred_condition(), targets)) return std::nullopt;
+  const MeasuredColumns columns(x_.columns(), moments_, x_.weights().total(), x_.intercept());
+  return lanes.targets(WorkingPenalty(problem_, columns)(1), x_.columns().coordinates,
+                       y_.coordinates);
 }
 
 Vector GramPath::validate(PenaltyGrid grid, Index split, const Vector& part_weights) const {

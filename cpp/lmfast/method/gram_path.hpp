@@ -18,6 +18,9 @@ class GramPath {
   // Solves for the strengths in order, and stops at the first that would have under nine digits.
   Solutions solve(PenaltyGrid& grid) const;
 
+  // Solves a lasso for all its targets at once, if its columns allow that.
+  [[nodiscard]] std::optional<Solution> solve_all_targets() const;
+
   // Returns one split's held-out mean squared error for each strength, and may stop early too.
   [[nodiscard]] Vector validate(PenaltyGrid grid, Index split, const Vector& part_weights) const;
 

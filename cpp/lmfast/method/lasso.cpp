@@ -68,7 +68,8 @@ class Lasso {
     // one holds every variable that is needed, and then a snug one is solved to the full tolerance.
     constexpr double kRough = 1;
     const double tolerance = options.tolerance;
-    bool rough = is_huge(x_.values);
+    bool rough = is_huge(x_.values) &&
+                 lasso_iterates(x_.values, (kkt_ratios(net).array() > 1).count(), loss_.width());
     const auto is_final = [&] { return !rough && holds_all(); };
     for (bool first = true; first || (summary.converged && !is_final()); first = false) {
       if (!set_ || !is_final()) {

@@ -41,6 +41,11 @@ inline bool is_wide(const ArrayView& x) {
   return x.cols > x.rows && x.cols > kMaxNarrow && x.remote == nullptr;
 }
 
+// A discriminant has the same digits either way, so only the cost counts.
+inline bool is_wide_for_discriminant(const ArrayView& x) {
+  return is_wide(x) || (x.cols > 2 * x.rows && x.cols > 32 && x.remote == nullptr);
+}
+
 // Whether X is sparse, and so wide that a lasso or a path is quicker without a p × p matrix.
 inline bool is_huge(const ArrayView& x) {
   constexpr Index kMaxSparseGram = 2000;
@@ -75,6 +80,13 @@ inline Precision hessian_precision(const Design& design) {
 // part of the fit, so it is taken in single precision.
 inline constexpr Index kMaxFloat64Sample = 256;
 
+// Whether an iterative fit packs its rows once, as a copy that stays in cache, and not in each
+// pass. Packing costs more if the columns are whitened.
+inline bool repays_copying(const Design& design, bool whitened) {
+  return design.source() == nullptr && !design.parts().sparse() &&
+         design.rows() * design.cols() <= (whitened ? 16 : 1) * kFewValues;
+}
+
 // A Hessian that costs fewer passes than this repays itself, and needs no preconditioner before it.
 inline double cheap_hessian_cost(const Loss& loss) { return loss.width() > 1 ? 15 : 4; }
 
@@ -97,11 +109,18 @@ inline bool can_search_for_separation(const Design& design, Index classes) {
   return classes == 2 || parameters < kMaxParameters || rows * square(parameters) < kMaxWork;
 }
 
+// The Hessian of up to this many variables costs a lasso less than iterating without one.
+inline constexpr Index kCheapHessian = 1000;
+
+// Whether a lasso on a huge X has so many variables that it only multiplies by their columns.
+inline bool lasso_iterates(const ArrayView& x, Index variables, Index scores) {
+  return is_huge(x) && variables * scores > kCheapHessian;
+}
+
 // Whether a lasso works on a copy of the columns in use, in place of their Hessian. Among dense
 // fits, only an elastic net can have so many more variables than the data have dimensions.
 inline bool lasso_keeps_columns(const Design& whole, Index variables, Index scores) {
-  constexpr Index kCheapHessian = 1000;
-  if (is_huge(whole.parts().x->values)) return true;
+  if (lasso_iterates(whole.parts().x->values, variables, scores)) return true;
   return whole.cols() > whole.rows() && whole.source() == nullptr &&
          variables > std::max(3 * whole.rows() * scores, kCheapHessian);
 }
@@ -112,16 +131,14 @@ inline constexpr Index kMaxCopied = 1 << 22;
 // From this many parameters, the steps of a lasso path are long enough to share among threads.
 inline constexpr Index kMinSizeForStrands = 200;
 
-// With this many strengths, a path repays work that all of them share.
-inline constexpr Index kMinStrengthsToShare = 8;
+// So many strengths or targets of a lasso repay a factor of all the columns.
+inline constexpr Index kMinFitsToShare = 8;
 
-// Whether the rest of an elastic-net path should try coordinate descent in SIMD lanes. That works
-// on all the columns, so a good part of them must be in use, and it needs them nearly uncorrelated.
-inline bool descends_in_lanes(const Problem& problem, double condition, Index in_use,
-                              Index strengths_left) {
+// Whether they should try coordinate descent in SIMD lanes, which needs nearly uncorrelated
+// columns.
+inline bool descends_in_lanes(double condition, Index fits) {
   constexpr double kMaxCondition = 100;
-  return problem.penalty.l2 > 0 && condition < kMaxCondition &&
-         strengths_left >= kMinStrengthsToShare && 3 * in_use > problem.size();
+  return condition < kMaxCondition && fits >= kMinFitsToShare;
 }
 
 // A Hessian of this many parameters takes 3 GB, and a lasso that needs a larger one is refused.

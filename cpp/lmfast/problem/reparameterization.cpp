@@ -20,6 +20,7 @@ Reparameterization::Reparameterization(Regressors& x, bool thorough)
       rank_(x.size()) {
   sampled_ = !thorough && standardized_.source() == nullptr && accept_sample(x);
   if (!sampled_) analyze_all(x);
+  if (repays_copying(design(), whitened_.has_value())) copy_.emplace(design());
 }
 
 void Reparameterization::adopt_coordinates() {

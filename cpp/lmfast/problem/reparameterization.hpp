@@ -14,6 +14,7 @@ class Reparameterization {
   Reparameterization(Regressors& x, bool thorough);
 
   [[nodiscard]] const Design& design() const {
+    if (copy_) return copy_->design();
     return whitened_ ? static_cast<const Design&>(*whitened_) : standardized_;
   }
   [[nodiscard]] const Regressors& regressors() const { return x_; }
@@ -63,6 +64,7 @@ class Reparameterization {
   Matrix whitening_;  // standardised parameters = whitening_ · parameters
   Matrix unwhitening_;
   std::optional<TransformedDesign> whitened_;
+  std::optional<PackedCopy> copy_;  // of either, if it is small
   Ridge ridge_;
   Vector pins_;
   Vector squares_;

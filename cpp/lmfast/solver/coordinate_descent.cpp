@@ -40,7 +40,7 @@ bool CoordinateDescent::minimize(Vector start, const Vector& gradient, ElasticNe
                                  double size, double looseness) {
   constexpr int kMaxRounds = 2000;
   if (penalty_.ridge.size() == 0) {
-    factored_ridge_ = penalty.ridge;
+    stale_.reset(penalty.ridge);
   } else if (penalty_.ridge != penalty.ridge && !factor_can_serve(penalty.ridge)) {
     factor_ = {};
   }
@@ -52,8 +52,7 @@ bool CoordinateDescent::minimize(Vector start, const Vector& gradient, ElasticNe
   total_slack_ = can_factor() ? 0 : square(looseness) * total_violation();
   gradient_steps_ = 0;
   // The support is about to change, so the first step need not correct for a stale ridge.
-  const auto members = at(factor_.members());
-  const bool stale = penalty_.ridge(members) != factored_ridge_(members);
+  const bool stale = is_stale();
   if (stale) {
     update_factor();
     solve_by_factor(false);
@@ -84,46 +83,18 @@ bool CoordinateDescent::minimize(Vector start, const Vector& gradient, ElasticNe
   return false;
 }
 
-// A factor with a slightly different ridge serves until its corrections would have paid for a new
-// one.
 bool CoordinateDescent::factor_can_serve(const Vector& ridge) {
-  constexpr double kMaxContraction = 0.05;
-  if (model_->hessian() == nullptr || factor_.size() < kLargeFactor) return false;
-  const auto members = at(factor_.members());
-  const Vector curvatures = members.unaryExpr([&](Index j) { return curvature(j); });
-  const Vector changes = (ridge(members) - factored_ridge_(members)).cwiseAbs();
-  if (std::abs(factor_.size() - size_when_estimated_) > factor_.size() / 10) {
-    sensitivity_ = inverse_norm((changes.array() > 0).select(curvatures.cwiseSqrt(), 0));
-    size_when_estimated_ = factor_.size();
-  }
-  const double contraction = sensitivity_ * changes.cwiseQuotient(curvatures).maxCoeff();
-  return contraction < kMaxContraction &&
-         (contraction < 1e-3 || corrections_ < factor_.size() / 15);
+  return model_->hessian() != nullptr && factor_.size() >= kLargeFactor &&
+         stale_.can_serve(factor_, ridge, member_norms());
 }
 
-// Solves (F + Δ)·step = down by the series F⁻¹·Σ (−Δ·F⁻¹)ᵏ, where the factor is that of F and the
-// ridge has changed by Δ since.
-Vector CoordinateDescent::newton_step(const Vector& down) {
-  const auto among = at(factor_.members());
-  const Vector change = penalty_.ridge(among) - factored_ridge_(among);
-  Vector step = factor_.backward(factor_.forward(down));
-  if (change.isZero(0)) return step;
-  const Vector norms = among.unaryExpr([&](Index j) { return std::sqrt(curvature(j)); });
-  Vector term = step;
-  for (double size = norms.cwiseProduct(term).norm(), rate = 1; size * rate > 100 * noise_;
-       ++corrections_) {
-    term = factor_.backward(factor_.forward(-change.cwiseProduct(term)));
-    const double before = std::exchange(size, norms.cwiseProduct(term).norm());
-    rate = size / before;
-    if (!(rate < 0.5)) return {};
-    step += term;
-  }
-  return step;
+Vector CoordinateDescent::member_norms() const {
+  return at(factor_.members()).unaryExpr([&](Index j) { return std::sqrt(curvature(j)); });
 }
 
 void CoordinateDescent::append(Index j, const ActiveFactor::Explained& column) {
   factor_.append(j, column);
-  factored_ridge_[j] = penalty_.ridge[j];
+  stale_.note_member(j, penalty_.ridge[j]);
 }
 
 // Adds to the support the zero that would gain most, if any. Where columns nearly cancel, a slope's
@@ -277,9 +248,12 @@ void CoordinateDescent::solve_by_factor(bool exactly) {
   const Indices members = factor_.members();
   Vector reached = point_;
   Vector down = descent(members);
+  const bool corrected = exactly && is_stale();
   while (factor_.size() > 0) {
     const auto among = at(factor_.members());
-    const Vector step = exactly ? newton_step(down) : factor_.backward(factor_.forward(down));
+    const Vector step =
+        corrected ? stale_.solve(factor_, penalty_.ridge, member_norms(), down, 100 * noise_)
+                  : factor_.solve(down);
     if (step.size() == 0) {  // The members that joined since have made the stale ridge matter.
       factor_ = {};
       update_factor();
@@ -327,8 +301,7 @@ void CoordinateDescent::update_factor() {
     Factor fresh = cholesky(std::move(block));
     for (Index& j : fresh.kept) j = wanted[j];
     factor_ = ActiveFactor(std::move(fresh));
-    factored_ridge_ = penalty_.ridge;
-    corrections_ = 0;
+    stale_.reset(penalty_.ridge);
   }
   drop_zeros();
   std::vector<bool> member(point_.size());
@@ -375,13 +348,7 @@ void CoordinateDescent::admit(Index j) {
 
 double CoordinateDescent::condition() {
   if (factor_.size() == 0) return 1;  // conjugate gradients were quick, or there is no support
-  const Vector sizes =
-      at(factor_.members()).unaryExpr([&](Index j) { return std::sqrt(curvature(j)); });
-  return inverse_norm(sizes);
-}
-
-double CoordinateDescent::inverse_norm(const Vector& sizes) const {
-  return estimate_inverse_norm(sizes, [&](Vector& v) { v = factor_.backward(factor_.forward(v)); });
+  return factor_.inverse_norm(member_norms());
 }
 
 Ties CoordinateDescent::ties() {

@@ -10,6 +10,7 @@
 
 #include "lmfast/linalg/active_factor.hpp"
 #include "lmfast/solver/quadratic.hpp"
+#include "lmfast/solver/stale_ridge.hpp"
 #include "lmfast/solver/ties.hpp"
 
 namespace lmfast {
@@ -60,9 +61,10 @@ class CoordinateDescent {
   bool solve_by_gradients(const Indices& support, Index max_steps);
   void solve_by_factor(bool exactly);
   [[nodiscard]] bool factor_can_serve(const Vector& ridge);
-  [[nodiscard]] double inverse_norm(const Vector& sizes) const;
+  [[nodiscard]] bool is_stale() const { return !stale_.changes(factor_, penalty_.ridge).isZero(0); }
+  [[nodiscard]] Vector member_norms() const;
   [[nodiscard]] double total_violation() const;
-  Vector newton_step(const Vector& down);
+
   void append(Index j, const ActiveFactor::Explained& column);
   void drop_zeros();
   void update_factor();
@@ -78,12 +80,7 @@ class CoordinateDescent {
   ElasticNet penalty_;
   Vector point_;
   ActiveFactor factor_;
-  Vector factored_ridge_;  // the ridge that each member had when it joined the factor
-  Index corrections_ = 0;  // solves that a stale ridge has cost since the factor was made
-  // The condition number of the members that have a ridge, as it was at a recent size of the
-  // factor.
-  double sensitivity_ = kInfinity;
-  Index size_when_estimated_ = 0;
+  StaleRidge stale_;
   double total_slack_ = 0;    // what may be left of the squared violations, if there is no factor
   double noise_ = 0;          // the rounding error of a slope, for a column of norm 1
   bool unsettled_ = false;    // the Hessian changes between calls, so a factor would not last

@@ -1,22 +1,27 @@
-// Coordinate descent for many penalties at once, one in each SIMD lane.
+// Coordinate descent for many elastic nets on the same columns, one in each SIMD lane.
 //
-// Along an elastic-net path the ridge keeps changing, so a factor of the support does not last. If
-// the columns are nearly uncorrelated, a few dozen sweeps need none. And a sweep for many penalties
-// is a product of matrices, which runs several times faster than one for each of them.
+// A factor of the support serves only one target, and only until the ridge changes. If the columns
+// are nearly uncorrelated, a few dozen sweeps need none. And a sweep for many problems is a product
+// of matrices, which runs several times faster than a sweep for each.
 #pragma once
-
-#include <optional>
-#include <span>
 
 #include "lmfast/solver/quadratic.hpp"
 
 namespace lmfast {
 
-// Minimises ½·xᵀ·A·x − bᵀ·x plus each strength times `unit`, for an A of this condition number.
-// Returns a column for each, right to about 1e-12 of `size`, the norm of the response. Returns
-// nothing as soon as it is clear that factoring would be quicker.
-std::optional<Matrix> descend_in_lanes(const Matrix& a, const Vector& b, const ElasticNet& unit,
-                                       std::span<const double> strengths, const Vector& start,
-                                       double size, double condition);
+// Problem k is to minimise ½·xᵀ·gram·x − crossₖᵀ·x plus strengthₖ times `unit`.
+struct ElasticNets {
+  Matrix gram;       // positive definite
+  double condition;  // of `gram`, once that is equilibrated
+  ElasticNet unit;
+  Matrix cross;
+  Vector strengths;
+  Vector sizes;   // the norm of each response
+  Matrix points;  // where each starts, and then its minimiser
+};
+
+// Solves the listed problems to about 1e-12 of their sizes. Returns false as soon as it is clear
+// that factoring would be quicker.
+bool descend_in_lanes(ElasticNets& nets, const Indices& among);
 
 }  // namespace lmfast

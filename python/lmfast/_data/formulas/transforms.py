@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lmfast._core.checks import as_count, require_choice
+from lmfast._core.runtime import native
 from lmfast._core.types import Array, Data, Floats, Mask
 from lmfast._data.columns import Column, Matrix, Numbers
 
@@ -19,7 +20,7 @@ type Scaling = tuple[Array, Array]  # the centre and the unit
 type Recurrence = tuple[Array, float, Floats, Floats]  # a centre and a unit; shifts, norms
 type Domain = tuple[float, float, str]  # the bounds, and what to do beyond them
 
-# The breaks between its pieces, their coefficients as SciPy's PPoly takes them, whether it repeats,
+# The breaks between its pieces, their coefficients by power, piece and column, whether it repeats,
 # the label of its first column, and whether its columns sum to 1.
 type Spline = tuple[Domain, Floats, Floats, bool, int, bool]
 
@@ -220,9 +221,9 @@ def _cardinal_cubics(knots: Floats, cyclic: bool) -> tuple[Floats, Floats]:
 
 
 def _at(x: Floats, breaks: Floats, pieces: Floats, cyclic: bool) -> Array:
-    from scipy.interpolate import PPoly
-
-    return PPoly(pieces, breaks, "periodic" if cyclic else True)(x)
+    if cyclic:
+        x = breaks[0] + (x - breaks[0]) % (breaks[-1] - breaks[0])
+    return native.splines(x, breaks, pieces).T
 
 
 def _splines(x: Array, state: Spline) -> Column:
