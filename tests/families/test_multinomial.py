@@ -244,7 +244,7 @@ def test_ridge_with_a_code_for_missing_values_in_two_columns():
 
 
 @pytest.mark.parametrize(
-    ("rows", "columns", "classes"), [(150, 400, 12), (400, 120, 40), (2500, 50, 25)]
+    ("rows", "columns", "classes"), [(150, 400, 12), (400, 120, 40), (2500, 130, 12)]
 )
 @pytest.mark.parametrize("unit", [1, 30])
 def test_many_classes_reach_the_optimum(rng, rows, columns, classes, unit):

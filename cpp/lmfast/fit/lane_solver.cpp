@@ -61,7 +61,8 @@ void LaneSolver::solve() {
   sound_ = simd::broadcast(1.0);
   add_ridge();
   pin_columns();
-  factor();
+  // The loops are so short that it pays to know their lengths when compiling.
+  simd::with_size<kAnySize>(size_, [&]<int Size>() { factor<Size>(); });
   if (simd::sum(pins_) > 0) blank_and_shorten();
 }
 
@@ -110,8 +111,9 @@ void LaneSolver::influences(int lane, Matrix& out) const {
 }
 
 // A = Uᵀ·D·U for a unit triangle U, whose last column solves for y. Then A⁻¹ = U⁻¹·D⁻¹·U⁻ᵀ.
+template <int Size>
 void LaneSolver::factor() {
-  const Index size = size_;
+  const Index size = Size < kAnySize ? Size : size_;
   const bool penalized = model_.ridge.size() > 0;
   Packet* __restrict a = gram.data();
   Packet* __restrict squares = squares_.data();

@@ -120,6 +120,8 @@ class LaneSolver {
  private:
   void add_ridge();
   void pin_columns();
+  static constexpr int kAnySize = 9;
+  template <int Size>
   void factor();
   void blank_and_shorten();
 

@@ -16,8 +16,12 @@ PenalizedLoss::PenalizedLoss(const Design& design, const Loss& loss, const Ridge
       coupling_(loss.ridge_coupling()),
       bounded_(bounded),
       curvature_(hessian_form(design, loss)),
-      precision_(hessian_precision(design)),
-      may_pick_rows_(can_pick_heavy_rows(design, loss)) {}
+      precision_(hessian_precision(design)) {
+  // Exact blocks save more iterations, so they are taken wherever they cost only a few passes.
+  constexpr double kAffordable = 12;
+  may_pick_rows_ =
+      hessian_is_rough() && can_pick_heavy_rows(design, loss) && hessian_cost() > kAffordable;
+}
 
 Matrix PenalizedLoss::penalty_gradient(const Vector& point) const {
   Matrix slope = ridge_.times(shaped(point));

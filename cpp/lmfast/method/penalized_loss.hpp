@@ -47,7 +47,7 @@ class PenalizedLoss final : public Objective {
   bool bounded_;
   Curvature curvature_;
   Precision precision_;
-  bool may_pick_rows_;
+  bool may_pick_rows_ = false;
   int evaluations_ = 0;
 };
 
