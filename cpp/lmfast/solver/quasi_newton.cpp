@@ -160,7 +160,9 @@ class QuasiNewton {
     if (!objective_.hessian_is_rough())
       return age_ >= kRarely || progress_.hessian_pays(cost, 0, options_.tolerance);
     // Another preconditioner from about the same point would be no better than this one.
-    return travelled_ > 0.5 && age_ > cost / 3 &&
+    // And each one wipes the memory, which is worth more once the first few have been taken.
+    const double least_age = std::max(cost / 3, 8.0 * std::min(summary_.hessians, 3));
+    return travelled_ > 0.5 && age_ > least_age &&
            progress_.hessian_pays(cost, kRoughRate, options_.tolerance);
   }
 
