@@ -364,3 +364,28 @@ def test_many_targets_equal_one_at_a_time(rng, targets, options, noise):
         assert_allclose(together.params[t], alone.params, atol=1e-10 * abs(alone.params).max())
         assert ((together.coef[t] == 0) == (alone.coef == 0)).all()
         assert_allclose([together.sse[t], together.r2[t]], [alone.sse, alone.r2], rtol=1e-7)
+
+
+def test_a_path_keeps_its_digits_where_the_ridge_dominates(rng):
+    X = rng.standard_normal((300, 30))
+    y = 1e12 * (X @ rng.standard_normal(30) + rng.standard_normal(300))
+    for fit in lmfast.path(X, y, l1_ratio=0.5).fits[1::9]:
+        alone = lmfast.ols(X, y, l1=fit.l1, l2=fit.l2).coef
+        assert_allclose(fit.coef, alone, atol=1e-9 * abs(alone).max())
+
+
+@pytest.mark.parametrize("l1", [1e-3, 1, 20])
+@pytest.mark.parametrize("others", [0, 20, 400])
+@pytest.mark.parametrize("targets", [1, 9])
+def test_two_close_timestamps_are_not_duplicates(rng, l1, others, targets):
+    start, gap = 1.7e9 + rng.uniform(0, 1e8, 300), rng.standard_normal(300)
+    X = np.c_[start, start + gap, 1e-6 * rng.standard_normal((300, others))]
+    y = start + 10 * gap + rng.standard_normal(300)
+    fit = lmfast.ols(X, np.tile(y, (targets, 1)).T, l1=l1)
+    # With opposite signs, the penalty is on twice the coefficient of the difference.
+    basis = np.c_[np.ones(300), (start - start.mean()) / 1e7]
+    rest = np.c_[X[:, 1] - start, y - start]
+    rest -= basis @ np.linalg.lstsq(basis, rest)[0]
+    right = (rest[:, 0] @ rest[:, 1] - 2 * l1) / (rest[:, 0] @ rest[:, 0])
+    assert_allclose(fit.coef[:, 1], right, rtol=1e-6)
+    assert fit.aliased == []

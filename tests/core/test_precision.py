@@ -314,3 +314,26 @@ def test_long_decimals_are_not_printed_float32(rng, decimals):
     start = rng.uniform(0, 900, 2000).round(decimals)
     gap = rng.integers(0, 4, 2000) * 1e-5
     assert lmfast.ols(np.c_[start, (start + gap).round(decimals)], gap).r2 > 1 - 1e-9
+
+
+@pytest.mark.parametrize("size", [1, 7, 100, 250])
+@pytest.mark.parametrize("step", [1 / 8, 4096])
+def test_exact_values_stay_exact_in_chunks_of_any_size(rng, size, step):
+    start, gap = rng.integers(4e6, 1.6e7, 600), rng.integers(0, 3, 600)
+    X, total = np.c_[start, start + gap] * step * 1.0, lmfast.OLSAccumulator()
+    for first in range(0, 600, size):
+        total.update(X[first : first + size], gap[first : first + size])
+    assert total.fit().r2 > 1 - 1e-9
+
+
+@pytest.mark.parametrize("mean", [0, 3, 10, 30, 100, 300, 1000, 5000])
+@pytest.mark.parametrize("unit", [1e-6, 1, 100])
+def test_float32_shows_through_a_csv_file_at_any_magnitude(rng, mean, unit):
+    parts = (unit * rng.normal(mean, 1, (1000, 2))).astype("f4")
+    X = through_a_csv_file(np.c_[parts, parts.sum(axis=1)])
+    assert lmfast.ols(X, rng.standard_normal(1000)).aliased == [0, 1, 2]
+
+
+def test_standardized_timestamps_keep_a_difference_of_one_second(rng):
+    start, gap = rng.integers(1.7e9, 1.73e9, 500), rng.integers(0, 2, 500)
+    assert lmfast.ols(standardized_in_float64(np.c_[start, start + gap]), gap).r2 > 1 - 1e-9

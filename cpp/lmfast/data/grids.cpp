@@ -1,7 +1,6 @@
 #include "lmfast/data/grids.hpp"
 
 #include <charconv>
-#include <map>
 #include <numeric>
 #include <ranges>
 #include <utility>
@@ -114,36 +113,41 @@ double epsilon_of_scaled_grid(std::span<const double> values, double typical_siz
                          10 * on_grid(256) >= 9 * count_of(values);
     return float16 ? std::max(spacing / size, kHalfEpsilon) : 0;
   }
-  // Only floating-point values halve their spacing again and again. Any other grid may be that of
-  // exact values, so it gets a budget with no margin: a third of a step, or half if some are finer.
+  // Only floating-point values halve their spacing again and again.
   const Index proof = std::clamp<Index>(count_of(values) / 32, 1, 6);
-  const bool floating = on_grid(2) >= on_grid(1) + proof && on_grid(16) >= on_grid(2) + proof;
-  if (floating) return std::max(spacing / size, kFloatEpsilon);
-  return spacing / ((on_grid(2) > on_grid(1) ? 8 : 12.5) * typical_size);
+  if (on_grid(2) >= on_grid(1) + proof && on_grid(16) >= on_grid(2) + proof)
+    return std::max(spacing / size, kFloatEpsilon);
+  // Any other grid may be that of exact values, and must be if float32 has too few steps for it.
+  const double middle_half = values[3 * values.size() / 4] - values[values.size() / 4];
+  if (middle_half * kFloatEpsilon > spacing && on_grid(2) == count_of(values) &&
+      values.size() >= 48)
+    return 0;
+  // Its budget has no margin. The rank rule multiplies the result by 4·typical_size.
+  const double steps_allowed = on_grid(2) > on_grid(1) ? 0.5 : 0.32;
+  return steps_allowed * spacing / (4 * typical_size);
 }
 
 // Whether they are float32 values as a CSV file holds them: each in the fewest digits that identify
-// it. Any number of up to seven digits would pass for that, but longer ones seldom do, unless they
-// were all recorded to the same decimal place, or to the nearest 5 in it.
+// it. A short decimal passes for that anyway. One whose last digit is finer than float32's spacing
+// passes only by a chance in proportion to that digit's unit.
 bool printed_from_float32(std::span<const double> values) {
-  Index long_ones = 0;
-  std::map<Index, Index> by_decimals;
+  double chance = 1;
   for (const double value : values) {
-    std::array<char, 64> buffer{};
     const double size = std::abs(value);
     const auto narrow = static_cast<float>(size);
-    const std::string_view text(
-        buffer.data(),
-        std::to_chars(buffer.data(), &buffer.back(), narrow, std::chars_format::fixed).ptr);
+    if (!std::isfinite(narrow)) return false;
+    std::array<char, 32> text{};
+    char* end = std::to_chars(text.data(), &text.back(), narrow, std::chars_format::scientific).ptr;
     double printed = 0;
-    std::from_chars(text.begin(), text.end(), printed);
+    std::from_chars(text.data(), end, printed);
     if (!(std::abs(printed - size) <= 4 * kEpsilon * size)) return false;
-    const Index decimals = size == std::rint(size) ? 0 : count_of(text.substr(text.find('.'))) - 1;
-    ++by_decimals[decimals];
-    long_ones += Index{decimals > 0 && size * std::pow(10, decimals) >= 1e7 && text.back() != '5'};
+    if (printed == narrow) continue;
+    const char* exponent = std::find(text.data(), end, 'e');
+    const auto decimals = std::max<Index>(exponent - text.data() - 2, 0);
+    const double unit = std::pow(10, std::strtol(exponent + 1, nullptr, 10) - decimals);
+    chance *= std::min(1.0, unit / std::ldexp(kFloatEpsilon, std::ilogb(narrow)));
   }
-  return long_ones >= std::max<Index>(4, count_of(values) / 8) &&
-         4 * by_decimals.rbegin()->second < 3 * count_of(values);
+  return chance < 0.2;  // In some binades only one value in forty has such a digit.
 }
 
 }  // namespace

@@ -185,19 +185,29 @@ bool may_be_float16(const Sketch& x) {
   });
 }
 
-void RoundingEvidence::merge_briefly(const RoundingEvidence& other, Index own_rows,
-                                     Index other_rows) {
-  *this += other;
-  if (own_rows + other_rows < kSampled) return;
-  // If either had enough rows alone, it has been judged already.
-  if (std::max(own_rows, other_rows) < kSampled) by_bits = epsilons();
-  sample.resize(0, sample.cols());
+RoundingEvidence RoundingEvidence::to_store(const ArrayView& x, const Weights& weights) {
+  RoundingEvidence found = of(x, weights);
+  if (weights.positive_rows() >= kSampled) found.judge_and_drop_sample();
+  return found;
 }
 
-RoundingEvidence RoundingEvidence::held_briefly(const ArrayView& x, const Weights& weights) {
-  RoundingEvidence found = of(x, weights);
-  if (weights.positive_rows() < kSampled) return found;
-  return {found.rows, found.declared, found.epsilons(), Matrix(0, x.cols)};
+void RoundingEvidence::merge_stored(RoundingEvidence other, Index own_rows, Index other_rows) {
+  if ((own_rows < kSampled) == (other_rows < kSampled)) {
+    *this += other;
+    if (own_rows + other_rows >= kSampled) judge_and_drop_sample();
+    return;
+  }
+  // A few more rows do not overturn a judgement. They speak only for columns that showed nothing.
+  if (own_rows < kSampled) std::swap(*this, other);
+  if (rows == 0 || other.rows == 0) return;
+  keep_larger(declared, other.declared);
+  by_bits = (by_bits.array() == 0).select(other.by_bits, by_bits).eval();
+}
+
+// From here on, 0 is left for columns whose values were too short to show anything.
+void RoundingEvidence::judge_and_drop_sample() {
+  by_bits = epsilons().cwiseMax(by_bits.cwiseMin(kEpsilon));
+  sample.resize(0, sample.cols());
 }
 
 }  // namespace lmfast

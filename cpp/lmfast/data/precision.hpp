@@ -24,14 +24,19 @@ struct RoundingEvidence {
 
   void operator+=(const RoundingEvidence& other);
 
-  // These two are for a summary that gets stored, and so must not hold values for longer than it
-  // has to. Once the summaries have enough rows between them, the sample is judged and dropped.
-  static RoundingEvidence held_briefly(const ArrayView& x, const Weights& weights);
-  void merge_briefly(const RoundingEvidence& other, Index own_rows, Index other_rows);
+  // A summary that gets stored must not hold values for longer than it has to. So once it has
+  // kSampled rows, its sample is judged and dropped. This begins such evidence.
+  static RoundingEvidence to_store(const ArrayView& x, const Weights& weights);
+
+  // This merges the evidence of two such summaries, which have these numbers of rows.
+  void merge_stored(RoundingEvidence other, Index own_rows, Index other_rows);
 
   static auto members(auto& self) {
     return std::tie(self.rows, self.declared, self.by_bits, self.sample);
   }
+
+ private:
+  void judge_and_drop_sample();
 };
 
 inline Vector epsilons_by_value(const ArrayView& x, const Weights& weights) {

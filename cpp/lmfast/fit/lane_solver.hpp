@@ -120,7 +120,7 @@ class LaneSolver {
  private:
   void add_ridge();
   void pin_columns();
-  static constexpr int kAnySize = 9;
+  static constexpr int kAnySize = 9;  // stands for this size and all larger ones
   template <int Size>
   void factor();
   void blank_and_shorten();

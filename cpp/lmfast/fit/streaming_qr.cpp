@@ -155,7 +155,7 @@ StreamingQr StreamingQr::of(const ArrayView& x, const ArrayView& y, const ArrayV
           epsilons,
           columns.columns().coordinates.followed_by(targets.coordinates),
           r / std::sqrt(weights.total()),
-          undecided ? RoundingEvidence::held_briefly(x, weights) : RoundingEvidence{}};
+          undecided ? RoundingEvidence::to_store(x, weights) : RoundingEvidence{}};
 }
 
 // Moves both factors to coordinates about their joint mean, and appends one to the other.
@@ -185,7 +185,7 @@ void StreamingQr::operator+=(StreamingQr other) {
   append_rows(r, other.r);
   if (!r.allFinite()) refuse_overflow();
   coordinates = std::move(common);
-  evidence.merge_briefly(other.evidence, weights.positive, other.weights.positive);
+  evidence.merge_stored(std::move(other.evidence), weights.positive, other.weights.positive);
   weights += other.weights;
   log_weights += other.log_weights;
   epsilons = epsilons.cwiseMax(other.epsilons);

@@ -124,7 +124,7 @@ ClassSummary ClassSummary::of(const ArrayView& x, const ArrayView& y,
     all.epsilons = epsilons_within_classes(all, x, weights);
   } else if (scatter != Scatter::diagonal) {
     all.epsilons.setZero();
-    all.evidence = RoundingEvidence::held_briefly(x, weights);
+    all.evidence = RoundingEvidence::to_store(x, weights);
   }
   return all;
 }
@@ -292,7 +292,7 @@ void ClassSummary::operator+=(ClassSummary other) {
   convert(factor, centres, common);
   other.convert(other_factor, centres, common);
   if (rooted) merge_roots(other);
-  evidence.merge_briefly(other.evidence, weights.positive, other.weights.positive);
+  evidence.merge_stored(std::move(other.evidence), weights.positive, other.weights.positive);
   weights += other.weights;
   epsilons = epsilons.cwiseMax(other.epsilons);
   totals += other.totals;

@@ -1,5 +1,6 @@
 #include "lmfast/method/gram_path.hpp"
 
+#include "lmfast/linalg/rank.hpp"
 #include "lmfast/method/lasso_in_lanes.hpp"
 #include "lmfast/method/ridge_inverses.hpp"
 #include "lmfast/method/working_loss.hpp"
@@ -65,11 +66,11 @@ Solutions lasso_from_moments(const Problem& problem, const Matrix& moments,
   std::optional<LassoInLanes> lanes;
   if (grid.size() >= kMinFitsToShare) lanes.emplace(problem, moments);
   if (lanes && lanes->condition() < limit / 10) limit = kInfinity;
-  bool may_descend = lanes && limit == kInfinity && problem.penalty.l2 > 0;
+  bool may_descend = limit == kInfinity && problem.penalty.l2 > 0;
   Solutions solutions(grid.size());
   for (Index first = 0; first < grid.size(); first += count) {
     // The lanes work on all the columns, so they wait until a good part of those are in use.
-    if (may_descend && first > 0 && 3 * solutions[first - 1].rank > problem.size() &&
+    if (lanes && may_descend && first > 0 && 3 * solutions[first - 1].rank > problem.size() &&
         descends_in_lanes(lanes->centred_condition(), grid.size() - first)) {
       Solutions rest = lanes->path(penalty(1), std::span(grid.strengths()).subspan(first),
                                    solutions[first - 1].params);
@@ -153,7 +154,8 @@ GramPath::GramPath(const GramPath& all, const Problem& own, Index target)
     : problem_(own),
       x_(all.x_),
       y_{own.family->y(), all.y_.coordinates.segment(target, 1)},
-      moments_(x_.size() + 1, x_.size() + 1) {
+      moments_(x_.size() + 1, x_.size() + 1),
+      verdict_(all.verdict_) {
   const Index size = x_.size();
   const auto cross = all.moments_.col(size + target).head(size);
   moments_ << all.moments_.topLeftCorner(size, size), cross, cross.transpose(),
@@ -222,9 +224,31 @@ Solutions GramPath::solve(const Matrix& moments, double total_weight, PenaltyGri
   }
   const MeasuredColumns columns(x_.columns(), moments, total_weight, x_.intercept());
   const WorkingPenalty penalty(problem_, columns, y_.coordinates.scale[0]);
-  if (problem_.penalty.l1 > 0) return lasso_from_moments(problem_, moments, penalty, grid, limit);
+  if (problem_.penalty.l1 > 0) {
+    Solutions solutions = lasso_from_moments(problem_, moments, penalty, grid, limit);
+    const auto tied = std::ranges::find_if(
+        solutions, [](const Solution& found) { return !found.aliased.empty(); });
+    if (tied != solutions.end() && hides_a_direction()) solutions.erase(tied, solutions.end());
+    return solutions;
+  }
   if (!grid.chosen()) grid.choose_for_ridge(penalty, *problem_.family);
   return ridge_from_moments(moments, penalty, grid, limit);
+}
+
+// Whether some columns that the Gram matrix takes for dependent are not.
+bool GramPath::hides_a_direction() const {
+  std::call_once(verdict_->reached, [&] {
+    const auto gram = moments_.topLeftCorner(x_.size(), x_.size());
+    Ties ties{suspected_dependence(cholesky(copy_of(gram)), gram).null};
+    for (auto null : ties.directions.colwise()) {
+      const double length = null.cwiseProduct(gram.diagonal().cwiseSqrt()).norm();
+      null *= length > 0 ? 1 / length : 0;
+    }
+    verdict_->hidden =
+        ties.directions.size() > 0 &&
+        leaves_more_than_rounding(x_.design(), x_.weights(), ties.generic(), problem_.x);
+  });
+  return verdict_->hidden;
 }
 
 // The combinations of [1, X, y] that are each solution's residuals.

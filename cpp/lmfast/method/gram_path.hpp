@@ -2,6 +2,8 @@
 // Sums of those are the moments of all the rows, and of every training and held-out set.
 #pragma once
 
+#include <mutex>
+
 #include "lmfast/data/splits.hpp"
 #include "lmfast/method/solution.hpp"
 #include "lmfast/problem/penalty.hpp"
@@ -29,6 +31,7 @@ class GramPath {
   [[nodiscard]] Matrix merged(const std::function<double(Index part)>& count) const;
   Solutions solve(const Matrix& moments, double total_weight, PenaltyGrid& grid,
                   double limit) const;
+  [[nodiscard]] bool hides_a_direction() const;
   [[nodiscard]] Matrix residual_directions(const Solutions& solutions) const;
 
   const Problem& problem_;
@@ -37,6 +40,13 @@ class GramPath {
   Splits splits_;
   Matrix parts_;  // the Gram matrix of each part, side by side
   Matrix moments_;
+
+  // hides_a_direction() takes a pass, so all the splits and targets share its answer.
+  struct Verdict {
+    std::once_flag reached;
+    bool hidden = false;
+  };
+  std::shared_ptr<Verdict> verdict_ = std::make_shared<Verdict>();
 };
 
 }  // namespace lmfast

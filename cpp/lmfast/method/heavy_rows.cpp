@@ -76,19 +76,19 @@ Preconditioner by_updates(const Design& design, std::vector<HeavyRows> heavy,
     inner.diagonal() *= 1 + 1e-8;  // keeps the difference positive despite rounding
     updates[k] = cholesky(std::move(inner));
   });
-  return by_class(
-      diagonals, [heavy = std::move(heavy), solve_shared = std::move(solve_shared),
-                  solved = std::move(solved), updates = std::move(updates)](const Matrix& v) {
-        Matrix all = solve_shared(v);
-        for_each_index(
-            v.cols(), static_cast<double>(8 * kShares * solved.size() / v.cols()), [&](Index k) {
-              const Indices& own = heavy[k].rows;
-              const Vector parts = updates[k].solve(
-                  at(own).unaryExpr([&](Index i) { return solved.col(i).dot(v.col(k)); }).matrix());
-              for (Index i = 0; i < parts.size(); ++i) all.col(k) -= parts[i] * solved.col(own[i]);
-            });
-        return all;
-      });
+  return by_class(diagonals, [heavy = std::move(heavy), solve_shared = std::move(solve_shared),
+                              solved = std::move(solved),
+                              updates = std::move(updates)](const Matrix& v) {
+    Matrix all = solve_shared(v);
+    for_each_index(
+        v.cols(), static_cast<double>(8 * solved.rows() * count_of(heavy[0].rows)), [&](Index k) {
+          const Indices& own = heavy[k].rows;
+          const Vector parts = updates[k].solve(
+              at(own).unaryExpr([&](Index i) { return solved.col(i).dot(v.col(k)); }).matrix());
+          for (Index i = 0; i < parts.size(); ++i) all.col(k) -= parts[i] * solved.col(own[i]);
+        });
+    return all;
+  });
 }
 
 }  // namespace

@@ -29,9 +29,10 @@ double best_shift(const Vector& values, double l1, double ridge) {
 class Lasso {
  public:
   // `start` has a column for each score, or for each class of a softmax.
-  Lasso(const Standardized& x, bool intercept, const Loss& loss, const WorkingPenalty& penalty,
-        Matrix start)
+  Lasso(const Standardized& x, bool intercept, const Loss& loss, const Weights& weights,
+        const WorkingPenalty& penalty, Matrix start)
       : x_(x),
+        weights_(weights),
         intercept_(intercept),
         loss_(loss),
         penalty_(penalty),
@@ -87,13 +88,19 @@ class Lasso {
                               summary.history.end());
       options.max_iterations -= static_cast<int>(summary.history.size()) - 1;
     }
+    const Ties ties = summary.converged ? newton_->ties() : Ties{};
+    if (!precise_ && !newton_->is_precise() && set_->breaks(ties, weights_)) {
+      precise_ = true;
+      newton_->become_precise();
+      return solve(strength, options);
+    }
     solution.params = params_;
     solution.loss = std::max(summary.smooth_value, 0.0);
     solution.converged = summary.converged;
-    const auto settle = [&](const Ties& ties) {
-      settle_ties(ties, summary.point, set_->variables(), penalty_, intercept_, solution);
+    const auto settle = [&](const Ties& among) {
+      settle_ties(among, summary.point, set_->variables(), penalty_, intercept_, solution);
     };
-    settle(summary.converged ? newton_->ties() : Ties{});
+    settle(ties);
     // A direction can also lack curvature because scores have saturated, and then it is no tie.
     const Vector shortest = flat(solution.params)(at(set_->variables()));
     if (shortest != summary.point &&
@@ -154,18 +161,21 @@ class Lasso {
         *set_, flat(params_)(among),
         Evaluation{
             .value = all_.value, .gradient = all_.gradient(among), .curvature = all_.curvature});
+    if (precise_) newton_->become_precise();
   }
 
   [[nodiscard]] bool holds_all() const { return count_of(set_->variables()) == params_.size(); }
 
   const Standardized& x_;
+  const Weights& weights_;
   bool intercept_;
   const Loss& loss_;
   const WorkingPenalty& penalty_;
 
   Matrix contrasts_;
   Matrix params_;
-  Evaluation all_;  // at params_, unless the set holds all the variables
+  Evaluation all_;        // at params_, unless the set holds all the variables
+  bool precise_ = false;  // Some columns differ by less than a plain Hessian can see.
   std::unique_ptr<WorkingSet> set_;
   std::unique_ptr<ProximalNewton> newton_;
 };
@@ -192,7 +202,7 @@ Solutions solve_lasso(const Problem& problem, const NullModel& null, const Solve
   const MeasuredColumns x(problem.x, problem.weights(), problem.intercept);
   const WorkingLoss working(problem);
   const WorkingPenalty penalty(problem, x, working.response_scale());
-  Lasso lasso(x.columns, problem.intercept, working.loss(), penalty,
+  Lasso lasso(x.columns, problem.intercept, working.loss(), problem.weights(), penalty,
               lasso_start(problem, working, x.columns, null, options.start, penalty(1)));
   const ProximalOptions settings{working.tolerance(options), working.unit(),
                                  options.max_iterations.value_or(kMaxIterations)};

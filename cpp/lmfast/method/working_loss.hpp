@@ -4,6 +4,7 @@
 
 #include "lmfast/family/gaussian.hpp"
 #include "lmfast/method/solution.hpp"
+#include "lmfast/pass/gram.hpp"
 #include "lmfast/problem/penalty.hpp"
 #include "lmfast/solver/ties.hpp"
 
@@ -71,5 +72,14 @@ class WorkingLoss {
 // Sets params, rank and aliased from a minimiser over `variables`. It is defined in lasso.cpp.
 void settle_ties(const Ties& ties, const Vector& point, const Indices& variables,
                  const WorkingPenalty& penalty, bool intercept, Solution& solution);
+
+// A Gram matrix takes columns for dependent if they agree to six digits, as two timestamps can.
+// This reads the rows to see whether these combinations of the design's columns, each of length
+// about 1 when the columns are, leave more than the rounding of `x`.
+inline bool leaves_more_than_rounding(const Design& design, const Weights& weights,
+                                      const Matrix& combinations, const ArrayView& x) {
+  const double rounding = std::max(1e-12, 16 * x.epsilons().maxCoeff());
+  return images(design, weights, combinations).squares.sum() > square(rounding);
+}
 
 }  // namespace lmfast

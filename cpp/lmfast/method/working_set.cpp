@@ -1,6 +1,7 @@
 #include "lmfast/method/working_set.hpp"
 
 #include "lmfast/linalg/qr.hpp"
+#include "lmfast/method/working_loss.hpp"
 #include "lmfast/pass/gram.hpp"
 #include "lmfast/problem/plan.hpp"
 
@@ -190,6 +191,12 @@ Evaluation WorkingSet::evaluate(const Vector& point, bool /*with_hessian*/) {
   Evaluation here = by_scores(derivatives(*design_, loss_, loss_params(point)), contrasts_);
   here.gradient = Vector(here.gradient(at(places_)));
   return here;
+}
+
+bool WorkingSet::breaks(const Ties& ties, const Weights& weights) const {
+  return ties.directions.size() > 0 &&
+         leaves_more_than_rounding(*design_, weights, loss_params(ties.generic()),
+                                   whole_.parts().x->values);
 }
 
 Evaluation WorkingSet::evaluate_all(const Vector& point) const {

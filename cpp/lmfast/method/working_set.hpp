@@ -30,6 +30,9 @@ class WorkingSet final : public ModelledObjective {
   [[nodiscard]] std::unique_ptr<Quadratic> expand(const Vector& point, bool precise) const override;
   [[nodiscard]] double hessian_cost() const override;
 
+  // Whether the rows tell apart columns that the Hessian took for dependent.
+  [[nodiscard]] bool breaks(const Ties& ties, const Weights& weights) const;
+
   // Evaluates the loss with its gradient for all the parameters, not just the working set.
   [[nodiscard]] Evaluation evaluate_all(const Vector& point) const;
 

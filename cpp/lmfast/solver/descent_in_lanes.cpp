@@ -31,7 +31,8 @@ class Lanes {
 
   [[nodiscard]] PanelView<double> points() { return points_.top(kRowUnit); }
 
-  // Returns the longest move of any point beside its size, in units that give each column norm 1.
+  // Returns the largest norm of the slopes that any point has removed, over the size of its
+  // response, in units that give each column the norm 1.
   double sweep() {
     const Matrix& gram = nets_.gram;
     ByLane squares = ByLane::Zero();
@@ -42,8 +43,11 @@ class Lanes {
       for (Index k = 0, j = band.first; k < band.count; ++k, ++j) {
         for (Index lane = 0; lane < kRowUnit; lane += kLanes) {
           const Packet step = move(j, lane, simd::load(&products(lane, k)));
-          const Packet share = step * simd::load(&inverse_sizes_[lane]);
-          simd::store(&squares[lane], simd::load(&squares[lane]) + (gram(j, j) * share * share));
+          const Packet curvature =
+              gram(j, j) + (simd::load(&strengths_[lane]) * nets_.unit.ridge[j]);
+          const Packet share = step * curvature * simd::load(&inverse_sizes_[lane]);
+          simd::store(&squares[lane],
+                      simd::load(&squares[lane]) + (share * share * (1 / gram(j, j))));
           for (Index later = k + 1; later < band.count; ++later) {
             double* own = &products(lane, later);
             simd::store(own, simd::load(own) + (gram(band.first + later, j) * step));

@@ -37,6 +37,14 @@ class ProximalNewton {
 
   ProximalSummary minimize(const ElasticNet& penalty, const ProximalOptions& options);
 
+  // From now on, uses only the precise form of the Hessian.
+  void become_precise() {
+    waste_ = kInfinity;
+    precise_ = true;
+  }
+
+  [[nodiscard]] bool is_precise() const { return precise_; }
+
   // Describes the minimisers that tie with the last one found.
   [[nodiscard]] Ties ties() { return descent_ ? descent_->ties() : Ties{}; }
 

@@ -12,6 +12,11 @@ struct Ties {
   Vector signs;       // each entry must keep this sign or be zero; 0 allows either
   Vector norms;       // of the columns; a direction trades one unit-norm column for others
 
+  // One direction that moves along all of them.
+  [[nodiscard]] Vector generic() const {
+    return directions * (generic_matrix(directions.cols()).array() + 1).matrix().normalized();
+  }
+
   // Minimises ‖units ∘ x‖ over the ties. An entry of the wrong sign gets a huge weight, which
   // presses it to zero, and the projection is repeated until the set of such entries is stable.
   [[nodiscard]] Vector shortest(const Vector& start, Vector units) const {

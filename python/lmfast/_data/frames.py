@@ -133,7 +133,7 @@ def as_one_array(frame: Data) -> Array | None:
     if not has_index(frame):
         return None
     # The public `dtypes` builds a Series, which takes twice as long as a small fit.
-    blocks = getattr(getattr(frame, "_mgr", None), "blocks", ())
+    blocks: Data = getattr(getattr(frame, "_mgr", None), "blocks", ())
     if len(blocks) == 1 and type(values := blocks[0].values) is np.ndarray:
         return values.T if values.dtype in READ_IN_PLACE else None
     rows, cols = frame.shape
