@@ -42,6 +42,7 @@ inline Observations to_observations(py::handle given) {
   assign(data.sample_weight, given, "weights"_key);
   assign(data.offset, given, "offset"_key);
   assign(data.trials, given, "trials"_key);
+  assign(data.shape, given, "shape"_key);
   if (const py::object classes = given.attr("classes"_key); !classes.is_none())
     data.classes = static_cast<Index>(py::len(classes));
   return data;
@@ -57,6 +58,9 @@ inline RegressionOptions to_regression_options(py::handle given) {
   assign(options.factors, given, "factors"_key);
   assign(options.standardize, given, "standardize"_key);
   assign(options.firth, given, "firth"_key);
+  assign(options.lower, given, "lower"_key);
+  assign(options.upper, given, "upper"_key);
+  options.covariance.dispersion = given.attr("dispersion"_key).cast<std::optional<double>>();
   assign(options.covariance.errors, given, "errors"_key);
   assign(options.covariance.cluster, given, "cluster"_key);
   return options;

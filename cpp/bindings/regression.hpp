@@ -5,6 +5,7 @@
 #include "lmfast/fit/fit.hpp"
 #include "lmfast/fit/path.hpp"
 #include "lmfast/fit/ridge_search.hpp"
+#include "lmfast/pass/derivatives.hpp"
 #include "options.hpp"
 
 namespace lmfast::bindings {
@@ -30,10 +31,12 @@ inline void add_likelihood(py::dict& fields, const Fit& fit, bool one) {
   fields["deviance"_key] = 2 * fit.loss;
   fields["null_deviance"_key] = 2 * fit.null_loss;
   if (!one) {
-    const Vector& first = fit.first_class;
-    fields["_first_class"_key] =
-        first.size() > 0 ? py::object(to_array(first.data(), first.size())) : py::none();
+    fields["_by_class"_key] =
+        fit.by_class.size() > 0 ? py::object(frozen(to_rows(fit.by_class, false))) : py::none();
   }
+  if (!std::isnan(fit.dispersion)) fields["_dispersion"_key] = fit.dispersion;
+  if (!std::isnan(fit.shape)) fields["_shape"_key] = fit.shape;
+  if (!std::isnan(fit.shape_error)) fields["_shape_error"_key] = fit.shape_error;
   if (fit.separated) {
     fields["separation"_key] =
         py::make_tuple(to_tuple(fit.separation.columns), to_tuple(fit.separation.classes));
@@ -56,6 +59,7 @@ inline py::dict to_fields(const Fit& fit, bool one) {
   fields["solver"_key] = name_of(fit.solver);
   fields["l1"_key] = fit.l1;
   fields["l2"_key] = fit.l2;
+  if (fit.bounded) fields["_method"_key] = "bounded";
   fields["_covariance"_key] = to_state(fit.covariance);
   if (fit.errors > Errors::classical)
     fields["_cov"_key] = kErrors.at(static_cast<std::size_t>(fit.errors));
@@ -94,6 +98,19 @@ inline py::tuple path(std::string_view family, py::handle data, bool one, py::ha
                         to_rows(found.held_out_weights, true), found.splits_converged);
 }
 
+// The loss with its gradient and its observed and expected Hessians, so that they can be checked.
+inline py::tuple family_derivatives(std::string_view family, py::handle data,
+                                    const py::array& params) {
+  const Problem problem = pose(to_observations(data), family, {});
+  const InputDesign design(true, problem.x);
+  const Derivatives observed =
+      derivatives(design, *problem.family, to_matrix(params), Curvature::full);
+  const Derivatives expected =
+      derivatives(design, *problem.family, to_matrix(params), Curvature::expected);
+  return py::make_tuple(observed.totals.loss, to_rows(observed.gradient, true),
+                        to_rows(observed.hessian, false), to_rows(expected.hessian, false));
+}
+
 inline void define_ridge_search(py::module_& module) {
   const auto begin = [](py::handle data, bool intercept, int threads) {
     return released(threads, [intercept, rows = to_observations(data)] {
@@ -120,6 +137,7 @@ inline void define_regressions(py::module_& module) {
   define_options(module);
   module.def("fit", fit);
   module.def("path", path);
+  module.def("family_derivatives", family_derivatives);
 }
 
 }  // namespace lmfast::bindings

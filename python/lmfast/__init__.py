@@ -1,4 +1,4 @@
-"""Fast, accurate linear, logistic and softmax regression."""
+"""Fast, accurate linear, logistic, softmax and generalised linear regression."""
 
 from importlib import import_module
 from types import ModuleType
@@ -8,6 +8,7 @@ from lmfast._accumulator import OLSAccumulator
 from lmfast._core.exceptions import ConvergenceWarning, InferenceError, SeparationError
 from lmfast._core.runtime import build_info, get_num_threads, set_num_threads
 from lmfast._generative import GenerativeFit, bernoulli_nb, gaussian_nb, lda, qda
+from lmfast._glm import GlmFit, glm
 from lmfast._linear import LinearFit, ols
 from lmfast._logistic import LogisticFit, logistic
 from lmfast._many import ManyFits, logistic_by, ols_by, rolling_ols
@@ -25,6 +26,7 @@ __all__ = [
     "Chunks",
     "ConvergenceWarning",
     "GenerativeFit",
+    "GlmFit",
     "InferenceError",
     "Influence",
     "LinearFit",
@@ -42,6 +44,7 @@ __all__ = [
     "from_dict",
     "gaussian_nb",
     "get_num_threads",
+    "glm",
     "kernels",
     "lda",
     "logistic",

@@ -20,7 +20,7 @@ from lmfast._data.model_data import ModelData, UserRows
 from lmfast._data.model_frame import Request
 from lmfast._data.recipe import Recipe
 from lmfast._linear import LinearFit, as_linear_fit
-from lmfast._prologue import Factors, specify
+from lmfast._prologue import Bounds, Factors, specify
 from lmfast._results.migration import recipe_from_format_2
 from lmfast._results.storage import FORMAT, require_known_format
 from lmfast._streaming.chunks import require_in_memory
@@ -238,6 +238,7 @@ class OLSAccumulator:
         l1: float = 0.0,
         penalty_factor: Factors = None,
         standardize: bool = False,
+        bounds: Bounds = None,
         cov: Literal["auto", "classical"] | None = "auto",
     ) -> LinearFit:
         """The fit to all the rows so far. The arguments are as in `ols`; errors are classical."""
@@ -255,7 +256,7 @@ class OLSAccumulator:
             total = native.select_columns(total, kept, count)
         no_rows = np.empty((0, now._columns.width if kept is None else len(kept)))
         data = ModelData(no_rows, no_rows, recipe, self.fit_intercept, n_dropped=now._n_dropped)
-        options = specify(data, l2, l1, penalty_factor, standardize, cov)
+        options = specify(data, l2, l1, penalty_factor, standardize, cov, bounds)
         fields = native.fit_triangle(total, not now._columns.targets, options, count)
         return as_linear_fit(fields, data, cov, weighted=now._weighted)
 

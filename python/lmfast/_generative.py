@@ -125,7 +125,7 @@ class GenerativeFit(Classifier):
         }
         if len(self.classes) == 2:
             return LogisticFit(params=self._params[0], _has_offset=False, **fields)
-        return MultinomialFit(params=self._params, _first_class=None, **fields)
+        return MultinomialFit(params=self._params, _by_class=None, **fields)
 
     @property
     def _is_rooted(self) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lmfast._core.checks import require_choice
-from lmfast._core.exceptions import ConvergenceWarning, InferenceError
+from lmfast._core.exceptions import ConvergenceWarning
 from lmfast._core.runtime import native, threads
 from lmfast._core.types import Cov, Covariance, Data, Fields, Floats, Missing
 from lmfast._data.arrays import require_finite, row_weights
@@ -17,7 +17,7 @@ from lmfast._data.columns import spread
 from lmfast._data.containers import is_frame, unwrapped
 from lmfast._data.frames import labels_of
 from lmfast._data.model_data import ModelData, in_memory
-from lmfast._prologue import Factors, Task, complete, prepare, specify
+from lmfast._prologue import Bounds, Factors, Task, complete, prepare, specify
 from lmfast._results.base import TakesOffset, lazy_on_sources
 from lmfast._results.inference import InferenceFit, plain
 from lmfast._results.influence import Influence, measure_influence
@@ -170,16 +170,7 @@ class LinearFit(InferenceFit, TakesOffset):
 
     @property
     def _df_tests(self) -> int:
-        if self._method == "penalized":
-            return self.n_obs - self.fit_intercept
-        return self.n_clusters - 1 if self.n_clusters else self.df_resid
-
-    def _require_freedom(self) -> None:
-        if self.df_resid <= 0:
-            raise InferenceError(
-                f"there are as many parameters as rows ({self.n_obs}), which leaves no "
-                "residual degrees of freedom to estimate the error from"
-            )
+        return self._df_of_variance
 
     def _factors(self) -> Covariance:
         if self._method == "plain":
@@ -224,6 +215,7 @@ def ols(
     l1: float = 0.0,
     penalty_factor: Factors = None,
     standardize: bool = False,
+    bounds: Bounds = None,
     cov: Cov = "auto",
     cluster: ArrayLike | None = None,
     missing: Missing = None,
@@ -248,6 +240,8 @@ def ols(
             gives the factors of some columns by name, and the rest have 1.
         standardize: Penalise each coefficient times its column's standard deviation, as if the
             columns were standardised. `coef` stays in the units given.
+        bounds: (lower, upper) limits on `coef`. Each is None, a number, (p,) numbers, or a dict by
+            name. `(0, None)` is non-negative least squares. A bounded fit has no errors.
         cov: "classical", "HC0" to "HC3" for errors that allow unequal variances, or None for none.
             "auto" is "classical" for an unpenalised fit of up to 2,000 parameters.
         cluster: (n,) labels of groups of rows whose errors may be correlated.
@@ -262,7 +256,7 @@ def ols(
     """
     by_row = {"sample_weight": sample_weight, "cluster": cluster, "offset": offset}
     data = prepare(_TASK, X, y, fit_intercept, missing, n_threads, by_row)
-    options = specify(data, l2, l1, penalty_factor, standardize, cov)
+    options = specify(data, l2, l1, penalty_factor, standardize, cov, bounds)
     with data:
         fields = native.fit("gaussian", data, data.y.ndim == 1, options, None, threads(n_threads))
     return as_linear_fit(fields, data, cov, data.weights is not None)

@@ -10,10 +10,10 @@ from lmfast._core.runtime import native, threads
 from lmfast._core.types import Array, Cov, Data, Floats, Missing
 from lmfast._data.columns import spread
 from lmfast._data.model_data import ModelData
-from lmfast._prologue import Factors, Task, complete, prepare, specify
+from lmfast._prologue import Bounds, Factors, Task, complete, prepare, specify
 from lmfast._results.base import TakesOffset, labelled, lazy_on_sources
 from lmfast._results.likelihood import (
-    LikelihoodFit,
+    LogOddsFit,
     OnSeparation,
     Solver,
     check_outcome,
@@ -26,7 +26,7 @@ _GROUPED_CLASSES = np.broadcast_to([0, 1], 2)  # read-only
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LogisticFit(LikelihoodFit, TakesOffset):
+class LogisticFit(LogOddsFit, TakesOffset):
     """The result of `logistic`. The second of `classes` is the event.
 
     A model that was fitted with an offset needs one to predict; pass 0 for none.
@@ -88,6 +88,7 @@ def logistic(
     l1: float = 0.0,
     penalty_factor: Factors = None,
     standardize: bool = False,
+    bounds: Bounds = None,
     cov: Cov = "auto",
     cluster: ArrayLike | None = None,
     missing: Missing = None,
@@ -105,8 +106,8 @@ def logistic(
     """Minimise Σ wᵢ·(negative log-likelihood of row i) + ½·l2·‖coef‖² + l1·‖coef‖₁.
 
     Args:
-        X, fit_intercept, l2, l1, penalty_factor, standardize, cov, cluster, missing, n_threads:
-            As in `ols`.
+        X, fit_intercept, l2, l1, penalty_factor, standardize, bounds, cov, cluster, missing,
+            n_threads: As in `ols`.
         sample_weight: (n,) weights. A weight of k counts as k copies of the row.
         y: (n,) labels of any two values; with `trials`, counts of successes.
         offset: (n,) numbers, or one, added to the log-odds.
@@ -133,7 +134,7 @@ def logistic(
         "trials": trials,
     }
     data = prepare(_TASK, X, y, fit_intercept, missing, n_threads, by_row)
-    options = specify(data, l2, l1, penalty_factor, standardize, cov, firth)
+    options = specify(data, l2, l1, penalty_factor, standardize, cov, bounds, firth)
     how = settings(data, None, on_separation, solver, start, tol, max_iter, learning_rate)
     with data:
         fields = native.fit("binomial", data, True, options, how, threads(n_threads))

@@ -16,7 +16,7 @@ from lmfast._data.columns import spread
 from lmfast._data.grouping import group_rows, key_columns
 from lmfast._data.model_data import ModelData, in_memory
 from lmfast._logistic import event_classes
-from lmfast._prologue import Factors, Task, prepare, specify
+from lmfast._prologue import Bounds, Factors, Task, prepare, specify
 from lmfast._results.storage import Result, expect, expect_shape
 
 _LEAST_SQUARES = Task("a number", takes_sources=False)
@@ -111,6 +111,7 @@ def ols_by(
     l1: float = 0.0,
     penalty_factor: Factors = None,
     standardize: bool = False,
+    bounds: Bounds = None,
     cluster: ArrayLike | None = None,
     offset: ArrayLike | None = None,
 ) -> ManyFits:
@@ -119,7 +120,7 @@ def ols_by(
     Args:
         groups: (n,) keys of any type, in any order. After a formula, one or more columns' names.
         X, y, fit_intercept, sample_weight, l2, cov, missing, n_threads, l1, penalty_factor,
-            standardize, cluster, offset: As in `ols`, within each group. y is a vector.
+            standardize, bounds, cluster, offset: As in `ols`, within each group. y is a vector.
 
     >>> fits = ols_by([1, 2, 3, 1, 2, 3, 9], [2, 3, 5, 6, 4, 1, 0], list("aaabbbc"))
     >>> fits.coef.round(4).tolist(), fits.status.tolist()
@@ -128,7 +129,7 @@ def ols_by(
     by_row = {"sample_weight": sample_weight, "cluster": cluster, "offset": offset}
     by_row |= key_columns(groups, X, y)
     data = prepare(_LEAST_SQUARES, X, y, fit_intercept, missing, n_threads, by_row)
-    options = specify(data, l2, l1, penalty_factor, standardize, cov)
+    options = specify(data, l2, l1, penalty_factor, standardize, cov, bounds)
     return _fit_groups("gaussian", data, options, threads(n_threads))
 
 
@@ -147,6 +148,7 @@ def logistic_by(
     l1: float = 0.0,
     penalty_factor: Factors = None,
     standardize: bool = False,
+    bounds: Bounds = None,
     cluster: ArrayLike | None = None,
     offset: ArrayLike | None = None,
     trials: ArrayLike | None = None,
@@ -160,7 +162,7 @@ def logistic_by(
     }
     by_row |= key_columns(groups, X, y)
     data = prepare(_LOGISTIC, X, y, fit_intercept, missing, n_threads, by_row)
-    options = specify(data, l2, l1, penalty_factor, standardize, cov, firth)
+    options = specify(data, l2, l1, penalty_factor, standardize, cov, bounds, firth)
     labelled = data._replace(classes=event_classes(data))
     return _fit_groups("binomial", labelled, options, threads(n_threads))
 

@@ -10,10 +10,10 @@ from lmfast._core.runtime import native, threads
 from lmfast._core.types import Cov, Data, Floats, Missing, Output
 from lmfast._data.arrays import View
 from lmfast._data.model_data import in_memory
-from lmfast._prologue import Factors, Task, complete, prepare, specify
+from lmfast._prologue import Bounds, Factors, Task, complete, prepare, specify
 from lmfast._results.base import Classifier, lazy_on_sources
 from lmfast._results.likelihood import (
-    LikelihoodFit,
+    LogOddsFit,
     OnSeparation,
     Solver,
     check_outcome,
@@ -25,24 +25,25 @@ _TASK = Task("classes")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MultinomialFit(LikelihoodFit, Classifier):
+class MultinomialFit(LogOddsFit, Classifier):
     """The result of `multinomial`.
 
     `coef` (classes, p) and `intercept` (classes,) sum to zero over the classes (`coef` only without
-    `l1`). `params` holds the same model as contrasts against `classes[0]`: (classes − 1, p + 1).
+    `l1` or bounds). `params` holds the same model as contrasts against `classes[0]`, with the shape
+    (classes − 1, p + 1).
     """
 
     _title: ClassVar = "Softmax regression"
 
-    _first_class: Floats | None  # with l1, what `params` are contrasts against
+    _by_class: Floats | None  # with l1 or bounds, what `params` are contrasts of
 
     @property
     def _by_score(self) -> Floats:
         with_first = np.vstack([np.zeros(self.params.shape[1]), self.params])
-        shift = -with_first.mean(axis=0)
-        if self._first_class is not None:
-            shift[int(self.fit_intercept) :] = self._first_class[int(self.fit_intercept) :]
-        with_first += shift
+        with_first -= with_first.mean(axis=0)
+        if self._by_class is not None:
+            first = int(self.fit_intercept)
+            with_first[:, first:] = self._by_class[:, first:]
         return with_first
 
     @lazy_on_sources
@@ -58,8 +59,8 @@ class MultinomialFit(LikelihoodFit, Classifier):
         expect(
             np.ndim(self.params) == 2 and self.classes.shape == (len(self.params) + 1,), "classes"
         )
-        if self._first_class is not None:
-            expect_shape("first_class", self._first_class, self.params.shape[1:])
+        if self._by_class is not None:
+            expect_shape("by_class", self._by_class, (len(self.classes), self.params.shape[1]))
         super()._check_shapes()
 
 
@@ -73,6 +74,7 @@ def multinomial(
     l1: float = 0.0,
     penalty_factor: Factors = None,
     standardize: bool = False,
+    bounds: Bounds = None,
     cov: Cov = "auto",
     cluster: ArrayLike | None = None,
     missing: Missing = None,
@@ -86,7 +88,7 @@ def multinomial(
 ) -> MultinomialFit:
     """Minimise Σ wᵢ·(−log softmax(scoresᵢ)[yᵢ]) + ½·l2·‖coef‖² + l1·‖coef‖₁.
 
-    y holds labels of two or more classes, and the penalties are on every class's `coef`.
+    y holds labels of two or more classes, and the penalties and bounds are on every class's `coef`.
     The other arguments are as in `logistic`.
 
     >>> fit = multinomial([0, 0, 0, 0, 1, 1, 1, 1], list("aabcabcc"))
@@ -96,7 +98,7 @@ def multinomial(
     by_row = {"sample_weight": sample_weight, "cluster": cluster}
     data = prepare(_TASK, X, y, fit_intercept, missing, n_threads, by_row)
     _, *others = in_memory(data.classes).tolist()
-    options = specify(data, l2, l1, penalty_factor, standardize, cov)
+    options = specify(data, l2, l1, penalty_factor, standardize, cov, bounds)
     how = settings(data, others, on_separation, solver, start, tol, max_iter, learning_rate)
     with data:
         fields = native.fit("softmax", data, False, options, how, threads(n_threads))

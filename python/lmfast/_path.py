@@ -17,15 +17,17 @@ from lmfast._core.types import Data, Fields, Floats, Missing
 from lmfast._data.arrays import as_numbers, frozen
 from lmfast._data.model_data import ModelData
 from lmfast._data.splits import RandomFolds, as_splits, fold_count, holds_labels
+from lmfast._families import FAMILIES, Family, FamilyName, Link
+from lmfast._glm import GlmFit, describe_family
 from lmfast._linear import LinearFit
 from lmfast._logistic import LogisticFit, event_classes
 from lmfast._multinomial import MultinomialFit
-from lmfast._prologue import Factors, Task, complete, prepare, specify
+from lmfast._prologue import Bounds, Factors, Task, complete, prepare, specify
 from lmfast._results.likelihood import raise_separation
 from lmfast._results.storage import Result, expect, expect_shape
 from lmfast._streaming.chunks import is_source
 
-Regression = LinearFit | LogisticFit | MultinomialFit
+Regression = LinearFit | LogisticFit | MultinomialFit | GlmFit
 
 _KINDS: dict[str, tuple[type[Regression], Task, str]] = {
     "ols": (LinearFit, Task("a number"), "gaussian"),
@@ -43,7 +45,8 @@ class PenaltyPath(Result):
     Attributes:
         penalties: The strengths s, for l1 = s·l1_ratio and l2 = s·(1 − l1_ratio).
         fits: The fit to all the rows for each.
-        cv_loss: The mean held-out squared error, or negative log-likelihood, for each.
+        cv_loss: The mean held-out loss for each: the squared error for least squares, the negative
+            log-likelihood for classes or an estimated θ, and otherwise half the deviance.
         cv_stderr: Its standard error over the splits; NaN for one split.
         split_losses: The loss of each split, (penalties, splits).
     """
@@ -110,7 +113,7 @@ def path(
     X: Data,
     y: Data = None,
     *,
-    model: Literal["ols", "logistic", "multinomial"] = "ols",
+    model: Literal["ols", "logistic", "multinomial"] | FamilyName = "ols",
     l1_ratio: float = 1.0,
     penalties: int | ArrayLike = 100,
     cv: Data = None,
@@ -119,6 +122,7 @@ def path(
     sample_weight: ArrayLike | None = None,
     penalty_factor: Factors = None,
     standardize: bool = False,
+    bounds: Bounds = None,
     scale_cv: bool = False,
     seed: int = 0,
     missing: Missing = None,
@@ -126,12 +130,18 @@ def path(
     n_threads: int | None = None,
     offset: ArrayLike | None = None,
     trials: ArrayLike | None = None,
+    exposure: ArrayLike | None = None,
+    link: Link | None = None,
+    power: float | None = None,
+    theta: float | None = None,
 ) -> PenaltyPath:
     """Fit `model` for each strength s of penalty, with l1 = s·l1_ratio and l2 = s·(1 − l1_ratio).
 
     Args:
-        X, y, fit_intercept, sample_weight, penalty_factor, standardize, missing, n_threads,
-            offset, trials: As in the fit. With `trials`, `cv_loss` is the mean for each trial.
+        X, y, fit_intercept, sample_weight, penalty_factor, standardize, bounds, missing, n_threads,
+            offset, trials, exposure, link, power, theta: As in the fit. With `trials`, `cv_loss` is
+            the mean for each trial.
+        model: "ols", "logistic", "multinomial", or a family of `glm`.
         l1_ratio: 1 for the lasso, 0 for ridge, or an elastic net between.
         penalties: The strengths; or how many to space out, from the least that zeroes every
             coefficient (for ridge, nearly zeroes) downwards.
@@ -146,10 +156,15 @@ def path(
     array([[1. , 0. ],
            [2.5, 0.5]])
     """
-    require_choice(model, "model", tuple(_KINDS))
+    require_choice(model, "model", (*_KINDS, *FAMILIES))
     require_flag(progress, "progress")
     require_flag(scale_cv, "scale_cv")
-    (kind, task, family), seed = _KINDS[model], as_count(seed, "seed", least=0)
+    seed, family = as_count(seed, "seed", least=0), None
+    if model in FAMILIES:
+        family = Family.of(model, link, power, theta, None)
+    elif any(argument is not None for argument in (exposure, link, power, theta)):
+        raise ValueError(f"exposure, link, power and theta do not apply to model={model!r}")
+    kind, task, core = (GlmFit, family.task, family.core) if family else _KINDS[model]
     folds = cv if holds_labels(cv) else None
     if folds is None and cv is not None and is_source(y if isinstance(X, str) else X):
         folds = RandomFolds(fold_count(cv), seed)
@@ -161,17 +176,21 @@ def path(
     ):
         if model in takers or given is not None:
             by_row[role] = given
+    if family:
+        by_row |= family.roles(offset, exposure, trials)
     data = prepare(task, X, y, fit_intercept, missing, n_threads, by_row)
     if (ratio := as_nonnegative(l1_ratio, "l1_ratio")) > 1:
         raise ValueError(f"l1_ratio must lie between 0 and 1, but is {l1_ratio}")
-    options = specify(data, 1 - ratio, ratio, penalty_factor, standardize, None)
+    options = specify(data, 1 - ratio, ratio, penalty_factor, standardize, None, bounds)
+    if family:
+        data, options = family.applied_to(data, options)
     values, grid = _grid(penalties, min_ratio)
 
     with data:
         splits = None if cv is None and data.groups is None else as_splits(cv, data, seed)
         with _bar(progress, grid[1] * (1 + (0 if splits is None else len(splits[1])))) as tick:
             found, chosen, losses, shares, converged = native.path(
-                family,
+                core,
                 data,
                 kind is not MultinomialFit,
                 options,
@@ -180,11 +199,11 @@ def path(
                 threads(n_threads),
             )
 
-    own = _own_fields(kind, data)
-    own |= complete({"l1": ratio, "l2": 1 - ratio}, data, "auto")
-    del own["l1"], own["l2"]
+    own = {} if family else _own_fields(kind, data)
     for fields in found:
-        fields |= own
+        complete(fields, data, "auto").update(own)
+        if family:
+            describe_family(fields, family, data)
     if "separation" in found[0]:
         raise_separation(found[0])
     if not (converged and all(fields["converged"] for fields in found)):

@@ -10,7 +10,7 @@ from lmfast._core.checks import as_nonnegative, require_choice, require_flag
 from lmfast._core.options import RegressionOptions
 from lmfast._core.runtime import native, threads
 from lmfast._core.types import Cov, Data, Fields, Floats, Missing
-from lmfast._data.arrays import as_matrix, as_numbers, width
+from lmfast._data.arrays import as_matrix, as_numbers, one_column, width
 from lmfast._data.columns import Factor
 from lmfast._data.containers import is_dask, unwrapped
 from lmfast._data.fitting import fit_data
@@ -19,12 +19,13 @@ from lmfast._data.labels import encode_classes, require_classes
 from lmfast._data.model_data import ModelData
 from lmfast._data.model_frame import Request
 from lmfast._data.reader import read_column
-from lmfast._data.recipe import OF_AN_ARRAY, Recipe
+from lmfast._data.recipe import OF_AN_ARRAY
 from lmfast._data.roles import Response
 from lmfast._data.table import as_plain_frame
 from lmfast._streaming.chunks import is_source, require_in_memory
 
 type Factors = ArrayLike | Mapping[Hashable, float] | None
+type Bounds = tuple[Factors, Factors] | None
 
 _ERRORS = {
     None if name == "none" else name: kind for name, kind in native.Errors.__members__.items()
@@ -67,6 +68,9 @@ def prepare(
             weights = as_numbers(given["sample_weight"], "sample_weight") if given else None
             if response == "numbers":
                 return ModelData.of_numbers(*found, as_matrix(y, "y"), None, weights)
+            if response in ("an amount", "a share"):
+                outcomes = one_column(as_matrix(y, "y"), "y")
+                return ModelData.of_numbers(*found, outcomes, None, weights)
             classes, codes = encode_classes(read_column(y, "y"), weights, threads(n_threads))
             require_classes(classes, len(codes), binary=response == "two classes")
             return ModelData.of_numbers(*found, codes, classes, weights)
@@ -83,7 +87,7 @@ def prepare(
         require_in_memory(rows)
         data = fit_data(request)
     if data.classes is not None:
-        binary, declared = response == "two classes", isinstance(y, Factor) and y.declared
+        binary, declared = response != "classes", isinstance(y, Factor) and y.declared
         require_classes(data.classes, len(data.X), binary=binary, declared=declared)
     return data
 
@@ -95,11 +99,17 @@ def specify(
     penalty_factor: Factors,
     standardize: bool,
     cov: Cov,
+    bounds: Bounds,
     firth: bool = False,
 ) -> RegressionOptions | None:
     """Checks each option alone; the core checks them against each other. None is the defaults."""
     plain = type(l2) is type(l1) is float and l2 == l1 == 0 and standardize is firth is False
-    if plain and type(cov) is str and cov == "auto" and penalty_factor is data.groups is None:
+    if (
+        plain
+        and type(cov) is str
+        and cov == "auto"
+        and penalty_factor is data.groups is bounds is None
+    ):
         return None if data.intercept else RegressionOptions(intercept=False)
     if not plain:
         require_flag(standardize, "standardize")
@@ -109,10 +119,20 @@ def specify(
         require_choice(cov, "cov", tuple(_ERRORS))
     factors = None
     if penalty_factor is not None:
-        factors = _factors(penalty_factor, data.recipe, width(data.X))
+        factors = _by_column(penalty_factor, "penalty_factor", 1.0, data)
+        if not (np.isfinite(factors) & (factors >= 0)).all():
+            raise ValueError("penalty_factor must be finite and not negative")
     cluster = None if data.n_folds else data.groups
     return RegressionOptions(
-        data.intercept, l2, l1, factors, standardize, _ERRORS[cov], cluster, firth
+        data.intercept,
+        l2,
+        l1,
+        factors,
+        standardize,
+        _ERRORS[cov],
+        cluster,
+        firth,
+        *_sides(bounds, data),
     )
 
 
@@ -121,24 +141,54 @@ def complete(fields: Fields, data: ModelData, cov: Cov) -> Fields:
     fields["_recipe"] = data.recipe
     fields["n_dropped"] = data.n_dropped
     fields["fit_intercept"] = data.intercept
-    fields["_method"] = "penalized" if fields["l1"] or fields["l2"] else "plain"
-    fields.setdefault("_cov", cov)  # The core says which robust errors "auto" stood for.
+    # The core says whether any bound is finite, and which robust errors "auto" stood for.
+    fields.setdefault("_method", "penalized" if fields["l1"] or fields["l2"] else "plain")
+    fields.setdefault("_cov", cov)
     return fields
 
 
-def _factors(given: Data, recipe: Recipe, columns: int) -> Floats:
-    if hasattr(given, "keys"):  # a dict or a pandas Series
-        labels, factor_of = recipe.names or range(columns), dict(given)
-        for term in recipe.terms:  # A term stands for all its columns.
-            if term.name in factor_of and term.name not in (own := labels[term.start : term.stop]):
-                factor_of = dict.fromkeys(own, factor_of.pop(term.name)) | factor_of
-        if unknown := list(factor_of.keys() - labels):
-            hint = nearest_hint(unknown[0], labels)
-            raise ValueError(f"penalty_factor names {unknown}, which are not columns of X{hint}")
-        given = [factor_of.get(label, 1.0) for label in labels]
-    factors = np.asarray(as_numbers(given, "penalty_factor"), float)
-    if factors.shape != (columns,) or not (np.isfinite(factors) & (factors >= 0)).all():
-        raise ValueError(
-            f"penalty_factor must have a finite number, not negative, for each of {columns} columns"
+def _sides(bounds: Data, data: ModelData) -> tuple[Floats, Floats] | tuple[None, None]:
+    if bounds is None:
+        return None, None
+    if not isinstance(bounds, tuple | list) or len(bounds) != 2:
+        raise TypeError(
+            "bounds must be a pair (lower, upper), each None, a number, an array or a dict by name"
         )
-    return factors
+    if all(isinstance(side, tuple) and len(side) == 2 for side in bounds):
+        raise ValueError(
+            "two pairs could be the bounds of each column or of each side; pass (lower, upper) "
+            "as two lists"
+        )
+    sides = []
+    for side, default in zip(bounds, (-np.inf, np.inf), strict=True):
+        if side is None or (not hasattr(side, "keys") and np.ndim(side) == 0):
+            side = [side] * width(data.X)
+        sides.append(_by_column(side, "bounds", default, data))
+    lower, upper = sides
+    if not (sound := (lower <= upper) & (lower < np.inf) & (upper > -np.inf)).all():
+        j = int(sound.argmin())
+        column = data.recipe.names[j] if data.recipe.names else j
+        raise ValueError(
+            f"bounds of {lower[j]} and {upper[j]} leave no value for column {column!r}"
+        )
+    return lower, upper
+
+
+def _by_column(given: Data, name: str, default: float, data: ModelData) -> Floats:
+    """A number for each column, from a list or from a dict by name. None stands for the default."""
+    recipe, columns = data.recipe, width(data.X)
+    if hasattr(given, "keys"):  # a dict or a pandas Series
+        labels, value_of = recipe.names or range(columns), dict(given)
+        for term in recipe.terms:  # A term stands for all its columns.
+            if term.name in value_of and term.name not in (own := labels[term.start : term.stop]):
+                value_of = dict.fromkeys(own, value_of.pop(term.name)) | value_of
+        if unknown := list(value_of.keys() - labels):
+            hint = nearest_hint(unknown[0], labels)
+            raise ValueError(f"{name} names {unknown}, which are not columns of X{hint}")
+        given = [value_of.get(label) for label in labels]
+    if isinstance(given, tuple | list):
+        given = [default if value is None else value for value in given]
+    values = np.asarray(as_numbers(given, name), float)
+    if values.shape != (columns,):
+        raise ValueError(f"{name} must have a number for each of {columns} columns")
+    return values

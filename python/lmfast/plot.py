@@ -19,17 +19,18 @@ from scipy.special import ndtri
 from lmfast._core.checks import as_count, require_choice
 from lmfast._core.exceptions import InferenceError
 from lmfast._core.runtime import native, threads
-from lmfast._core.types import Data, Floats
+from lmfast._core.types import Data, Floats, Output
 from lmfast._data.arrays import row_weights
 from lmfast._data.columns import spread
 from lmfast._data.model_data import in_memory
+from lmfast._glm import GlmFit
 from lmfast._linear import LinearFit
 from lmfast._logistic import LogisticFit
 from lmfast._multinomial import MultinomialFit
 from lmfast._path import PenaltyPath
 from lmfast._results.base import Classifier
 from lmfast._results.inference import InferenceFit
-from lmfast._results.likelihood import LikelihoodFit
+from lmfast._results.likelihood import LikelihoodFit, LogOddsFit
 
 __all__ = [
     "calibration",
@@ -115,7 +116,7 @@ def coefficients(
 
     Of more than `most` columns it shows those farthest from 0, in standard errors if it can.
     """
-    _require(fit, InferenceFit, "ols, logistic or multinomial")
+    _require(fit, InferenceFit, "ols, logistic, multinomial or glm")
     first = int(fit.fit_intercept)
     estimates = np.atleast_2d(fit.params)[:, first:]
     label = "coefficient"
@@ -142,13 +143,13 @@ def coefficients(
     ax.set_ylim(max(len(shown), 1) - 0.5, -0.5)
     ax.axvline(0, **_GUIDE)
     if fit.params.ndim == 2:
-        against = f" against {fit.classes[0]}" if isinstance(fit, LikelihoodFit) else ""
+        against = f" against {fit.classes[0]}" if isinstance(fit, LogOddsFit) else ""
         _legend(ax, series, (f"{fit._group} {group}{against}" for group in fit._groups()))
     return ax
 
 
 def calibration(
-    fit: LogisticFit | Classifier,
+    fit: LogisticFit | GlmFit | Classifier,
     X: Data,
     y: ArrayLike | None = None,
     *,
@@ -163,16 +164,24 @@ def calibration(
     Rows are binned by quantiles of the probability. Of two classes, the second is drawn.
     `offset` and `trials` are as in `logistic`.
     """
-    _require(fit, (LogisticFit, Classifier), "a classifier")
-    if isinstance(fit, LogisticFit):
-        by_row = {"sample_weight": sample_weight, "offset": offset, "trials": trials}
+    if not isinstance(fit, GlmFit) or fit.classes is None:
+        _require(fit, (LogisticFit, Classifier), "a classifier")
+    by_row = {"sample_weight": sample_weight, "offset": offset, "trials": trials}
+    if isinstance(fit, GlmFit):
+        data = fit._with_offset(fit._read(X, "a share", y, exposure=None, **by_row))
+
+        def apply(_: Output, /) -> Floats:
+            chances = fit._means(fit._scores(data, "score"))
+            return np.column_stack([1 - chances, chances])
+
+    elif isinstance(fit, LogisticFit):
         data = fit._with_offset(fit._read(X, "classes", y, **by_row))
         apply = partial(fit._scores, data)
     elif offset is None and trials is None:
         data = fit._read(X, "classes", y, sample_weight=sample_weight)
         apply = partial(fit._apply, data.X)
     else:
-        raise ValueError("offset and trials apply only to the result of logistic")
+        raise ValueError("offset and trials apply only to the result of logistic or glm")
     with data:
         probabilities, observed = apply("probability"), in_memory(data.y)
         rows, classes = probabilities.shape
@@ -186,7 +195,7 @@ def calibration(
     for k in drawn:
         chance = np.ascontiguousarray(probabilities[:, k])
         index = np.searchsorted(np.quantile(chance[:: 1 + rows // 50_000], levels), chance)
-        events = observed == k if data.trials is None else observed
+        events = observed == k if classes > 2 else observed
         terms = (counts, counts * chance, events, counts * weights)
         sums = np.array([np.bincount(index, weights * term) for term in terms])
         total, predicted, happened, squares = sums[:, sums[0] > 0]
@@ -194,13 +203,13 @@ def calibration(
         bars = np.abs(_wilson(share, total**2 / squares) - share)
         series.append(ax.errorbar(predicted / total, share, bars, fmt="o-", markersize=4))
     ax.axline((0, 0), slope=1, **_GUIDE)
-    _legend(ax, series, (f"class {fit.classes[k]}" for k in drawn))
+    _legend(ax, series, (f"class {np.asarray(fit.classes)[k]}" for k in drawn))
     return ax
 
 
 def convergence(fit: LikelihoodFit, *, ax: Axes | None = None) -> Axes:
     """The objective at each iteration, less its least value. Draw several fits on one `ax`."""
-    _require(fit, LikelihoodFit, "logistic or multinomial")
+    _require(fit, LikelihoodFit, "logistic, multinomial or glm")
     history = fit.loss_history
     gaps = history - history.min()
     visible = np.flatnonzero(gaps > 1e-15 * abs(history[-1]))
@@ -292,8 +301,11 @@ def cross_validation(fits: PenaltyPath, *, ax: Axes | None = None) -> Axes:
         raise ValueError("this path was fitted without cv")
     order = np.argsort(-fits.penalties)
     penalties, loss, error = fits.penalties[order], fits.cv_loss[order], fits.cv_stderr[order]
-    linear = isinstance(fits.fits[0], LinearFit)
-    ax = _penalty_axes(ax, fits, "held-out mean squared error" if linear else "held-out log loss")
+    first = fits.fits[0]
+    name = "mean squared error" if isinstance(first, LinearFit) else "log loss"
+    if isinstance(first, GlmFit) and first.classes is None and not first._estimates_shape:
+        name = "half deviance"
+    ax = _penalty_axes(ax, fits, f"held-out {name}")
     ax.fill_between(penalties, loss - error, loss + error, alpha=0.25, linewidth=0)
     ax.plot(penalties, loss, ".-", markersize=4)
     ax.legend(fontsize="small")

@@ -3,12 +3,16 @@
 import lmfast
 import numpy as np
 import pytest
+from glms import EVERY_MODEL, Model
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import coin
 
-MODELS = [lmfast.ols, lmfast.logistic, lmfast.multinomial]
+MODELS = [
+    *(lmfast.ols, lmfast.logistic, lmfast.multinomial),
+    *(pytest.param(model, id=name) for name, model in EVERY_MODEL.items()),
+]
 seeds = st.integers(0, 2**32)
 sizes = st.sampled_from([150, 12_000])
 
@@ -17,6 +21,8 @@ def problem(model, seed, rows, cols=3):
     """Small integers, so that shifting and retyping them is exact."""
     rng = np.random.default_rng(seed)
     X = rng.integers(0, 64, (rows, cols)).astype(float)
+    if isinstance(model, Model):
+        return rng, X, model.sample(rng, (X[:, 0] - X[:, 1]) / 50)
     y = coin(rng, (X[:, 0] - X[:, 1]) / 25)
     return rng, X, y + coin(rng, X[:, 2] / 25 - 1) if model is lmfast.multinomial else y
 

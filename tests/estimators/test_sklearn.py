@@ -193,13 +193,43 @@ def test_positive_coefficients(rng, name):
     X, weights = problem(rng, "vector")[0], rng.uniform(1, 3, 150)
     table, y = pd.DataFrame(X, columns=list("abcde")), X @ [4, -4, 3, 0, 1]
     model = getattr(ours, name)().fit(table, y).set_params(positive=True).fit(table, y, weights)
-    right = THEIRS[name](positive=True).fit(table, y, weights)
-    assert model.result_ is None
+    right = THEIRS[name](positive=True, **TIGHT if name != "LinearRegression" else {})
+    right.fit(table, y, weights)
     assert model.coef_.min() == 0
-    assert not hasattr(getattr(ours, name)(positive=True), "partial_fit")
+    if not name.endswith("CV"):
+        parts = getattr(ours, name)(positive=True).partial_fit(X[:50], y[:50], weights[:50])
+        assert_allclose(parts.partial_fit(X[50:], y[50:], weights[50:]).coef_, model.coef_)
     for found in (model, model.to_sklearn()):
         assert_allclose(found.predict(table), right.predict(table), atol=1e-7)
     assert_allclose(model.fit(X, y, weights).predict(sp.csr_array(X)), right.predict(table), 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("PoissonRegressor", {}),
+        ("PoissonRegressor", {"alpha": 0, "fit_intercept": False}),
+        ("PoissonRegressor", {"alpha": 0.1, "l1_ratio": 0.7, "solver": "newton-cd-gram"}),
+        ("GammaRegressor", {"alpha": 0.1}),
+        *[("TweedieRegressor", {"power": power}) for power in (0, 1, 1.4, 2, 3)],
+        ("TweedieRegressor", {"power": 0, "link": "log"}),
+    ],
+)
+def test_generalised_linear_models(rng, name, options):
+    X, weights = problem(rng, "vector")[0], rng.uniform(1, 3, 150)
+    table, y = pd.DataFrame(X, columns=list("abcde")), rng.gamma(4, np.exp(0.3 * X[:, 0]) / 4)
+    options = {"solver": "newton-cholesky", **options, **TIGHT}
+    model = getattr(ours, name)(**options).fit(table, y, weights)
+    right = THEIRS[name](**options).fit(table, y, weights)
+    assert_allclose(model.coef_, right.coef_, atol=1e-7)
+    for found in (model, model.to_sklearn()):
+        assert_allclose(found.predict(table), right.predict(table), rtol=1e-6)
+        assert found.score(table, y, weights) == pytest.approx(right.score(table, y, weights))
+
+
+def test_separated_counts_give_a_warning():
+    with pytest.warns(ConvergenceWarning, match="separate the zeros"):
+        ours.PoissonRegressor(alpha=0).fit([[1], [1], [0], [0]], [0, 0, 1, 2])
 
 
 def test_positive_coefficients_of_dates_and_with_groups(rng):

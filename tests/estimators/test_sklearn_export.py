@@ -42,7 +42,7 @@ def test_every_estimator(X, y, name, classes):
     model, table = getattr(ours, name)(), pd.DataFrame(X, columns=list("abcd"))
     with pytest.raises(NotFittedError):
         model.to_sklearn()
-    twin = assert_same_outputs(model.fit(table, y % classes), table)
+    twin = assert_same_outputs(model.fit(table, y % classes + 1), table)
     assert type(twin).__name__ == name
     assert twin.get_params() == model.get_params()
     assert list(twin.feature_names_in_) == list("abcd")

@@ -123,7 +123,7 @@ def test_a_group_that_is_one_cluster_keeps_its_estimates(rng):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda X, y: lmfast.path(X, y, trials=3), "only a logistic model takes trials"),
+        (lambda X, y: lmfast.path(X, y, trials=3), "only a binomial model takes trials"),
         (lambda X, y: lmfast.path(X, y, model="multinomial", offset=1), "takes no offset"),
         (lambda X, y: lmfast.ols(X, y, offset=[0, np.inf, 0, 0]), "offset has inf at row 1"),
         (lambda X, y: lmfast.ols_by(X, y, y, offset=[0, 0, np.inf, 0]), "offset has inf at row 2"),

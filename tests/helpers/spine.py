@@ -2,7 +2,6 @@
 
 from lmfast._core.options import SolverOptions
 from lmfast._core.runtime import native
-from lmfast._data.splits import as_splits
 from lmfast._prologue import Task, prepare, specify
 
 METHODS = native.Method.__members__
@@ -30,19 +29,10 @@ def fit(
 ):
     """The fields of the fit, with `stderr` if it has errors."""
     data = read(family, X, y, intercept, by_row)
-    options = specify(data, l2, l1, factors, standardize, cov)
+    options = specify(data, l2, l1, factors, standardize, cov, None)
     patience = 200_000 if method == "gradient_descent" else None
     how = SolverOptions(max_iterations=patience, method=METHODS.get(method))
     fields = native.fit(family, data, family != "softmax", options, how, 0)
     if fields["_covariance"]:
         fields["stderr"] = native.standard_errors(fields["_covariance"], 0)[0]
     return fields
-
-
-def path(family, X, y, l1_ratio, count, folds, **by_row):
-    """The fields of each fit, and the held-out losses by fold."""
-    data = read(family, X, y, True, by_row | {"cv": folds})
-    options = specify(data, 1 - l1_ratio, l1_ratio, None, False, None)
-    grid, splits = ([], count, None, False, None), as_splits(folds, data, 0)
-    fits, _, losses, *_ = native.path(family, data, True, options, grid, splits, 0)
-    return fits, losses

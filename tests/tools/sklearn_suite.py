@@ -8,6 +8,7 @@ import lmfast.sklearn
 from sklearn import discriminant_analysis, linear_model, naive_bayes
 
 TESTS = [
+    "sklearn.linear_model._glm.tests.test_glm",
     "sklearn.linear_model.tests.test_base",
     "sklearn.linear_model.tests.test_common",
     "sklearn.linear_model.tests.test_coordinate_descent",

@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "lmfast/base/reduce.hpp"
+#include "lmfast/data/row_sums.hpp"
 #include "lmfast/kernel/panel.hpp"
 
 namespace lmfast {
@@ -121,9 +122,8 @@ void Weights::read_roots(RowRange range, double* out) const {
 
 double weighted_sum(const ArrayView& values, const Weights& weights) {
   if (Source* source = values.source()) return source->run<weighted_sum>(values, weights);
-  double sum = 0;
-  for (Index i = 0; i < values.rows; ++i) sum += weights[i] * values(i);
-  return sum;
+  return sum_over_rows(weights, 8, std::array{values},
+                       [](simd::Packet value) { return std::array{value}; })[0];
 }
 
 }  // namespace lmfast

@@ -1,4 +1,5 @@
 #include "lmfast/family/binomial.hpp"
+#include "lmfast/family/outcomes.hpp"
 
 namespace lmfast {
 
@@ -45,16 +46,17 @@ Matrix shares_and_weights(const ArrayView& y, const ArrayView& trials, const Wei
   return both;
 }
 
-// Checks the outcomes. Returns the loss of a perfect fit, and Σ w·log C(trials, successes).
+// Checks the outcomes. Returns the loss of a perfect fit, and Σ w·log C(trials, successes). Without
+// trials, y is a share and its weight counts them, as in R.
 Vector binomial_constants(const ArrayView& y, const ArrayView& all_trials, const Weights& given) {
   if (Source* source = y.source()) return source->run<binomial_constants>(y, all_trials, given);
   Vector sums = Vector::Zero(2);
   for (Index i = 0; i < y.rows; ++i) {
-    const double successes = y(i);
-    const double trials = all_trials(i);
+    double weight = given[i] / given.scale();
+    const double trials = all_trials.given() ? all_trials(i) : std::exchange(weight, 1);
+    const double successes = all_trials.given() ? y(i) : y(i) * trials;
     if (!(successes >= 0 && successes <= trials))
       refuse_value(y, "y", i, 0, "it must lie between 0 and trials");
-    const double weight = given[i] / given.scale();
     sums[0] += weight * trials * entropy(successes, trials - successes);
     sums[1] += weight * (log_factorial(trials) - log_factorial(successes) -
                          log_factorial(trials - successes));
@@ -62,19 +64,37 @@ Vector binomial_constants(const ArrayView& y, const ArrayView& all_trials, const
   return sums;
 }
 
+// The rule for sum_outcomes(), whose constant is 0 unless some row holds both outcomes.
+struct Shares {
+  static OutcomeRange range(double /*shape*/) {
+    return {0, 1, "a share must lie between 0 and 1; counts of successes need trials"};
+  }
+  static Packet constant(Packet y, double /*shape*/) { return y * (1.0 - y); }
+};
+
 }  // namespace
 
 Response Binomial::read(const Observations& data, const Weights& weights) {
-  if (!data.trials.given()) return Family::read(data, weights);
-  const Index rows = data.y.rows;
-  if (Weights(rows, data.trials, "trials").positive_rows() == 0)
+  Response response{data.y, weights, data.offset, 2};
+  if (!data.trials.given()) {
+    if (data.classes > 0) return response;
+    const Vector sums = sum_outcomes<Shares>(data.y, weights, 0);
+    response.weighted_total = sums[0];
+    if (sums[1] == 0) return response;
+  } else if (Weights(data.y.rows, data.trials, "trials").positive_rows() == 0) {
     throw InvalidInput("trials is zero for every row");
+  }
   const Vector constants = binomial_constants(data.y, data.trials, weights);
-  const auto both =
-      RowValues::of<shares_and_weights>(data.y.source(), rows, 2, data.y, data.trials, weights);
-  const Weights by_trial(rows, both.view().column(1));
-  by_trial.require_positive();
-  return {both.view().column(0), by_trial, data.offset, 2, {both}, constants[0], constants[1]};
+  response.perfect_loss = constants[0];
+  response.log_constant = constants[1];
+  if (!data.trials.given()) return response;
+  const auto both = RowValues::of<shares_and_weights>(data.y.source(), data.y.rows, 2, data.y,
+                                                      data.trials, weights);
+  response.y = both.view().column(0);
+  response.weights = Weights(data.y.rows, both.view().column(1));
+  response.weights.require_positive();
+  response.held = {both};
+  return response;
 }
 
 LossTotals Binomial::differentiate(RowRange range, MatrixRef scores, Curvature wanted,

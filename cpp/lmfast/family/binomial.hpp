@@ -8,7 +8,8 @@ namespace lmfast {
 
 class Binomial final : public FamilyOf<Binomial, Classifier> {
  public:
-  // Successes out of trials become a share of events, with the trials as a weight.
+  // Successes out of trials become a share of events, with the trials as a weight. Without trials
+  // or classes, y is such a share already.
   static Response read(const Observations& data, const Weights& weights);
   static simd::Packet inverse_link(simd::Packet score) { return Sigmoid(score).event(); }
 

@@ -12,6 +12,7 @@ class Classifier : public Family {
   [[nodiscard]] Index classes() const { return curvatures().size(); }
   [[nodiscard]] Index width() const final { return classes() - 1; }
   [[nodiscard]] const Classifier* classifier() const final { return this; }
+  [[nodiscard]] Edges edges() const final { return Edges::classes; }
 
   [[nodiscard]] NullModel null_model(bool intercept) const final {
     const Eigen::ArrayXd totals = curvatures();

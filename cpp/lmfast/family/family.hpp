@@ -17,6 +17,8 @@ struct Observations {
   ArrayView offset;
   ArrayView trials;
   Index classes = 0;
+  double shape =
+      kNaN;  // Tweedie's power, or the negative binomial's θ unless it is to be estimated
 };
 
 // The response, weights and offset, in the form that a family's loss reads.
@@ -25,9 +27,11 @@ struct Response {
   Weights weights;
   ArrayView offset;
   Index classes = 0;
-  std::vector<RowValues> held;  // This owns what the views show, if it is not the caller's.
-  double perfect_loss = 0;      // The deviance is 2·(loss − perfect_loss).
-  double log_constant = 0;      // The log-likelihood is log_constant − loss.
+  double shape = kNaN;
+  std::vector<RowValues> held;   // This owns what the views show, if it is not the caller's.
+  double perfect_loss = 0;       // The deviance is 2·(loss − perfect_loss).
+  double log_constant = 0;       // The log-likelihood is log_constant − loss.
+  double weighted_total = kNaN;  // Σ w·y in working weights, if read() came by it
 };
 
 // The best fit with no slopes.
@@ -36,14 +40,18 @@ struct NullModel {
   double loss = kNaN;  // in working weights; NaN asks for a pass to measure it
 };
 
+// The values of y whose loss falls for ever as the score runs off. Only with such rows can an
+// estimate fail to exist.
+enum class Edges : std::uint8_t { none, zero, classes };
+
 class Classifier;
 
 class Family : public Loss {
  public:
   // Checks the caller's arrays. A family that transforms them, or takes trials, defines its own.
   static Response read(const Observations& data, const Weights& weights) {
-    if (data.trials.given()) throw InvalidInput("only a logistic model takes trials");
-    return {data.y, weights, data.offset, data.classes};
+    if (data.trials.given()) throw InvalidInput("only a binomial model takes trials");
+    return {data.y, weights, data.offset, data.classes, data.shape};
   }
 
   [[nodiscard]] const Response& response() const { return response_; }
@@ -59,8 +67,17 @@ class Family : public Loss {
   [[nodiscard]] virtual NullModel null_model(bool intercept) const = 0;
   // Whether the loss is the squared error, which the normal equations minimise in one step.
   [[nodiscard]] virtual bool is_least_squares() const { return false; }
-  // Whether the variance has a factor that the residuals estimate. If not, that is 1.
-  [[nodiscard]] virtual bool has_dispersion() const { return false; }
+  // The constant offset that is most like the actual ones. It is not finite unless they all are.
+  [[nodiscard]] virtual double typical_offset() const {
+    return weighted_sum(offset(), weights()) / weights().total();
+  }
+  // Both are in the units of the weights as given.
+  [[nodiscard]] virtual double log_likelihood(double loss) const {
+    return response_.log_constant - loss;
+  }
+  // Whether the shape must be estimated before this family can be used.
+  [[nodiscard]] virtual bool lacks_shape() const { return false; }
+  [[nodiscard]] virtual Edges edges() const { return Edges::none; }
   // Returns this family as a Classifier, whose data can be separated, or null if it is not one.
   [[nodiscard]] virtual const Classifier* classifier() const { return nullptr; }
   // The number of columns of coefficients that an L1 penalty falls on.
@@ -71,7 +88,7 @@ class Family : public Loss {
 
   // The values of the new weights must outlive the result.
   [[nodiscard]] std::unique_ptr<Family> reweighted(const Weights& weights) const {
-    return on({y(), weights, offset(), response_.classes});
+    return on({y(), weights, offset(), response_.classes, response_.shape});
   }
 
   // Makes the family for a sample of rows that are in memory, with weights in the same units.
@@ -80,7 +97,7 @@ class Family : public Loss {
                              RowValues(sample.gather(weights().values())),
                              RowValues(sample.gather(offset()))};
     return on({copies[0].view(), weights().part(sample.rows(), copies[1].view()), copies[2].view(),
-               response_.classes, copies});
+               response_.classes, response_.shape, copies});
   }
 
  protected:
@@ -102,6 +119,41 @@ class Family : public Loss {
     Buffer offset;
   };
 
+  // Half the unit deviance of each row in a packet, and its derivatives by the score.
+  struct RowTerms {
+    simd::Packet loss;
+    simd::Packet slope;
+    simd::Packet curvature;
+    simd::Packet expected;  // the curvature's mean over y
+  };
+
+  // Implements differentiate() for one score, from terms(y, z) for z = score + offset. Rows without
+  // weight are given y = z = 1, which every family allows.
+  template <class Terms>
+  LossTotals differentiate_by(const Terms& terms, RowRange range, MatrixRef& scores,
+                              Curvature wanted, MatrixRef& roots) const {
+    using simd::Packet;
+    const Rows rows(*this, range);
+    const Packet one = simd::broadcast(1.0);
+    const Index count = scores.rows();
+    double* score = scores.data();
+    double* root = roots.data();
+    Packet loss{};
+    Packet curvature{};
+    for (Index i = 0; i < count; i += simd::kLanes) {
+      const Packet w = simd::load(&rows.weight[i]);
+      const Packet z = simd::load(score + i) + simd::load(&rows.offset[i]);
+      const RowTerms row = terms(w > 0 ? simd::load(&rows.y[i]) : one, w > 0 ? z : one);
+      loss += w * row.loss;
+      curvature += w * row.curvature;
+      simd::store(score + i, w * row.slope);
+      if (wanted == Curvature::none) continue;
+      simd::store(root + i,
+                  simd::sqrt(w * (wanted == Curvature::expected ? row.expected : row.curvature)));
+    }
+    return {.loss = simd::sum(loss), .curvature = simd::sum(curvature), .least_miss = 0};
+  }
+
   Family(Response response, Vector curvatures)
       : response_(std::move(response)), curvatures_(std::move(curvatures)) {}
 
@@ -120,7 +172,8 @@ class FamilyOf : public Base {
   }
 
   void serialize(Writer& out) const final {
-    out.call<rebuild>(this->y(), this->weights(), this->offset(), this->response().classes);
+    out.call<rebuild>(this->y(), this->weights(), this->offset(), this->response().classes,
+                      this->response().shape);
   }
 
  private:
@@ -129,8 +182,8 @@ class FamilyOf : public Base {
   explicit FamilyOf(const Arguments&... arguments) : Base(arguments...) {}
 
   static Derived rebuild(const ArrayView& y, const Weights& weights, const ArrayView& offset,
-                         Index classes) {
-    return Derived({y, weights, offset, classes});
+                         Index classes, double shape) {
+    return Derived({y, weights, offset, classes, shape});
   }
 };
 

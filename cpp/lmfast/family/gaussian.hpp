@@ -61,7 +61,6 @@ class Gaussian final : public FamilyOf<Gaussian> {
       : FamilyOf(response, Vector::Constant(1, response.weights.total())) {}
 
   [[nodiscard]] bool is_least_squares() const override { return true; }
-  [[nodiscard]] bool has_dispersion() const override { return true; }
 
   // Methods centre y, so they can start from 0.
   [[nodiscard]] NullModel null_model(bool /*intercept*/) const override {

@@ -25,7 +25,9 @@ struct LossTotals {
 
 // Second derivatives are weighted Gram matrices: those that make up the whole Hessian, or just the
 // block of each class with itself, where the whole is too large.
-enum class Curvature : std::uint8_t { none, full, by_class };
+// `expected` is the whole Hessian's mean over y, or Fisher's information. A canonical link makes
+// the two equal.
+enum class Curvature : std::uint8_t { none, full, by_class, expected };
 
 // The default members suit a loss with one score for each row.
 class Loss : public Portable, Uncopyable {
@@ -41,6 +43,12 @@ class Loss : public Portable, Uncopyable {
   // roots of the row weights of each Gram matrix to `roots`.
   virtual LossTotals differentiate(RowRange rows, MatrixRef scores, Curvature curvature,
                                    MatrixRef roots) const = 0;
+
+  // The typical size of a score, where that depends on the units of y.
+  [[nodiscard]] virtual double score_size() const { return 1; }
+
+  // A loss that is not convex gives its expected curvature for Curvature::full too.
+  [[nodiscard]] virtual bool is_convex() const { return true; }
 
   // Assembles the Hessian, for parameters in column order, from the Grams of Curvature::full.
   [[nodiscard]] virtual Matrix hessian(Matrix grams) const { return grams; }

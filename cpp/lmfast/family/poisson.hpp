@@ -1,69 +1,35 @@
-// Counts with the mean μ = eᶻ, for z = score + offset. The loss is half the deviance,
-// w·[y·log(y / μ) − (y − μ)], which is 0 for a perfect fit.
+// Counts with the variance μ. Half the deviance is y·log(y / μ) − (y − μ) = y·(eᵗ − 1 − t) for
+// t = log(μ / y), and in that form nothing cancels however large the counts are.
 #pragma once
 
-#include "lmfast/base/elementary.hpp"
-#include "lmfast/family/family.hpp"
+#include "lmfast/family/log_link.hpp"
+#include "lmfast/family/stirling.hpp"
 
 namespace lmfast {
 
-class Poisson final : public FamilyOf<Poisson> {
+class Poisson final : public FamilyOf<Poisson, LogLink> {
  public:
-  using Packet = simd::Packet;
-
+  static OutcomeRange range(double /*shape*/) { return kNotNegative; }
+  static Packet constant(Packet y, double /*shape*/) { return -stirling_remainder(y); }
   static Response read(const Observations& data, const Weights& weights) {
-    Response response = Family::read(data, weights);
-    response.log_constant = perfect_log_likelihood(data.y, weights) / weights.scale();
-    return response;
+    return read_outcomes<Poisson>(data, weights);
   }
 
-  static Packet inverse_link(Packet score) {
-    const Packet at_most_one = simd::exp_nonpositive(-simd::abs(score));
-    return score > 0 ? 1.0 / at_most_one : at_most_one;
-  }
+  explicit Poisson(const Response& response) : FamilyOf(response, std::identity()) {}
 
-  // The curvature is w·μ, and at the null model the means add up to the counts.
-  explicit Poisson(const Response& response)
-      : FamilyOf(response, Vector::Constant(1, weighted_sum(response.y, response.weights))) {}
+  [[nodiscard]] Edges edges() const override { return Edges::zero; }
 
-  [[nodiscard]] NullModel null_model(bool intercept) const override {
-    if (curvatures()[0] == 0) throw InvalidInput("y is 0 in every row of positive weight");
-    const double log_mean = std::log(curvatures()[0] / weights().total());
-    return {Eigen::RowVectorXd::Constant(1, intercept ? log_mean : 0)};
-  }
-
-  LossTotals differentiate(RowRange range, MatrixRef scores, Curvature curvature,
+  LossTotals differentiate(RowRange range, MatrixRef scores, Curvature wanted,
                            MatrixRef roots) const override {
-    const Rows rows(*this, range);
-    const Rows::Buffer log_y = rows.y.max(std::numeric_limits<double>::min()).log();
-    Packet loss{};
-    Packet total{};
-    for (Index i = 0; i < scores.rows(); i += simd::kLanes) {
-      const Packet w = simd::load(&rows.weight[i]);
-      const Packet y = simd::load(&rows.y[i]);
-      const Packet z = w > 0 ? simd::load(&scores(i, 0)) + simd::load(&rows.offset[i]) : Packet{};
-      const Packet mean = inverse_link(z);
-      loss += w * ((y * (simd::load(&log_y[i]) - z)) - (y - mean));
-      total += w * mean;
-      simd::store(&scores(i, 0), w * (mean - y));
-      if (curvature != Curvature::none) simd::store(&roots(i, 0), simd::sqrt(w * mean));
-    }
-    return {.loss = simd::sum(loss), .curvature = simd::sum(total)};
-  }
-
- private:
-  // Checks the counts, and returns Σ w·log P(y | μ = y).
-  static double perfect_log_likelihood(const ArrayView& counts, const Weights& weights) {
-    if (Source* source = counts.source())
-      return source->run<perfect_log_likelihood>(counts, weights);
-    double sum = 0;
-    for (Index i = 0; i < counts.rows; ++i) {
-      const double y = counts(i);
-      if (!(y >= 0 && y < kInfinity))
-        refuse_value(counts, "y", i, 0, "a count must be finite and not negative");
-      if (y > 0) sum += weights[i] * ((y * std::log(y)) - y - log_gamma(y + 1));
-    }
-    return sum;
+    const auto terms = [](Packet y, Packet z) {
+      const auto counted = y > kLeastOutcome;
+      const Packet unit = counted ? y : simd::broadcast(1.0);
+      const simd::Exponential ratio = simd::exponential(z - simd::log(unit));
+      const Packet mean = unit * ratio.value;
+      return RowTerms{counted ? y * ratio.excess : mean, counted ? y * ratio.less_one : mean, mean,
+                      mean};
+    };
+    return differentiate_by(terms, range, scores, wanted, roots);
   }
 };
 

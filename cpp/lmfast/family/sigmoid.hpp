@@ -20,7 +20,7 @@ class Sigmoid {
 
   // log(1 + e^±z) = max(±z, 0) + excess(), and excess() = log(1 + odds()).
   [[nodiscard]] Packet odds() const { return odds_; }
-  [[nodiscard]] Packet excess() const { return simd::log1p_nonnegative(odds_); }
+  [[nodiscard]] Packet excess() const { return simd::log1p(odds_); }
   [[nodiscard]] Packet log_event() const { return simd::min(z_, Packet{}) - excess(); }
   [[nodiscard]] Packet log_no_event() const { return simd::min(-z_, Packet{}) - excess(); }
 

@@ -27,7 +27,7 @@ void write_roots(SoftmaxBlock& softmax, const double* weight, Curvature curvatur
                   simd::sqrt(value > 1e-30 ? simd::load(weight + i) * value : Packet{}));
     }
   };
-  if (curvature == Curvature::full) {
+  if (curvature == Curvature::full || curvature == Curvature::expected) {
     for_each_pair(softmax.classes(), [&](Index pair, Index k, Index l) {
       write(pair, [&](Index i) { return softmax.probability(i, k) * softmax.probability(i, l); });
     });

@@ -50,7 +50,7 @@ class SoftmaxBlock {
   // These read the packet of rows that starts at i. log(probability) = gap − excess.
   Packet probability(Index i, Index k) { return simd::load(shares_.col(k) + i); }
   Packet gap(Index i, Index k) { return simd::load(logs_.col(k) + i); }
-  Packet excess(Index i) { return simd::log1p_nonnegative(simd::load(totals_.col(0) + i)); }
+  Packet excess(Index i) { return simd::log1p(simd::load(totals_.col(0) + i)); }
 
   PanelView<double> probabilities() { return shares_.top(rows_); }
 

@@ -1,15 +1,11 @@
 #include "lmfast/fit/fit.hpp"
+#include "lmfast/fit/existence.hpp"
+#include "lmfast/fit/theta.hpp"
+#include "lmfast/method/separation.hpp"
 #include "lmfast/problem/column_selection.hpp"
 
 namespace lmfast {
 namespace {
-
-Matrix copy_columns(const ArrayView& x, const Indices& columns) {
-  const Standardized given = Standardized::as_given(x);
-  Matrix copy = materialize(ColumnSubset(false, given, columns));
-  if (!copy.allFinite()) require_finite(x, "X");
-  return copy;
-}
 
 bool takes_one_target(Method method) {
   return method == Method::gram_path || method == Method::proximal_newton ||
@@ -53,7 +49,7 @@ Fit fit_used_columns(const Problem& problem, const SolverOptions& options, const
   const ColumnSelection selection(problem, used);
   Fit fit = fit_model(selection.problem(), selection.options(options));
   fit.params = selection.expand(fit.params);
-  if (fit.first_class.size() > 0) fit.first_class = selection.expand(fit.first_class);
+  if (fit.by_class.size() > 0) fit.by_class = selection.expand(fit.by_class);
   if (fit.direction.size() > 0) fit.direction = selection.expand(fit.direction);
   fit.separation.columns = selection.renumbered(fit.separation.columns);
   fit.aliased = selection.renumbered(fit.aliased);
@@ -62,7 +58,7 @@ Fit fit_used_columns(const Problem& problem, const SolverOptions& options, const
     aliased(at(used)) = false;
     aliased(at(fit.aliased)) = true;
     fit.aliased = indices_where(aliased.size(), aliased);
-  } else if (problem.penalty.l1 == 0) {
+  } else if (!problem.penalty.has_kinks()) {
     fit.rank += problem.x.cols - count_of(used);
   }
   return fit;
@@ -72,6 +68,7 @@ Fit fit_used_columns(const Problem& problem, const SolverOptions& options, const
 
 Fit fit_model(const Problem& problem, const SolverOptions& options, Shared shared) {
   constexpr int kBrief = 30;  // iterations, for a fit that is known to have no optimum
+  if (problem.family->lacks_shape()) return fit_with_theta(problem, options);
   if (const auto used =
           shared.dual == nullptr ? columns_worth_fitting(problem, options) : std::nullopt)
     return fit_used_columns(problem, options, *used);
@@ -82,41 +79,36 @@ Fit fit_model(const Problem& problem, const SolverOptions& options, Shared share
   if (problem.family->y().cols > 1 && takes_one_target(first))
     return report(solve_each_target(problem, null, options, chosen));
 
-  const std::optional<SeparationReport> separation =
+  std::optional<SeparationReport> separation =
       first == Method::gradient_descent ? std::nullopt : unpenalized_separation(problem);
   SolverOptions limited = options;
   if (separation)
     limited.max_iterations = std::min(options.max_iterations.value_or(kBrief), kBrief);
   PenaltyGrid once;
-  Solutions solved = separation ? solve(problem, null, limited, once)
-                                : solve(problem, null, options, once, chosen, shared);
-  Fit fit = report(std::move(solved[0]));
+  const bool in_doubt =
+      !separation && may_separate_within_bounds(problem) && !options.max_iterations;
+  if (in_doubt) limited.max_iterations = 2 * kBrief;
+  Solution found = std::move((separation ? solve(problem, null, limited, once)
+                                         : solve(problem, null, limited, once, chosen, shared))[0]);
+  if (in_doubt || (!separation && found.converged && may_separate_within_bounds(problem)))
+    separation = separation_within_bounds(problem, found.params);
+  if (in_doubt && !separation && !found.converged) {
+    limited = options;
+    limited.start = found.params;
+    limited.max_iterations = kMaxIterations;
+    return fit_model(problem, limited);
+  }
+  Fit fit = report(std::move(found));
   if (separation) {
     fit.separated = true;
     fit.converged = false;
     fit.covariance.reset();
     fit.separation = *separation;
   } else if (fit.separated) {
-    fit.separation = ClassRanges(problem.x, *problem.family->classifier(), problem.intercept)
+    fit.separation = ClassRanges(problem.x, *as_classes(problem.family), problem.intercept)
                          .report(fit.direction);
   }
   return fit;
-}
-
-std::optional<SeparationReport> unpenalized_separation(const Problem& problem) {
-  const ArrayView& x = problem.x;
-  const Vector& factors = problem.penalty.factors;
-  const Indices free = indices_where(factors.size(), [&](Index j) { return factors[j] == 0; });
-  if (free.empty() || problem.family->classifier() == nullptr) return std::nullopt;
-  require_room_for_gram(x, count_of(free));
-  const auto copy = RowValues::of<copy_columns>(x.source(), x.rows, count_of(free), x, free);
-  const Vector epsilons = x.epsilons()(at(free));
-  ArrayView columns = copy.view();
-  columns.column_epsilons = epsilons.data();
-  Fit fit = fit_model({columns, problem.family, problem.intercept});
-  if (!fit.separated) return std::nullopt;
-  for (Index& j : fit.separation.columns) j = free[j];
-  return fit.separation;
 }
 
 }  // namespace lmfast

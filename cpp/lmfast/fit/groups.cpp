@@ -178,7 +178,7 @@ void fit_groups(const Problem& whole, const Grouping& groups, const ManyFits& ou
   std::optional<LaneModel> model;
   if (in_lanes) model.emplace(whole, judged_epsilons(whole.x, whole.weights(), whole.intercept));
   // An iterative fit makes about eight passes, and has more to set up.
-  const bool direct = whole.family->is_least_squares() && whole.penalty.l1 == 0;
+  const bool direct = whole.family->is_least_squares() && !whole.penalty.has_kinks();
   const double size = static_cast<double>(out.size) + (direct ? 4 : 8);
   const double setting_up = direct ? 5e4 : 2e5;
   for_each_group(

@@ -84,7 +84,7 @@ struct ManyFits {
 
   // Stores fit(errors) as result k, or a status that says why it failed. n_obs[k] must be set.
   void record(Index k, const Problem& whole, const std::function<Fit(Errors)>& fit) const {
-    const bool penalized = whole.penalty.any();
+    const bool penalized = whole.penalty.any() || whole.penalty.bounded();
     if (n_obs[k] < (penalized ? 1 : size)) return leave_out(k, Status::too_few_rows);
     for (const Errors tried : {whole.covariance.errors, Errors::none}) {
       try {
@@ -94,9 +94,9 @@ struct ManyFits {
         if (!found.converged) return;
         std::copy_n(found.params.data(), size, params + (k * size));
         if (tried != whole.covariance.errors) status[k] = Status::saturated;
-        if (whole.penalty.l1 > 0 ? !found.aliased.empty() : found.rank < size)
+        if (whole.penalty.has_kinks() ? !found.aliased.empty() : found.rank < size)
           status[k] = Status::collinear;
-        if (whole.family->has_dispersion() && !penalized && n_obs[k] == found.rank) {
+        if (whole.family->is_least_squares() && !penalized && n_obs[k] == found.rank) {
           status[k] = Status::saturated;
         } else if (found.covariance) {
           std::ranges::copy(standard_errors(*found.covariance, 0), errors + (k * size));

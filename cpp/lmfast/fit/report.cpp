@@ -7,8 +7,12 @@ namespace lmfast {
 
 Fit Report::operator()(Solution solution, double strength) const {
   const Family& family = *problem_.family;
-  Fit fit{std::move(solution), family.weights().positive_rows(), strength * problem_.penalty.l1,
-          strength * problem_.penalty.l2, problem_.covariance.errors};
+  Fit fit{std::move(solution),
+          family.weights().positive_rows(),
+          strength * problem_.penalty.l1,
+          strength * problem_.penalty.l2,
+          problem_.covariance.errors,
+          problem_.penalty.bounded()};
   if (family.is_least_squares()) {
     if (!fit.params.allFinite())
       throw InvalidInput("the coefficients overflow float64; rescale X or y");
@@ -22,7 +26,8 @@ Fit Report::operator()(Solution solution, double strength) const {
   const double scale = family.weights().scale();
   const Response& response = family.response();
   for (double& value : fit.history) value /= scale;
-  fit.log_likelihood = response.log_constant - (fit.loss / scale);
+  fit.log_likelihood = family.log_likelihood(fit.loss / scale);
+  fit.shape = response.shape;
   fit.loss = std::max(0.0, (fit.loss / scale) - response.perfect_loss);
   fit.null_loss = std::max(0.0, (null_loss_ / scale) - response.perfect_loss);
   return fit;
@@ -32,7 +37,8 @@ ResidualStatistics Report::statistics(const SumsOfSquares& sums) const {
   const Weights& weights = problem_.weights();
   const auto& [measured_sse, total, scale, rank] = sums;
   // With an independent column for each row, any residual that was measured is only rounding.
-  const bool interpolates = rank >= weights.positive_rows() && !problem_.penalty.any();
+  const bool interpolates =
+      rank >= weights.positive_rows() && !problem_.penalty.any() && !problem_.penalty.bounded();
   const double sse = interpolates ? 0 : measured_sse;
   const auto rows = static_cast<double>(weights.positive_rows());
   const auto freedom = static_cast<double>(weights.positive_rows() - rank);

@@ -21,11 +21,14 @@ struct Fit : Solution {
   double l1 = 0;
   double l2 = 0;
   Errors errors = Errors::none;
+  bool bounded = false;
   // Least squares has these for each target.
   std::vector<ResidualStatistics> targets;
   // Any other family has these. Its `loss` and `null_loss` are half the deviances.
   double log_likelihood = 0;
   double null_loss = 0;
+  double shape = kNaN;
+  double shape_error = kNaN;  // its standard error, if it was estimated
   SeparationReport separation;
 };
 

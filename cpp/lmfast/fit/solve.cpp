@@ -29,7 +29,7 @@ Solutions solve_dual(const Problem& problem, const NullModel& null, SolverOption
   Solutions solutions = solve(reduced, null, options, grid);
 
   const bool penalized = problem.penalty.any();
-  const bool leaves_no_residuals = problem.family->has_dispersion() && !penalized &&
+  const bool leaves_no_residuals = problem.family->is_least_squares() && !penalized &&
                                    solutions[0].rank >= problem.weights().positive_rows();
   if (problem.covariance.wanted() && solutions[0].converged && !leaves_no_residuals) return {};
   const Matrix expanded = dual.expand(side_by_side(solutions));
@@ -66,6 +66,22 @@ std::optional<Solution> solve_one(Method method, const Problem& problem, const N
   found.rank = columns[0].rank;
   found.aliased = columns[0].aliased;
   return found;
+}
+
+Matrix constant_column(const ArrayView& y, double value) {
+  return Matrix::Constant(y.rows, 1, value);
+}
+
+// Without an intercept, the inverse link has no loss at zero. So its fit starts from the scores
+// that are nearest to those of the best intercept.
+Matrix start_near_constant(const Problem& problem) {
+  const ArrayView& y = problem.family->y();
+  const double score = problem.family->null_model(true).intercepts[0];
+  const auto constant = RowValues::of<constant_column>(y.source(), y.rows, 1, y, score);
+  PenaltyGrid once;
+  return solve(as_least_squares(problem, constant.view(), {}), {Eigen::RowVectorXd::Zero(1)}, {},
+               once)[0]
+      .params;
 }
 
 Solutions run(Method method, const Problem& problem, const NullModel& null,
@@ -105,8 +121,8 @@ NullModel fit_null_model(const Problem& problem) {
   NullModel null = family.null_model(problem.intercept);
   const ArrayView& offset = family.offset();
   if (offset.given()) {
-    // Starting from the mean offset keeps a large common part of it from saturating every row.
-    const double mean = weighted_sum(offset, problem.weights()) / problem.weights().total();
+    // Starting from the typical offset keeps a large common part of it from saturating every row.
+    const double mean = family.typical_offset();
     if (!std::isfinite(mean)) require_finite(offset, "offset");
     if (problem.intercept) {
       const Solution found = solve_by_newton({offset.no_columns(), problem.family},
@@ -123,6 +139,11 @@ NullModel fit_null_model(const Problem& problem) {
 
 Solutions solve(const Problem& problem, const NullModel& null, const SolverOptions& options,
                 PenaltyGrid& grid, const Plan& chosen, Shared shared) {
+  if (std::isinf(null.loss) && options.start.size() == 0 && !problem.family->is_least_squares()) {
+    SolverOptions started = options;
+    started.start = start_near_constant(problem);
+    return solve(problem, null, started, grid, chosen, shared);
+  }
   Solutions all = run(chosen.methods[0], problem, null, options, grid, chosen, shared);
   for (Index next = 1; count_of(all) < grid.size(); ++next) {
     if (next == count_of(chosen.methods))

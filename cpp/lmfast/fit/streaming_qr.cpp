@@ -226,7 +226,7 @@ Fit StreamingQr::fit(const RegressionOptions& options) const {
   const Problem problem = pose(shape, std::make_shared<Gaussian>(Response{y.values, all}), options);
   const MeasuredColumns measured(x, moments, 1, intercept);
   const Report report(problem, {});
-  if (problem.penalty.l1 > 0) return report(fit_lasso(*this, measured, all, options));
+  if (problem.penalty.has_kinks()) return report(fit_lasso(*this, measured, all, options));
   const Regressors columns(x, all, intercept, measured_ridge(problem.penalty, measured));
   return report(fit_ridge(*this, columns, y, problem.covariance));
 }

@@ -4,6 +4,7 @@
 #include "lmfast/inference/information.hpp"
 #include "lmfast/inference/lone_directions.hpp"
 #include "lmfast/linalg/qr.hpp"
+#include "lmfast/pass/derivatives.hpp"
 #include "lmfast/problem/plan.hpp"
 
 namespace lmfast {
@@ -53,7 +54,7 @@ class RobustErrors : Uncopyable {
     MeatRecipe recipe = recipe_;
     recipe.root = &root;
     const auto take = [&] {
-      return sandwich(design, loss, params, information.whitening, false, &recipe).meat;
+      return sandwich(design, loss, params, information.whitening, Curvature::none, &recipe).meat;
     };
     const Matrix sum = information.meat.size() > 0 ? information.meat : take();
     Matrix triangle = Matrix::Zero(root.cols(), root.cols());
@@ -131,6 +132,44 @@ std::optional<Information> linear_information(const LinearSolution& solution, co
   return Information{root, Matrix::Identity(root.cols(), root.cols())};
 }
 
+std::optional<Covariance> likelihood_covariance(const Reparameterization& basis,
+                                                const Family& family, const Matrix& params,
+                                                const CovarianceOptions& options,
+                                                double dispersion) {
+  std::optional<RobustErrors> robust;
+  if (options.robust()) robust.emplace(options, family.weights(), basis.rank() * family.width());
+  const std::optional<Information> information = measure_information(
+      basis.design(), family, basis.ridge(), params, {}, robust ? robust->fused() : nullptr);
+  if (!information) return std::nullopt;
+
+  const Matrix inner = information->unwhitened_root(family.width());
+  const Index size = basis.regressors().size();
+  Matrix root(family.width() * size, inner.cols());
+  for (Index k = 0; k < family.width(); ++k) {
+    root.middleRows(k * size, size) =
+        basis.to_standardized(inner.middleRows(k * params.rows(), params.rows()));
+    for (const Index j : basis.space().dropped) root.row((k * size) + j).setZero();
+  }
+  Covariance covariance = outline(basis.regressors(), basis.space(), std::move(root));
+  covariance.sigmas = Vector::Constant(1, std::sqrt(dispersion));
+  if (robust) {
+    // This brings the meat near the identity, and cancels from the errors.
+    const bool estimated = !options.dispersion && dispersion > 0;
+    const double row_weight =
+        estimated ? dispersion * family.weights().scale() : family.weights().mean();
+    covariance.clusters = robust->clusters();
+    covariance.meats =
+        robust->meat_root(basis.design(), family, params, *information) / std::sqrt(row_weight);
+    covariance.resolution = 1e-6;  // the estimate is good to about 1e-8
+    covariance.sigmas[0] = std::sqrt(row_weight) / std::sqrt(family.weights().scale());
+  }
+  if (!basis.regressors().penalized() && has_singular_meat(covariance)) {
+    const Matrix lone = lone_directions(basis.design(), family.weights(), options.cluster);
+    if (lone.size() > 0) covariance.lone = basis.to_standardized(lone);
+  }
+  return covariance;
+}
+
 }  // namespace
 
 std::optional<Covariance> linear_covariance(const LinearSolution& solution,
@@ -189,38 +228,19 @@ std::optional<Covariance> linear_covariance(const LinearSolution& solution,
   return covariance;
 }
 
-std::optional<Covariance> likelihood_covariance(const Reparameterization& basis,
-                                                const Family& family, const Matrix& params,
-                                                const CovarianceOptions& options) {
-  std::optional<RobustErrors> robust;
-  if (options.robust()) robust.emplace(options, family.weights(), basis.rank() * family.width());
-  const std::optional<Information> information = measure_information(
-      basis.design(), family, basis.ridge(), params, {}, robust ? robust->fused() : nullptr);
-  if (!information) return std::nullopt;
-
-  const Matrix inner = information->unwhitened_root(family.width());
-  const Index size = basis.regressors().size();
-  Matrix root(family.width() * size, inner.cols());
-  for (Index k = 0; k < family.width(); ++k) {
-    root.middleRows(k * size, size) =
-        basis.to_standardized(inner.middleRows(k * params.rows(), params.rows()));
-    for (const Index j : basis.space().dropped) root.row((k * size) + j).setZero();
+std::pair<std::optional<Covariance>, double> likelihood_errors(const Reparameterization& basis,
+                                                               const Family& family,
+                                                               const Matrix& params,
+                                                               const CovarianceOptions& options) {
+  const Index freedom = family.weights().positive_rows() - basis.rank();
+  double pearson = kNaN;
+  if (!options.dispersion && freedom > 0 && (options.wanted() || !basis.regressors().penalized())) {
+    pearson = pearson_statistic(basis.design(), family, params) / family.weights().scale() /
+              static_cast<double>(freedom);
   }
-  Covariance covariance = outline(basis.regressors(), basis.space(), std::move(root));
-  covariance.sigmas = Vector::Ones(1);
-  if (robust) {
-    const double row_weight = family.weights().mean();
-    covariance.clusters = robust->clusters();
-    covariance.meats =
-        robust->meat_root(basis.design(), family, params, *information) / std::sqrt(row_weight);
-    covariance.resolution = 1e-6;  // the estimate is good to about 1e-8
-    covariance.sigmas[0] = std::sqrt(row_weight) / std::sqrt(family.weights().scale());
-  }
-  if (!basis.regressors().penalized() && has_singular_meat(covariance)) {
-    const Matrix lone = lone_directions(basis.design(), family.weights(), options.cluster);
-    if (lone.size() > 0) covariance.lone = basis.to_standardized(lone);
-  }
-  return covariance;
+  const double dispersion = options.dispersion.value_or(pearson);
+  if (!options.wanted() || std::isnan(dispersion)) return {std::nullopt, pearson};
+  return {likelihood_covariance(basis, family, params, options, dispersion), pearson};
 }
 
 }  // namespace lmfast

@@ -22,10 +22,12 @@ std::optional<Covariance> linear_covariance(const LinearSolution& solution,
                                             const CovarianceOptions& options,
                                             std::vector<std::optional<double>>& robust_f);
 
-// `params` are those of basis.design(). With a ridge, this is the Laplace approximation to the
-// posterior. There is none if the Hessian is singular to rounding.
-std::optional<Covariance> likelihood_covariance(const Reparameterization& basis,
-                                                const Family& family, const Matrix& params,
-                                                const CovarianceOptions& options);
+// Returns any covariance that is wanted, and Pearson's dispersion or else NaN. `params` are those
+// of basis.design(). With a ridge, the covariance is the Laplace approximation to the posterior.
+// There is none if the Hessian is singular to rounding.
+std::pair<std::optional<Covariance>, double> likelihood_errors(const Reparameterization& basis,
+                                                               const Family& family,
+                                                               const Matrix& params,
+                                                               const CovarianceOptions& options);
 
 }  // namespace lmfast

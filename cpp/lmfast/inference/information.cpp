@@ -6,10 +6,11 @@ namespace lmfast {
 
 std::optional<Information> measure_information(const Design& design, const Loss& loss,
                                                const Ridge& ridge, const Matrix& params,
-                                               Matrix whitening, const MeatRecipe* meat) {
+                                               Matrix whitening, const MeatRecipe* meat,
+                                               Curvature curvature) {
   // Whitening the columns cannot cure collinearity between classes, so the last limit is looser.
   for (const double limit : {kCovarianceLimit, kCovarianceLimit, 1e3 * kCovarianceLimit}) {
-    SandwichSums sums = sandwich(design, loss, params, whitening, true, meat);
+    SandwichSums sums = sandwich(design, loss, params, whitening, curvature, meat);
     Matrix& hessian = sums.hessian;
     const bool whitened = whitening.size() > 0;
     (whitened ? ridge.transformed(whitening) : ridge).add_to(hessian, loss.ridge_coupling());

@@ -29,6 +29,7 @@ struct Information {
 // Starts from `whitening`, which may be empty. Returns nothing if H is singular to rounding.
 std::optional<Information> measure_information(const Design& design, const Loss& loss,
                                                const Ridge& ridge, const Matrix& params,
-                                               Matrix whitening, const MeatRecipe* meat = nullptr);
+                                               Matrix whitening, const MeatRecipe* meat = nullptr,
+                                               Curvature curvature = Curvature::expected);
 
 }  // namespace lmfast

@@ -125,7 +125,7 @@ double highest_of(const RowValues& leverages) {
 // Passes with a ridge cost a fraction of Firth's, and end near the same point.
 Vector ridge_start(const Reparameterization& basis, const Family& family, Vector start,
                    double strength) {
-  Ridge ridge = steadying_ridge(basis.ridge(), basis.squares(), family.weights());
+  Ridge ridge = steadying_ridge(basis.ridge(), basis.squares(), family);
   ridge.diagonal *= strength;
   PenalizedLoss objective(basis.design(), family, ridge, true);
   QuasiNewtonOptions options{.tolerance = 1e-4, .max_iterations = 50};

@@ -47,10 +47,10 @@ Solution solve_by_descent(const Problem& problem, const SolverOptions& options) 
 
   Solution found = objective.solution(std::move(summary), Solver::gradient_descent);
   found.params = regressors.to_given(found.params);
-  if (found.converged && problem.covariance.wanted()) {
+  if (found.converged && (problem.covariance.wanted() || !problem.covariance.dispersion)) {
     const Reparameterization basis(regressors, false);
-    found.covariance =
-        likelihood_covariance(basis, family, basis.from_given(found.params), problem.covariance);
+    std::tie(found.covariance, found.dispersion) =
+        likelihood_errors(basis, family, basis.from_given(found.params), problem.covariance);
   }
   return found;
 }

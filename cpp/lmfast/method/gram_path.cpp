@@ -19,7 +19,7 @@ class LassoStrand {
         penalty_(penalty),
         size_(moments.cols() - 1),
         descent_(std::make_unique<DenseQuadratic>(copy_of(moments.topLeftCorner(size_, size_)))),
-        point_(Vector::Zero(size_)) {}
+        point_(penalty(1).nearest(Vector::Zero(size_))) {}
 
   [[nodiscard]] Vector gradient() {
     Vector sum = -moments_.col(size_).head(size_);
@@ -59,6 +59,7 @@ Solutions lasso_from_moments(const Problem& problem, const Matrix& moments,
   const Index count = problem.size() >= kMinSizeForStrands && grid.size() >= 20 ? 2 : 1;
   strands.reserve(count);
   for (Index k = 0; k < count; ++k) strands.emplace_back(moments, penalty);
+  if (!grid.chosen() && problem.penalty.l1 == 0) grid.choose_for_ridge(penalty, *problem.family);
   if (!grid.chosen()) {
     strands[0].move_to(kInfinity);
     grid.choose_for_lasso(penalty.zeroing_l1(strands[0].gradient()), problem);
@@ -66,7 +67,7 @@ Solutions lasso_from_moments(const Problem& problem, const Matrix& moments,
   std::optional<LassoInLanes> lanes;
   if (grid.size() >= kMinFitsToShare) lanes.emplace(problem, moments);
   if (lanes && lanes->condition() < limit / 10) limit = kInfinity;
-  bool may_descend = limit == kInfinity && problem.penalty.l2 > 0;
+  bool may_descend = limit == kInfinity && problem.penalty.l2 > 0 && !problem.penalty.bounded();
   Solutions solutions(grid.size());
   for (Index first = 0; first < grid.size(); first += count) {
     // The lanes work on all the columns, so they wait until a good part of those are in use.
@@ -182,7 +183,8 @@ Solutions GramPath::solve(PenaltyGrid& grid) const {
 
 std::optional<Solution> GramPath::solve_all_targets() const {
   const Index targets = y_.values.cols;
-  if (problem_.penalty.l1 == 0 || targets < kMinFitsToShare) return std::nullopt;
+  if (problem_.penalty.l1 == 0 || problem_.penalty.bounded() || targets < kMinFitsToShare)
+    return std::nullopt;
   const LassoInLanes lanes(problem_, moments_);
   if (!descends_in_lanes(lanes.centred_condition(), targets)) return std::nullopt;
   const MeasuredColumns columns(x_.columns(), moments_, x_.weights().total(), x_.intercept());
@@ -224,7 +226,7 @@ Solutions GramPath::solve(const Matrix& moments, double total_weight, PenaltyGri
   }
   const MeasuredColumns columns(x_.columns(), moments, total_weight, x_.intercept());
   const WorkingPenalty penalty(problem_, columns, y_.coordinates.scale[0]);
-  if (problem_.penalty.l1 > 0) {
+  if (problem_.penalty.has_kinks()) {
     Solutions solutions = lasso_from_moments(problem_, moments, penalty, grid, limit);
     const auto tied = std::ranges::find_if(
         solutions, [](const Solution& found) { return !found.aliased.empty(); });

@@ -1,4 +1,4 @@
-// Any family with an elastic net, by proximal Newton on a working set.
+// Any family with an elastic net or bounds, by proximal Newton on a working set.
 //
 // Most parameters stay zero, so the solver works on those in use and the likeliest of the rest. One
 // pass then checks the KKT conditions of all the others, and brings in any that fail.
@@ -42,7 +42,8 @@ class Lasso {
     contrasts_.bottomRows(loss.width()).setIdentity();
     all_ = by_scores(derivatives(InputDesign(intercept, x), loss, Matrix(params_ * contrasts_)),
                      contrasts_);
-    if (!all_.finite()) throw InvalidInput("the loss overflows float64; check start and offset");
+    if (!all_.finite())
+      throw InvalidInput("the loss overflows float64; check start, offset and bounds");
   }
 
   // The least strength at which every penalised parameter is zero.
@@ -56,12 +57,12 @@ class Lasso {
   // The solution is in working coordinates, with the columns of `start`.
   Solution solve(double strength, ProximalOptions options) {
     const ElasticNet by_row = penalty_(strength);
-    ElasticNet net{by_row.l1.replicate(params_.cols(), 1),
-                   by_row.ridge.replicate(params_.cols(), 1)};
+    ElasticNet net = by_row.rearranged(
+        [&](const Vector& own) { return Vector(own.replicate(params_.cols(), 1)); });
     // An unpenalised row could shift in all classes alike, so its first class is held at zero.
     const bool all_classes = params_.cols() > loss_.width();
     for (Index j = 0; all_classes && j < params_.rows(); ++j) {
-      if (net.l1[j] == 0 && net.ridge[j] == 0) net.l1[j] = kInfinity;
+      if (net.is_smooth(j) && net.ridge[j] == 0) net.l1[j] = kInfinity;
     }
     Solution solution{.solver = Solver::coordinate_descent};
     ProximalSummary summary;
@@ -70,18 +71,20 @@ class Lasso {
     constexpr double kRough = 1;
     const double tolerance = options.tolerance;
     bool rough = is_huge(x_.values) &&
-                 lasso_iterates(x_.values, (kkt_ratios(net).array() > 1).count(), loss_.width());
+                 lasso_iterates(x_.values, (kkt_ratios(net, options.unit).array() > 1).count(),
+                                loss_.width());
     const auto is_final = [&] { return !rough && holds_all(); };
     for (bool first = true; first || (summary.converged && !is_final()); first = false) {
       if (!set_ || !is_final()) {
-        const Vector ratios = kkt_ratios(net);
+        const Vector ratios = kkt_ratios(net, options.unit);
         const bool misses = !set_ || misses_any(ratios);
         if (!misses && !first && !std::exchange(rough, false)) break;
         if (misses || !first) choose_variables(ratios, rough);
       }
       options.tolerance = rough ? std::max(kRough, tolerance) : tolerance;
       const auto among = at(set_->variables());
-      summary = newton_->minimize({net.l1(among), net.ridge(among)}, options);
+      summary = newton_->minimize(
+          net.rearranged([&](const Vector& all) { return Vector(all(among)); }), options);
       flat(params_)(among) = summary.point;
       if (!is_final()) all_ = set_->evaluate_all(summary.point);
       solution.history.insert(solution.history.end(), summary.history.begin() + Index{!first},
@@ -108,21 +111,30 @@ class Lasso {
       settle({});
     for (Index j = 0; all_classes && j < params_.rows(); ++j) {
       if (solution.params.row(j).isZero(0)) continue;
-      solution.params.row(j).array() -=
-          best_shift(solution.params.row(j), by_row.l1[j], by_row.ridge[j]);
+      auto row = solution.params.row(j).array();
+      const auto [low, high] = by_row.bounds(j);
+      const double shift = best_shift(row, by_row.l1[j], by_row.ridge[j]);
+      row -= std::clamp(shift, row.maxCoeff() - high, row.minCoeff() - low);
+      row = row.max(low).min(high);
     }
     return solution;
   }
 
  private:
   // Returns |slope| / l1 for each parameter, since a zero is optimal while that is at most 1. It is
-  // infinite for parameters that are in use or unpenalised.
-  [[nodiscard]] Vector kkt_ratios(const ElasticNet& net) const {
-    Vector ratios = all_.gradient.cwiseAbs().cwiseQuotient(net.l1);
-    for (Index j = 0; j < ratios.size(); ++j) {
-      if (flat(params_)[j] != 0 || net.l1[j] == 0) ratios[j] = kInfinity;
-    }
-    return ratios;
+  // infinite for parameters that are in use or unrestrained. A zero that only a bound holds gets a
+  // number that likewise passes 1 when its slope pulls it inside by more than rounding.
+  [[nodiscard]] Vector kkt_ratios(const ElasticNet& net, double unit) const {
+    const double rounding = 1e-12 * unit * all_.curvature;
+    const double steepest = std::max(all_.gradient.lpNorm<Eigen::Infinity>(), rounding);
+    return Vector::NullaryExpr(params_.size(), [&](Index j) {
+      const auto [low, high] = net.bounds(j);
+      if (flat(params_)[j] != 0 || (net.l1[j] == 0 && low < 0 && high > 0)) return kInfinity;
+      const double slope = all_.gradient[j];
+      const double pull = std::max(high > 0 ? -slope : -steepest, low < 0 ? slope : -steepest);
+      return net.l1[j] > 0 ? std::max(pull, 0.0) / net.l1[j]
+                           : 1 + ((pull - rounding) / steepest / 2);
+    });
   }
 
   [[nodiscard]] bool misses_any(const Vector& kkt_ratios) const {
@@ -192,6 +204,7 @@ Matrix lasso_start(const Problem& problem, const WorkingLoss& working, const Sta
   }
   Matrix start = Matrix::Zero(contrasts.rows(), problem.family->penalized_scores());
   start.rightCols(contrasts.cols()) = contrasts;
+  for (auto score : start.colwise()) score = net.nearest(score);
   return start;
 }
 
@@ -206,6 +219,7 @@ Solutions solve_lasso(const Problem& problem, const NullModel& null, const Solve
               lasso_start(problem, working, x.columns, null, options.start, penalty(1)));
   const ProximalOptions settings{working.tolerance(options), working.unit(),
                                  options.max_iterations.value_or(kMaxIterations)};
+  if (!grid.chosen() && problem.penalty.l1 == 0) grid.choose_for_ridge(penalty, *problem.family);
   if (!grid.chosen()) grid.choose_for_lasso(lasso.zeroing_l1(working.unit()), problem);
   Solutions solutions;
   for (const double strength : grid.strengths()) {

@@ -19,7 +19,8 @@ std::optional<Solution> solve_in_mixed_precision(const Problem& problem);
 Solution solve_by_newton(const Problem& problem, const NullModel& null,
                          const SolverOptions& options);
 
-// Solves any family with l1, for each strength in turn. It chooses the strengths if need be.
+// Solves any family with l1 or bounds, for each strength in turn. It chooses the strengths if need
+// be.
 Solutions solve_lasso(const Problem& problem, const NullModel& null, const SolverOptions& options,
                       PenaltyGrid& grid);
 

@@ -29,14 +29,15 @@ class NewtonFit {
         classifier_(family_.classifier()),
         options_(options),
         basis_(x, thorough),
-        objective_(basis_.design(), family_, basis_.ridge(), !may_separate()) {}
+        objective_(basis_.design(), family_, basis_.ridge(),
+                   !may_separate() || classifier_ == nullptr) {}
 
   // Returns nothing if a pass met values that are not finite.
   std::optional<Solution> run(const NullModel& null) {
     const bool firth = problem_.penalty.firth;
     SolverSummary summary = solve(null);
     if (summary.stop == Stop::not_finite) return std::nullopt;
-    if (classifier_ != nullptr && !firth) settle_existence(summary);
+    if (family_.edges() != Edges::none && !firth) settle_existence(summary);
 
     const bool separated = summary.stop == Stop::unbounded;
     const bool used_hessian =
@@ -45,8 +46,10 @@ class NewtonFit {
     if (solver == Solver::automatic) solver = used_hessian ? Solver::newton : Solver::lbfgs;
     Solution found = objective_.solution(std::move(summary), solver);
     if (firth) found.loss = derivatives(basis_.design(), family_, found.params).totals.loss;
-    if (found.converged && problem_.covariance.wanted())
-      found.covariance = likelihood_covariance(basis_, family_, found.params, problem_.covariance);
+    if (found.converged) {
+      std::tie(found.covariance, found.dispersion) =
+          likelihood_errors(basis_, family_, found.params, problem_.covariance);
+    }
     found.params = basis_.to_given(found.params);
     found.rank = basis_.rank();
     found.aliased = basis_.aliased();
@@ -59,7 +62,9 @@ class NewtonFit {
   [[nodiscard]] int max_iterations() const {
     return options_.max_iterations.value_or(kMaxIterations);
   }
-  [[nodiscard]] bool may_separate() const { return classifier_ != nullptr && !x_.penalized(); }
+  [[nodiscard]] bool may_separate() const {
+    return family_.edges() != Edges::none && !x_.penalized();
+  }
 
   SolverSummary solve(const NullModel& null) {
     Matrix fallback_start = Matrix::Zero(basis_.design().cols(), family_.width());
@@ -80,6 +85,7 @@ class NewtonFit {
     settings.preconditioner = first_preconditioner();
     if (may_separate()) {
       settings.known_unbounded = [&](const Vector& point, Index iterations) {
+        if (classifier_ == nullptr) return classes_are_separated();
         return iterations < 100 ? separated_by_one_column() : finds_direction(point);
       };
     }
@@ -126,6 +132,21 @@ class NewtonFit {
     return direction.size() > 0;
   }
 
+  // Any other family is separated just when its edges are, so a logistic fit to them decides.
+  bool classes_are_separated() {
+    if (std::exchange(classes_fitted_, true)) return false;
+    const Problem edges{problem_.x, as_classes(problem_.family), problem_.intercept};
+    const Solution found = solve_by_newton(edges, edges.family->null_model(edges.intercept),
+                                           {.needs_direction = options_.needs_direction});
+    direction_ = found.direction;
+    return found.separated;
+  }
+
+  bool is_separated(const Vector& point) {
+    if (classifier_ == nullptr) return classes_are_separated();
+    return separated_by_one_column() || finds_direction(point);
+  }
+
   // Sets summary.stop if there is no estimate. If the estimate cannot be shown to exist and the
   // data are not separated either, a far-out row may have made the objective look flat too early,
   // so Newton's method goes on to the limit.
@@ -135,14 +156,13 @@ class NewtonFit {
         direction_ = basis_.to_given(objective_.shaped(summary.point));
       const bool stopped_early = summary.stop == Stop::iteration_limit && options_.max_iterations;
       if (summary.stop == Stop::unbounded || stopped_early ||
-          estimate_exists(basis_, *classifier_, summary))
+          estimate_exists(basis_, family_, summary))
         return;
-      if (!x_.penalized() &&
-          (separated_by_one_column() || finds_direction(summary.evaluated_point))) {
+      if (!x_.penalized() && is_separated(summary.evaluated_point)) {
         summary.stop = Stop::unbounded;
         return;
       }
-      if (!x_.penalized() && !can_search_for_separation(basis_.design(), classifier_->classes()))
+      if (!x_.penalized() && !can_search_for_separation(basis_.design(), family_.width() + 1))
         summary.stop = Stop::stalled;
       if (polished || objective_.hessian_is_rough()) return;
       polish(summary);
@@ -152,6 +172,7 @@ class NewtonFit {
   // A far-out row can hold back every step by its curvature long after its loss is negligible.
   // Returns the optimum of the other rows if that is better for all of them, or else `point`.
   Vector past_settled_rows(const Vector& point, double value) {
+    if (classifier_ == nullptr) return point;
     const Design& design = basis_.design();
     const DerivedWeights unsettled(family_.weights(), RowValues::of<unsettled_weights>(
                                                           design.source(), design.rows(), 1, design,
@@ -172,12 +193,13 @@ class NewtonFit {
   const Problem& problem_;
   const Regressors& x_;
   const Family& family_;
-  const Classifier* classifier_;  // null if the family has no classes to separate
+  const Classifier* classifier_;  // null unless the family is the logit or the softmax
   const SolverOptions& options_;
   Reparameterization basis_;
   PenalizedLoss objective_;
   Matrix direction_;  // of separation, in the given units
   bool sampled_hessian_ = false;
+  bool classes_fitted_ = false;
 };
 
 }  // namespace

@@ -84,14 +84,16 @@ std::optional<Preconditioner> PenalizedLoss::factor(Matrix hessian, const Vector
     error = 1e-7 * factor.inverse_norm(diagonal.cwiseSqrt());
     if (singular || !(error < 0.02) || diagonal.minCoeff() < 1e-25) return std::nullopt;
   }
+  if (!loss_.is_convex()) error = 1;
 
   // Where probabilities have saturated, curvature vanishes and Newton's step is huge. Levenberg
   // damping in proportion to the gradient bounds each coordinate's step, and fades at the optimum.
-  const auto reach = 10 * (1 + point.array().abs());
+  const auto reach = 10 * (loss_.score_size() + point.array().abs());
   // If the curvature rests on a narrow band of rows, the Hessian is singular only in these
   // coordinates. A slow fit pays to find better ones.
   if (singular && slow()) {
-    if (const auto information = measure_information(design_, loss_, ridge_, shaped(point), {})) {
+    if (const auto information = measure_information(design_, loss_, ridge_, shaped(point), {},
+                                                     nullptr, Curvature::full)) {
       auto exact =
           Preconditioner::from_root(information->unwhitened_root(loss_.width()), diagonal, 0);
       if ((exact.solve(gradient).array().abs() <= reach).all()) return exact;

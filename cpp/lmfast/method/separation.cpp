@@ -98,31 +98,54 @@ std::vector<std::pair<Index, Index>> confusion_tree(const Classifier& family,
   return links;
 }
 
+// gᵀA⁻¹g, with room for the noise of g, where A is the Gram matrix with the squared misses as
+// weights.
+double separation_bound(const Design& design, const RowValues& squared_misses, const Ridge& pins,
+                        const Vector& gradient, const Vector& gradient_noise) {
+  const Weights weights(design.rows(), squared_misses.view());
+  Matrix a = gram(design, weights) / weights.scale();
+  pins.add_to(a, 1);
+  const Vector floors = 1e-9 * a.diagonal();
+  const Factor factor = cholesky(std::move(a), floors);
+  if (factor.rank() < design.cols()) return kInfinity;
+  return gradient.dot(factor.solve(gradient)) +
+         (gradient_noise.size() > 0 ? factor.inverse_norm(gradient_noise) : 0);
+}
+
+// With one score, the miss of a row at an edge is the size of its slope. Any other row has the
+// margin 0, so any weight will do for it.
+Matrix squared_slopes(const Design& design, const Family& family, const Matrix& params) {
+  return row_derivatives(design, family, params, Curvature::none)
+      .by_score.cwiseAbs2()
+      .cwiseMin(1e300);
+}
+
 // Keeping only the pairs of classes on a tree makes A block diagonal in the differences along its
 // edges. The gradient for an edge's difference is the sum of those for the classes beyond it.
-bool rules_out_separation(const Design& design, const Classifier& family, const Ridge& pins,
+bool rules_out_separation(const Design& design, const Family& any, const Ridge& pins,
                           const Vector& point, const Vector& whole_gradient,
                           const Vector& gradient_noise) {
-  const RowValues misses = misses_at(design, family, point.reshaped(design.cols(), family.width()));
+  constexpr double kLimit = 0.25;
+  const Matrix params = point.reshaped(design.cols(), any.width());
+  if (any.classifier() == nullptr) {
+    const auto squares =
+        RowValues::of<squared_slopes>(design.source(), design.rows(), 1, design, any, params);
+    return separation_bound(design, squares, pins, whole_gradient, gradient_noise) < kLimit;
+  }
+  const Classifier& family = *any.classifier();
+  const RowValues misses = misses_at(design, family, params);
   Matrix gradient = whole_gradient.reshaped(design.cols(), family.width());
   const auto links = confusion_tree(family, misses.view());
   double bound = 0;
-  for (auto link = links.rbegin(); link != links.rend() && bound < 0.25; ++link) {
+  for (auto link = links.rbegin(); link != links.rend() && bound < kLimit; ++link) {
     const Index child = link->first;
     const Index parent = link->second;
     const auto squares = RowValues::of<squared_misses>(design.source(), design.rows(), 1, family,
                                                        misses.view(), child, parent);
-    const Weights weights(design.rows(), squares.view());
-    Matrix a = gram(design, weights) / weights.scale();
-    pins.add_to(a, 1);
-    const Vector floors = 1e-9 * a.diagonal();
-    const Factor factor = cholesky(std::move(a), floors);
-    if (factor.rank() < design.cols()) return false;
-    bound += gradient.col(child - 1).dot(factor.solve(gradient.col(child - 1)));
-    if (gradient_noise.size() > 0) bound += factor.inverse_norm(gradient_noise);
+    bound += separation_bound(design, squares, pins, gradient.col(child - 1), gradient_noise);
     if (parent > 0) gradient.col(parent - 1) += gradient.col(child - 1);
   }
-  return bound < 0.25;
+  return bound < kLimit;
 }
 
 // Returns the image under the null vectors of each settled row that they move by more than
@@ -158,16 +181,34 @@ Matrix free_rows(const Design& design, const ArrayView& settled, const Matrix& n
 
 Matrix ones_beside(const ArrayView& values) { return Matrix::Ones(values.rows, 1); }
 
+// A positive count belongs to both classes, since its score cannot run off either way.
+Matrix shares_of_counts(const ArrayView& y) {
+  return Matrix::NullaryExpr(y.rows, 1, [&](Index i, Index) { return y(i) > 0 ? 0.5 : 0; });
+}
+
 }  // namespace
 
-bool estimate_exists(const Reparameterization& basis, const Classifier& family,
+std::shared_ptr<const Classifier> as_classes(const std::shared_ptr<const Family>& family) {
+  if (family->classifier() != nullptr) return {family, family->classifier()};
+  const ArrayView& y = family->y();
+  Response shares{y, family->weights()};
+  if (family->edges() == Edges::zero) {
+    shares.held = {RowValues::of<shares_of_counts>(y.source(), y.rows, 1, y)};
+    shares.y = shares.held[0].view();
+  }
+  return std::make_shared<Binomial>(shares);
+}
+
+bool estimate_exists(const Reparameterization& basis, const Family& family,
                      const SolverSummary& summary) {
   // Rounding gives separated data an optimum far out, whose existence proves nothing.
   Vector noise;
   if (!basis.regressors().penalized())
     noise = basis.whitening_noise() * std::sqrt(family.curvatures().sum());
-  if (noise.size() == 0 && summary.decrement_squared < summary.evaluation.existence_bound)
-    return true;
+  // The pull of separated rows can vanish in the rounding of the others' gradients.
+  const double decrement_squared =
+      std::max(summary.decrement_squared, 1e-24 * family.weights().total());
+  if (noise.size() == 0 && decrement_squared < summary.evaluation.existence_bound) return true;
   const Design& design = basis.design();
   const Vector& point = summary.evaluated_point;
   const Vector& gradient = summary.evaluation.gradient;
@@ -177,8 +218,8 @@ bool estimate_exists(const Reparameterization& basis, const Classifier& family,
                                                  noise))
       return true;
   } else if (kMinRowsPerSampledRow * sample.rows() < design.rows()) {
-    if (rules_out_separation(sample, *family.sampled(sample)->classifier(), basis.ridge(), point,
-                             gradient, noise))
+    if (rules_out_separation(sample, *family.sampled(sample), basis.ridge(), point, gradient,
+                             noise))
       return true;
   }
   return rules_out_separation(design, family, basis.ridge(), point, gradient, noise);

@@ -13,8 +13,12 @@
 
 namespace lmfast {
 
+// Returns a classifier that is separated by the same directions as a family that has edges. It must
+// not outlive that family.
+std::shared_ptr<const Classifier> as_classes(const std::shared_ptr<const Family>& family);
+
 // Tries the free bound on the decrement, and then the bound from A on a sample and on all rows.
-bool estimate_exists(const Reparameterization& basis, const Classifier& family,
+bool estimate_exists(const Reparameterization& basis, const Family& family,
                      const SolverSummary& summary);
 
 // A direction, in standardised coordinates, that misclassifies no row and favours some; or an empty

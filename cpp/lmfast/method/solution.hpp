@@ -18,15 +18,17 @@ struct SumsOfSquares {
 };
 
 struct Solution {
-  Matrix params;       // a column for each score or target, the intercept first
-  Vector first_class;  // for a softmax with l1, the parameters that `params` are contrasts against
-  double loss = 0;     // without the penalty
+  Matrix params;  // a column for each score or target, the intercept first
+  Matrix
+      by_class;  // for a softmax with l1 or bounds, the parameters that `params` are contrasts of
+  double loss = 0;              // without the penalty
   std::vector<double> history;  // of the objective
   bool converged = true;
   Solver solver = Solver::cholesky;
   Index rank = 0;                        // for a lasso, the rank of the columns in use
   Indices aliased;                       // the columns among which the minimiser is not unique
   std::optional<Covariance> covariance;  // only at an optimum
+  double dispersion = kNaN;  // Pearson's estimate, if it was asked for and has degrees of freedom
 
   bool separated = false;
   Matrix direction;  // parameters that misclassify no row; empty if one column was proof enough

@@ -42,7 +42,7 @@ Index rows_to_sample(const Design& design, const Family& family, double hessian_
 
 struct SampleFit {
   const Reparameterization& basis;
-  const Weights& all;
+  const Family& all;
   const Vector& start;
   const std::optional<Preconditioner>& given;
   // Each sample starts from the fit to a sample of itself.
@@ -58,7 +58,7 @@ struct SampleFit {
         (sample_family->curvatures().array() > 0.5 * part * family.curvatures().array()).all();
     if (!typical) return std::nullopt;
 
-    const double share = weight / all.total();
+    const double share = weight / all.weights().total();
     const Ridge ridge = steadying_ridge(basis.ridge(), basis.squares(), all, share);
     PenalizedLoss objective(sample, *sample_family, ridge, true);
     const double noise = sampling_noise(design, family, static_cast<double>(sample.rows()));
@@ -85,17 +85,20 @@ Vector fit_one_chunk(const Design& design, const Family& family, const Ridge& ri
   if (!(family.curvatures().array() > 0.5 * part * curvatures.array()).all() ||
       !(sampling_noise(design, family, static_cast<double>(design.rows())) < kMaxNoise))
     return {};
-  const Ridge own = steadying_ridge(ridge, column_moments(design, family.weights()).col(1) / part,
-                                    family.weights(), part);
+  const Ridge own =
+      steadying_ridge(ridge, column_moments(design, family.weights()).col(1) / part, family, part);
   PenalizedLoss objective(design, family, own, true);
   return minimize(objective, start, {.tolerance = 1e-3, .max_iterations = 25}).point;
 }
 
 }  // namespace
 
-Ridge steadying_ridge(const Ridge& ridge, const Vector& squares, const Weights& weights,
+Ridge steadying_ridge(const Ridge& ridge, const Vector& squares, const Family& family,
                       double part) {
-  return {(part * ridge.diagonal) + (0.25 * (part * squares).cwiseMin(weights.mean())),
+  const Weights& weights = family.weights();
+  const double curvature =
+      family.classifier() != nullptr ? 0.25 : family.curvatures()[0] / weights.total();
+  return {(part * ridge.diagonal) + (curvature * (part * squares).cwiseMin(weights.mean())),
           part * ridge.dense};
 }
 
@@ -112,8 +115,8 @@ std::optional<WarmStart> fit_sample(const Reparameterization& basis, const Famil
   // A sample is packed densely, which would cost more than all the rows of a sparse design.
   if (2 * effective_cols(basis.design()) < static_cast<double>(basis.design().cols()))
     return std::nullopt;
-  return SampleFit{basis, family.weights(), start, preconditioner}.start_for(basis.design(), family,
-                                                                             tolerance);
+  return SampleFit{basis, family, start, preconditioner}.start_for(basis.design(), family,
+                                                                   tolerance);
 }
 
 }  // namespace lmfast

@@ -21,7 +21,7 @@ std::optional<WarmStart> fit_sample(const Reparameterization& basis, const Famil
 // Returns the ridge for a share `part` of the rows, plus a prior worth one row. `squares` are the
 // columns' sums of squares over all rows. The prior restrains a level that is separated or singular
 // in the sample, though never more firmly than the column's own rows could.
-Ridge steadying_ridge(const Ridge& ridge, const Vector& squares, const Weights& weights,
+Ridge steadying_ridge(const Ridge& ridge, const Vector& squares, const Family& family,
                       double part = 1);
 
 }  // namespace lmfast

@@ -31,9 +31,9 @@ class WorkingLoss {
   // The typical size of a score.
   [[nodiscard]] double unit() const { return deviation_ > 0 ? deviation_ : 1; }
 
-  // Least squares promises nine digits.
+  // Least squares promises nine digits. Without true Hessians, the error left is harder to judge.
   [[nodiscard]] double tolerance(const SolverOptions& options) const {
-    return squares_ ? 1e-10 : options.tolerance;
+    return squares_ ? 1e-10 : options.tolerance * (loss().is_convex() ? 1 : 0.01);
   }
 
   // The `given` parameters in working coordinates; if they are empty, those of the null model.
@@ -55,8 +55,8 @@ class WorkingLoss {
       const double total = problem_.weights().total() * square(deviation_);
       found.sums = {{2 * std::max(found.loss, 0.0), total, scale_, found.rank}};
     } else if (found.params.cols() > loss().width()) {
-      found.first_class = found.params.col(0);
-      found.params = Matrix(found.params.rightCols(loss().width()).colwise() - found.first_class);
+      found.by_class = std::move(found.params);
+      found.params = found.by_class.rightCols(loss().width()).colwise() - found.by_class.col(0);
     }
     return found;
   }

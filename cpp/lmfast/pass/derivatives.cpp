@@ -69,6 +69,18 @@ Vector losses_at(const Design& design, const Loss& loss, const Matrix& params) {
   return sum_over_blocks(design, {1, params.cols()}, zeros(params.cols() / width, 1), add);
 }
 
+// Each term is a row's squared slope over its expected curvature.
+double pearson_statistic(const Design& design, const Loss& loss, const Matrix& params) {
+  if (Source* source = design.source()) return source->run<pearson_statistic>(design, loss, params);
+  const auto add = [&](Block& block, double& sum) {
+    const PanelView<double> slopes = block.scores(params);
+    const PanelView<double> roots = block.scratch(1, 1);
+    loss.differentiate(block.rows(), slopes, Curvature::expected, roots);
+    sum += (slopes.col(0).array() / roots.col(0).array().max(1e-300)).square().sum();
+  };
+  return sum_over_blocks(design, {.products = 1, .other_work = 60}, [] { return 0.0; }, add);
+}
+
 Matrix misses(const Design& design, const Classifier& family, const Matrix& params) {
   Matrix all(design.rows(), family.classes());
   visit_blocks(design, {.products = 1, .width = params.cols()}, [&](Block& block) {

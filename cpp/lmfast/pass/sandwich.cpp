@@ -56,16 +56,17 @@ struct Sums {
 class SandwichPass {
  public:
   SandwichPass(const Design& design, const Loss& loss, const Matrix& params,
-               const Matrix& whitening, bool with_hessian, const MeatRecipe* meat)
+               const Matrix& whitening, Curvature curvature, const MeatRecipe* meat)
       : design_(design),
         loss_(loss),
         params_(params),
         whitening_(whitening),
         clusters_(meat != nullptr ? meat->clusters : nullptr),
         leverage_(meat != nullptr && meat->leverage_power > 0 ? meat : nullptr),
+        curvature_(leverage_ != nullptr ? Curvature::expected : curvature),
         cols_(whitening.size() > 0 ? whitening.cols() : design.cols()),
         width_(loss.width()),
-        grams_(with_hessian ? loss.grams(Curvature::full) : 0),
+        grams_(loss.grams(curvature)),
         meat_cols_(meat != nullptr && clusters_ == nullptr ? width_ * cols_ : 0),
         triangular_(meat != nullptr && meat->triangular) {
     if (clusters_ == nullptr) return;
@@ -97,10 +98,10 @@ class SandwichPass {
 
   // Clusters can span chunks, so a chunk has to give the sums of each.
   static Sums of_chunks(const Design& design, const Loss& loss, const Matrix& params,
-                        const Matrix& whitening, bool with_hessian, const MeatRecipe* meat) {
+                        const Matrix& whitening, Curvature curvature, const MeatRecipe* meat) {
     if (Source* source = design.source())
-      return source->run<of_chunks>(design, loss, params, whitening, with_hessian, meat);
-    SandwichPass pass(design, loss, params, whitening, with_hessian, meat);
+      return source->run<of_chunks>(design, loss, params, whitening, curvature, meat);
+    SandwichPass pass(design, loss, params, whitening, curvature, meat);
     Sums sums = pass.collect();
     if (pass.clusters_ == nullptr) return sums;
     sums.clusters.codes = pass.clusters_->codes();
@@ -130,12 +131,10 @@ class SandwichPass {
   }
 
   void add(Block& block, Sums& sums) {
-    const Curvature curvature =
-        grams_ > 0 || leverage_ != nullptr ? Curvature::full : Curvature::none;
     const RowRange rows = block.rows();
     PanelView<double> derivative = block.scores(params_);
-    const PanelView<double> roots = block.scratch(1, loss_.grams(curvature));
-    sums.totals += loss_.differentiate(rows, derivative, curvature, roots);
+    const PanelView<double> roots = block.scratch(1, loss_.grams(curvature_));
+    sums.totals += loss_.differentiate(rows, derivative, curvature_, roots);
     if (held_clusters_ > 0) {
       add_by_cluster(block.panel(), derivative,
                      std::span(clusters_->of_rows()).subspan(rows.first, rows.count),
@@ -214,6 +213,7 @@ class SandwichPass {
   const Matrix& whitening_;
   const Clusters* clusters_;
   const MeatRecipe* leverage_;
+  Curvature curvature_;
   Index cols_;
   Index width_;
   Index grams_;
@@ -226,10 +226,10 @@ class SandwichPass {
 }  // namespace
 
 SandwichSums sandwich(const Design& design, const Loss& loss, const Matrix& params,
-                      const Matrix& whitening, bool with_hessian, const MeatRecipe* meat) {
-  SandwichPass pass(design, loss, params, whitening, with_hessian, meat);
+                      const Matrix& whitening, Curvature curvature, const MeatRecipe* meat) {
+  SandwichPass pass(design, loss, params, whitening, curvature, meat);
   if (design.source() == nullptr) return pass.finish(pass.collect());
-  return pass.finish(SandwichPass::of_chunks(design, loss, params, whitening, with_hessian, meat));
+  return pass.finish(SandwichPass::of_chunks(design, loss, params, whitening, curvature, meat));
 }
 
 Matrix block_diagonal(const Matrix& block, Index count) {

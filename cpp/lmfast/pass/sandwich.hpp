@@ -28,7 +28,8 @@ struct SandwichSums {
 
 // Derivatives are with respect to the coefficients of Z·whitening, or of Z if `whitening` is empty.
 SandwichSums sandwich(const Design& design, const Loss& loss, const Matrix& params,
-                      const Matrix& whitening, bool with_hessian, const MeatRecipe* meat = nullptr);
+                      const Matrix& whitening, Curvature curvature,
+                      const MeatRecipe* meat = nullptr);
 
 Matrix block_diagonal(const Matrix& block, Index count);
 

@@ -22,10 +22,15 @@ class ColumnSelection : Uncopyable {
     ArrayView x = table_->view();
     x.column_epsilons = epsilons_.data();
     Penalty penalty = whole_.penalty;
-    for (Vector* by_column : {&penalty.factors, &penalty.deviations}) {
+    for (Vector* by_column :
+         {&penalty.factors, &penalty.deviations, &penalty.lower, &penalty.upper}) {
       if (by_column->size() > 0) *by_column = Vector((*by_column)(at(columns_)));
     }
-    return {x, whole_.family, whole_.intercept, std::move(penalty)};
+    return {x,
+            whole_.family,
+            whole_.intercept,
+            std::move(penalty),
+            {.dispersion = whole_.covariance.dispersion}};
   }
 
   [[nodiscard]] SolverOptions options(SolverOptions given) const {

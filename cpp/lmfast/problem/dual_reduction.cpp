@@ -109,7 +109,11 @@ Problem DualReduction::reduced(const Problem& problem) const {
     same.factors.setOnes(coordinates_.cols());
     same.factors.tail(count_of(free_)).setZero();
   }
-  return {ArrayView::of(coordinates_), problem.family, intercept_, std::move(same)};
+  return {ArrayView::of(coordinates_),
+          problem.family,
+          intercept_,
+          std::move(same),
+          {.dispersion = problem.covariance.dispersion}};
 }
 
 void DualReduction::find_basis(const ArrayView& x, const Weights& weights) {

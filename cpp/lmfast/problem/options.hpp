@@ -14,6 +14,9 @@ enum class Errors : std::uint8_t { none, automatic, classical, hc0, hc1, hc2, hc
 struct CovarianceOptions {
   Errors errors = Errors::none;
   ArrayView cluster;  // whole numbers from 0, for hc0 or hc1; or empty
+  // The factor on the variance of any family but least squares. Nothing asks for Pearson's
+  // estimate.
+  std::optional<double> dispersion = 1;
 
   [[nodiscard]] bool wanted() const { return errors != Errors::none; }
   [[nodiscard]] bool robust() const { return errors > Errors::classical; }
@@ -28,6 +31,8 @@ struct RegressionOptions {
   Vector factors;            // scale both penalties, by column; empty for ones
   bool standardize = false;  // the penalties are on each coefficient times its column's deviation
   bool firth = false;        // for two classes and no other penalty
+  Vector lower;              // bounds on each coefficient; either may be empty or hold infinities
+  Vector upper;
 };
 
 // A caller can ask for any solver up to gradient_descent. A fit reports the one that finished it.

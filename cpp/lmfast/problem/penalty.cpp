@@ -75,16 +75,25 @@ WorkingPenalty::WorkingPenalty(const Problem& problem, const MeasuredColumns& x,
   deviations_ = by_parameter(x.deviations, 1);
   penalized_deviations_ = by_parameter(x.deviations.cwiseQuotient(units), 1);
   norm_units_ = by_parameter(x.columns.coordinates.scale, 0);
+  if (!penalty.bounded()) return;
+  // The scales are powers of two, so a parameter on its bound converts back to exactly the given
+  // one.
+  const Vector factor = response_scale * x.columns.coordinates.scale.cwiseInverse();
+  lower_ = by_parameter(penalty.lower.cwiseProduct(factor), -kInfinity);
+  upper_ = by_parameter(penalty.upper.cwiseProduct(factor), kInfinity);
 }
 
 ElasticNet WorkingPenalty::operator()(double strength) const {
   const double l2 = std::isfinite(strength) ? strength * l2_ : 0;
-  ElasticNet net{strength * l1_ * l1_units_, (std::sqrt(l2) * ridge_roots_).cwiseAbs2()};
+  ElasticNet net{strength * l1_ * l1_units_, (std::sqrt(l2) * ridge_roots_).cwiseAbs2(), lower_,
+                 upper_};
   for (Index j = 0; j < net.l1.size(); ++j) {
     if (l1_units_[j] == 0 || l1_ == 0) net.l1[j] = 0;
-    if (deviations_[j] > 0 && std::isfinite(net.ridge[j])) continue;
-    net.l1[j] = kInfinity;
+    if (deviations_[j] > 0 && std::isfinite(net.ridge[j]) && std::isfinite(net.l1[j])) continue;
+    const double held = net.bounds(j).nearest(0);
+    net.l1[j] = held == 0 ? kInfinity : 0;
     net.ridge[j] = 0;
+    if (held != 0) net.lower[j] = net.upper[j] = held;
   }
   return net;
 }
@@ -95,7 +104,11 @@ ZeroingPenalty WorkingPenalty::zeroing_l1(const Matrix& gradient) const {
   double least_deviation = std::numeric_limits<double>::max();
   for (Index j = 0; j < gradient.rows(); ++j) {
     if (l1_units_[j] == 0 || deviations_[j] == 0) continue;
-    const double entry = gradient.row(j).cwiseAbs().maxCoeff() / l1_units_[j];
+    const bool rises = upper_.size() == 0 || upper_[j] > std::max(lower_[j], 0.0);
+    const bool falls = lower_.size() == 0 || lower_[j] < std::min(upper_[j], 0.0);
+    const double entry =
+        std::max(rises ? -gradient.row(j).minCoeff() : 0, falls ? gradient.row(j).maxCoeff() : 0) /
+        l1_units_[j];
     l1 = std::max(l1, entry);
     standardized = std::max(standardized, entry / penalized_deviations_[j]);
     least_deviation = std::min(least_deviation, penalized_deviations_[j]);
@@ -135,7 +148,7 @@ void PenaltyGrid::choose_for_ridge(const WorkingPenalty& penalty, const Family& 
   const auto [least, greatest] = penalty.ridge_range(family.curvatures().minCoeff());
   // A ridge below 1e-14 of the greatest barely restrains separated classes, so the grid stops
   // there, provided that the column in the smallest units is by then almost unpenalised.
-  const bool separable = family.classifier() != nullptr;
+  const bool separable = family.edges() != Edges::none;
   space_out(greatest, separable ? std::clamp(1e-14 * greatest, least, 100 * least) : least);
 }
 
@@ -145,6 +158,7 @@ void PenaltyGrid::space_out(double greatest, double least) {
   if (!std::isfinite(greatest) || !(least > 0))
     throw InvalidInput(
         "the penalties would overflow float64; pass standardize=True, or raise l1_ratio");
+  least_ = least;
   const double fall =
       (std::log(least) - std::log(greatest)) / static_cast<double>(std::max<Index>(count_ - 1, 1));
   for (Index k = 0; k < count_; ++k)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lmfast/problem/regressors.hpp"
-#include "lmfast/solver/quadratic.hpp"
+#include "lmfast/solver/elastic_net.hpp"
 
 namespace lmfast {
 
@@ -34,7 +34,8 @@ struct ZeroingPenalty {
   double in_least_units = 0;
 };
 
-// The penalty on each working parameter of one score. Constant columns are held at zero.
+// The penalty on each working parameter of one score. Constant columns are held at zero, or as
+// near to it as their bounds allow.
 class WorkingPenalty {
  public:
   // The working loss is the given one times the scale of the weights and response_scale².
@@ -60,6 +61,8 @@ class WorkingPenalty {
   Vector deviations_;
   Vector penalized_deviations_;  // the deviations in the units that the penalty sees
   Vector norm_units_;
+  Vector lower_;  // Both are empty if nothing is bounded.
+  Vector upper_;
 };
 
 // The falling strengths by which a path multiplies its problem's penalty.
@@ -76,6 +79,10 @@ class PenaltyGrid {
 
   [[nodiscard]] PenaltyGrid from(Index first, double factor = 1) const;
 
+  // A grid that chooses only its first strength, and then one that goes on from there.
+  [[nodiscard]] PenaltyGrid only_first() const { return PenaltyGrid({}, 1, min_ratio_); }
+  void continue_from(const PenaltyGrid& first) { space_out(first.strengths_[0], first.least_); }
+
   void choose_for_lasso(ZeroingPenalty zeroing, const Problem& problem);
   void choose_for_ridge(const WorkingPenalty& penalty, const Family& family);
 
@@ -88,6 +95,7 @@ class PenaltyGrid {
   std::vector<double> strengths_;
   Index count_;
   std::optional<double> min_ratio_;
+  double least_ = 0;  // where a chosen grid ends, if it has several strengths
 };
 
 }  // namespace lmfast

@@ -37,9 +37,11 @@ bool suits_dual(const Problem& problem) {
 // A lasso that works from the rows makes a few passes for each penalty, and ten to begin.
 bool suits_gram_path(const Problem& problem, Index strengths, Index splits) {
   const ArrayView& x = problem.x;
-  const bool lasso = problem.penalty.l1 > 0;
+  const bool lasso = problem.penalty.has_kinks();
   if (is_huge(x) || (!lasso && strengths == 1 && splits == 0)) return false;
   if (x.remote != nullptr || !lasso) return !suits_dual(problem);
+  // Bounds alone leave a large part of the columns in use.
+  if (problem.penalty.l1 == 0) return !is_wide(x) && x.cols <= kMaxLassoGram;
   const Index passes = (splits + 1) * (10 + strengths) * problem.family->y().cols;
   return !is_wide(x) && x.cols <= std::min(kGramColumnsPerPass * passes, kMaxLassoGram);
 }
@@ -90,9 +92,10 @@ struct SparseCosts {
 bool applies(Method method, const Problem& problem) {
   const Penalty& penalty = problem.penalty;
   const bool least_squares = problem.family->is_least_squares();
-  if (method == Method::gram_path) return least_squares && penalty.any();
-  if (method == Method::proximal_newton || penalty.l1 > 0)
-    return method == Method::proximal_newton && penalty.any();
+  const bool restrained = penalty.any() || penalty.bounded();
+  if (method == Method::gram_path) return least_squares && restrained;
+  if (method == Method::proximal_newton || penalty.has_kinks())
+    return method == Method::proximal_newton && restrained;
   if (method == Method::dual) return problem.x.remote == nullptr;
   if (method == Method::matrix_free)
     return is_sparse(problem.x) && penalty.l2 > 0 && !problem.covariance.wanted();
@@ -115,10 +118,12 @@ bool suits_row_space(const Problem& problem) {
 
 void check_solver(const Problem& problem, const SolverOptions& options) {
   const bool descending = options.solver == Solver::gradient_descent;
-  if (problem.penalty.l1 > 0 && (descending || options.solver == Solver::lbfgs)) {
+  if (problem.penalty.has_kinks() && (descending || options.solver == Solver::lbfgs)) {
     throw InvalidInput(std::string(descending ? "solver='gd'" : "solver='lbfgs'") +
-                       " needs a smooth objective, so it cannot take l1");
+                       " needs a smooth objective, so it cannot take l1 or bounds");
   }
+  if (descending && problem.family->classifier() == nullptr)
+    throw InvalidInput("solver='gd' needs a bound on the curvature, which only the logit link has");
   if (problem.penalty.firth && descending)
     throw InvalidInput("firth=True cannot be combined with solver='gd'");
   if (options.learning_rate && !descending)
@@ -127,8 +132,10 @@ void check_solver(const Problem& problem, const SolverOptions& options) {
       !applies(options.method.value_or(Method::gradient_descent), problem))
     throw InvalidInput("that method does not apply to this problem");
   const Index size = std::min(problem.x.rows, problem.x.cols);
-  if (!problem.penalty.any() && !suits_row_space(problem)) require_room_for_gram(problem.x, size);
-  const bool factors = descending || (options.solver == Solver::newton && problem.penalty.l1 == 0);
+  if (!problem.penalty.any() && !problem.penalty.bounded() && !suits_row_space(problem))
+    require_room_for_gram(problem.x, size);
+  const bool factors =
+      descending || (options.solver == Solver::newton && !problem.penalty.has_kinks());
   if (factors && is_sparse(problem.x) && size > kMaxGramSize) {
     throw InvalidInput(std::string(descending ? "solver='gd'" : "solver='newton'") +
                        " takes a sparse X of up to 10,000 rows or columns; use 'auto'");
@@ -170,7 +177,7 @@ Plan plan(const Problem& problem, const SolverOptions& options, Index strengths,
   }
   const Index values = x.cols * (chosen.splits_from_gram ? x.cols / 16 : x.rows);
   chosen.splits_in_parallel = values < kMinValuesForThreads && x.remote == nullptr;
-  if (problem.penalty.l1 > 0) {
+  if (problem.penalty.has_kinks()) {
     chosen.methods.push_back(Method::proximal_newton);
     return chosen;
   }
@@ -194,6 +201,8 @@ std::optional<Indices> columns_worth_fitting(const Problem& problem, const Solve
   const Vector& factors = problem.penalty.factors;
   Eigen::ArrayX<bool> used = Eigen::ArrayX<bool>::Zero(x.cols);
   if (factors.size() > 0) used = factors.array() == 0;
+  if (problem.penalty.bounded())
+    used = used || problem.penalty.lower.array() > 0 || problem.penalty.upper.array() < 0;
   double probe = 0;
   for (Index i = 0; i < x.rows; ++i) {
     x.table->for_each_stored(i, [&](Index j, double value) {

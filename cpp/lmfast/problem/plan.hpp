@@ -149,7 +149,7 @@ inline constexpr Index kMaxLassoHessian = 20000;
 inline bool solves_in_lanes(const Problem& problem) {
   constexpr Index kMaxParameters = 64;
   const Penalty& penalty = problem.penalty;
-  return problem.family->is_least_squares() && penalty.l1 == 0 &&
+  return problem.family->is_least_squares() && !penalty.has_kinks() &&
          (problem.intercept || !penalty.standardize) && !problem.covariance.cluster.given() &&
          problem.size() <= kMaxParameters;
 }

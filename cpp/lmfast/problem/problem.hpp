@@ -3,11 +3,12 @@
 
 #include "lmfast/family/family.hpp"
 #include "lmfast/problem/options.hpp"
+#include "lmfast/solver/elastic_net.hpp"
 
 namespace lmfast {
 
 // Σ factorⱼ·(l1·|uⱼ·βⱼ| + ½·l2·(uⱼ·βⱼ)²) on the coefficients β as given. Each unit uⱼ is 1, or with
-// `standardize` the deviation of column j.
+// `standardize` the deviation of column j. Outside any bounds, the penalty is infinite.
 struct Penalty {
   double l1 = 0;
   double l2 = 0;
@@ -15,11 +16,22 @@ struct Penalty {
   bool standardize = false;
   Vector deviations;  // for `standardize`, once measured_ridge() has found them
   bool firth = false;
+  Vector lower;  // Both are empty if nothing is bounded.
+  Vector upper;
 
   [[nodiscard]] bool any() const { return l1 > 0 || l2 > 0; }
+  [[nodiscard]] bool bounded() const { return lower.size() > 0; }
+  // Whether it is not smooth, so that coefficients can sit exactly on zero or on a bound.
+  [[nodiscard]] bool has_kinks() const { return l1 > 0 || bounded(); }
+  [[nodiscard]] bool spares(Index column) const {
+    return !any() || (factors.size() > 0 && factors[column] == 0);
+  }
+  [[nodiscard]] Interval bounds(Index column) const {
+    return bounded() ? Interval{lower[column], upper[column]} : Interval{};
+  }
 
   [[nodiscard]] Penalty times(double strength) const {
-    return {strength * l1, strength * l2, factors, standardize, deviations, firth};
+    return {strength * l1, strength * l2, factors, standardize, deviations, firth, lower, upper};
   }
 
   // The ridge is ½·l2·‖ridge_units() ∘ β‖². An empty result stands for ones.

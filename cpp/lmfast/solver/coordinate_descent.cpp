@@ -12,19 +12,19 @@ namespace {
 // From this size, making and using a factor is most of the work.
 constexpr Index kLargeFactor = 100;
 
-// How far x can move along `step` before a penalised entry reaches zero, and which one does.
+// How far x can move along `step` before an entry reaches the end of its piece, and which one does.
 struct Crossing {
   double length = kInfinity;
   Index place = -1;
+  double end = 0;
 };
 
-Crossing first_crossing(const Vector& x, const Vector& step, const Vector& l1) {
+Crossing first_crossing(const Vector& x, const Vector& step, const std::vector<Interval>& pieces) {
   Crossing first;
   for (Index i = 0; i < x.size(); ++i) {
-    if (l1[i] > 0 && step[i] != 0 && std::signbit(x[i]) != std::signbit(step[i]) &&
-        -x[i] / step[i] < first.length) {
-      first = {-x[i] / step[i], i};
-    }
+    const double end = step[i] > 0 ? pieces[i].high : pieces[i].low;
+    if (step[i] != 0 && (end - x[i]) / step[i] < first.length)
+      first = {(end - x[i]) / step[i], i, end};
   }
   return first;
 }
@@ -74,13 +74,27 @@ bool CoordinateDescent::minimize(Vector start, const Vector& gradient, ElasticNe
     const bool slow = round > 30 || gradient_steps_ > 1000;
     if (!can_factor() && slow && point_.size() <= kMaxToFactor) return false;
     // Each solve lowers the objective, so only rounding can bring the same signs back.
-    Vector signs = point_.cwiseSign();
+    Vector signs = pattern();
     repeats = solved && round > 0 && signs == last_signs ? repeats + 1 : 0;
     if (repeats == 3) return model_->root() != nullptr;
     last_signs = std::move(signs);
     poll_for_cancellation();
   }
   return false;
+}
+
+std::vector<Interval> CoordinateDescent::pieces(const Indices& among) const {
+  std::vector<Interval> all;
+  all.reserve(among.size());
+  for (const Index j : among) all.push_back(penalty_.piece(j, point_[j]));
+  return all;
+}
+
+// Each variable's sign, doubled if it is on a bound.
+Vector CoordinateDescent::pattern() const {
+  Vector signs = point_.cwiseSign();
+  for (Index j = 0; j < signs.size(); ++j) signs[j] *= is_pinned(j) ? 2 : 1;
+  return signs;
 }
 
 bool CoordinateDescent::factor_can_serve(const Vector& ridge) {
@@ -97,22 +111,26 @@ void CoordinateDescent::append(Index j, const ActiveFactor::Explained& column) {
   stale_.note_member(j, penalty_.ridge[j]);
 }
 
-// Adds to the support the zero that would gain most, if any. Where columns nearly cancel, a slope's
-// rounding is large but lies along the support, so the support is projected out first.
+// Adds to the support the variable that would gain most, if any. Where columns nearly cancel, a
+// slope's rounding is large but lies along the support, so the support is projected out first.
 bool CoordinateDescent::enter_best() {
   const Vector along = factor_.forward(descent(factor_.members()));
   Index best = -1;
   double best_gain = noise_;
-  double best_slope = 0;
+  bool rises = false;
   for (Index j = 0; j < point_.size(); ++j) {
-    if (point_[j] != 0 || std::abs(model_->slope(j)) + noise(j) <= penalty_.l1[j]) continue;
+    if (!is_pinned(j) || penalty_.rates(j, point_[j], model_->slope(j)).least() >= noise(j))
+      continue;
     const ActiveFactor::Explained column = explain(factor_, j);
-    const double slope = model_->slope(j) + column.above.dot(along);
-    const double gain = (std::abs(slope) - penalty_.l1[j]) /
-                        std::sqrt(column.dependent ? curvature(j) : column.pivot);
-    if (gain > best_gain) std::tie(best, best_gain, best_slope) = std::tuple(j, gain, slope);
+    const auto rates = penalty_.rates(j, point_[j], model_->slope(j) + column.above.dot(along));
+    const double gain = -rates.least() / std::sqrt(column.dependent ? curvature(j) : column.pivot);
+    if (gain > best_gain)
+      std::tie(best, best_gain, rises) = std::tuple(j, gain, rates.rising < rates.falling);
   }
-  if (best >= 0) set(best, std::copysign(1e-200, -best_slope));
+  if (best >= 0) {
+    const double nudge = std::max(1e-200, kEpsilon * std::abs(point_[best]));
+    set(best, point_[best] + (rises ? nudge : -nudge));
+  }
   return best >= 0;
 }
 
@@ -123,7 +141,7 @@ Vector CoordinateDescent::descent(const Indices& among) const {
 double CoordinateDescent::worst_violation() const {
   double worst = 0;
   for (Index j = 0; j < point_.size(); ++j) {
-    if (point_[j] == 0 && model_->curvature(j) > 0)
+    if (is_pinned(j) && model_->curvature(j) > 0)
       worst = std::max(worst, std::abs(subgradient(j)) / std::sqrt(model_->curvature(j)));
   }
   return worst;
@@ -174,9 +192,13 @@ Index CoordinateDescent::sweep(bool skip_members) {
     const double x = point_[j];
     const double target = (model_->curvature(j) * x) - model_->slope(j);
     const double excess = std::abs(target) - penalty_.l1[j];
-    const bool zero = excess <= (x == 0 ? noise(j) : 0) || model_->curvature(j) == 0;
-    set(j, zero ? 0 : std::copysign(excess, target) / curvature(j));
-    changes += Index{zero != (x == 0)};
+    const bool zero = excess <= 0 || model_->curvature(j) == 0;
+    const double next =
+        penalty_.bounds(j).nearest(zero ? 0 : std::copysign(excess, target) / curvature(j));
+    const bool was_pinned = is_pinned(j);
+    if (next == x || (was_pinned && std::abs(next - x) * curvature(j) <= noise(j))) continue;
+    set(j, next);
+    changes += Index{was_pinned != is_pinned(j)};
   }
   return changes;
 }
@@ -194,10 +216,10 @@ bool CoordinateDescent::solve_on_support() {
   return true;
 }
 
-// Runs conjugate gradients and takes as much of the step as helps, zeroing any change of sign.
+// Runs conjugate gradients and takes as much of the step as helps, within each variable's piece.
 bool CoordinateDescent::solve_by_gradients(const Indices& support, Index max_steps) {
   const Vector x = point_(at(support));
-  const Vector l1 = penalty_.l1(at(support));
+  const std::vector<Interval> within = pieces(support);
   const Vector ridge = penalty_.ridge(at(support));
   const Vector down = descent(support);
   const Vector diagonal = at(support).unaryExpr([&](Index j) { return curvature(j); });
@@ -228,13 +250,13 @@ bool CoordinateDescent::solve_by_gradients(const Indices& support, Index max_ste
     const Vector scaled = residual.cwiseQuotient(diagonal);
     const double before = std::exchange(left, residual.dot(scaled));
     direction = scaled + ((left / before) * direction);
-    crossed_ = first_crossing(x, step, l1).length <= 1;
+    crossed_ = first_crossing(x, step, within).length <= 1;
     poll_for_cancellation();
   }
 
   for (int tries = 0; tries < 30; ++tries, step /= 2) {
     Vector next = x + step;
-    for (Index i = 0; i < x.size(); ++i) next[i] = l1[i] > 0 && next[i] * x[i] < 0 ? 0 : next[i];
+    for (Index i = 0; i < x.size(); ++i) next[i] = within[i].nearest(next[i]);
     const Vector taken = next - x;
     if (crossed_ && taken.dot(times(taken)) > 2 * taken.dot(down)) continue;
     set_all(support, next);
@@ -243,7 +265,7 @@ bool CoordinateDescent::solve_by_gradients(const Indices& support, Index max_ste
   return left <= enough && !crossed_;
 }
 
-// Takes Newton steps, each cut at the first change of sign, where that variable leaves the support.
+// Takes Newton steps, each cut at the first zero or bound, where that variable leaves the support.
 void CoordinateDescent::solve_by_factor(bool exactly) {
   const Indices members = factor_.members();
   Vector reached = point_;
@@ -259,26 +281,33 @@ void CoordinateDescent::solve_by_factor(bool exactly) {
       update_factor();
       return solve_by_factor(true);
     }
-    const Crossing crossing = first_crossing(reached(among), step, penalty_.l1(among));
+    const std::vector<Interval> within = pieces(factor_.members());
+    const Crossing crossing = first_crossing(reached(among), step, within);
     const double length = std::min(crossing.length, 1.0);
-    for (Index i = 0; i < step.size(); ++i) reached[among[i]] += length * step[i];
+    for (Index i = 0; i < step.size(); ++i)
+      reached[among[i]] = within[i].nearest(reached[among[i]] + (length * step[i]));
     if (crossing.length > 1) break;
-    reached[among[crossing.place]] = 0;
+    reached[among[crossing.place]] = crossing.end;
     down *= 1 - length;
     erase_entry(down, crossing.place);
     factor_.remove(crossing.place);
     poll_for_cancellation();
   }
-  // At a tie, rounding can leave a tiny value whose effect on its slope is lost beside l1: zero it.
+  // At a tie, rounding can leave a tiny gap whose effect on the slope is lost: close it.
   set_all(members, at(members).unaryExpr([&](Index j) {
-    return std::abs(reached[j]) * curvature(j) < 1e-13 * penalty_.l1[j] ? 0 : reached[j];
+    const Interval bounds = penalty_.bounds(j);
+    for (const double end : {bounds.low, bounds.high}) {
+      if (std::abs(reached[j] - end) * curvature(j) < noise(j) / 8) return end;
+    }
+    const bool lost = std::abs(reached[j]) * curvature(j) < 1e-13 * penalty_.l1[j];
+    return lost ? bounds.nearest(0) : reached[j];
   }));
-  drop_zeros();
+  drop_pinned();
 }
 
-void CoordinateDescent::drop_zeros() {
+void CoordinateDescent::drop_pinned() {
   for (Index place = factor_.size() - 1; place >= 0; --place) {
-    if (point_[factor_.members()[place]] == 0) factor_.remove(place);
+    if (is_pinned(factor_.members()[place])) factor_.remove(place);
   }
 }
 
@@ -286,13 +315,13 @@ void CoordinateDescent::update_factor() {
   // The variables most likely to stay come first, since removing an early column costs the most.
   Indices wanted = support();
   const auto weight = [&](Index j) {
-    return penalty_.l1[j] == 0 ? kInfinity : square(point_[j]) * curvature(j);
+    return penalty_.is_smooth(j) ? kInfinity : square(point_[j]) * curvature(j);
   };
   const auto sort_wanted = [&] {
     std::ranges::sort(wanted, {}, [&](Index j) { return std::pair(-weight(j), j); });
   };
   const Index staying =
-      std::ranges::count_if(factor_.members(), [&](Index j) { return point_[j] != 0; });
+      std::ranges::count_if(factor_.members(), [&](Index j) { return !is_pinned(j); });
   if (model_->hessian() != nullptr &&
       factor_.size() + count_of(wanted) - (2 * staying) > 4 + (count_of(wanted) / 8)) {
     sort_wanted();
@@ -303,7 +332,7 @@ void CoordinateDescent::update_factor() {
     factor_ = ActiveFactor(std::move(fresh));
     stale_.reset(penalty_.ridge);
   }
-  drop_zeros();
+  drop_pinned();
   std::vector<bool> member(point_.size());
   for (const Index j : factor_.members()) member[j] = true;
   std::erase_if(wanted, [&](Index j) { return member[j]; });
@@ -322,9 +351,9 @@ ActiveFactor::Explained CoordinateDescent::explain(const ActiveFactor& factor, I
 }
 
 // Adds j to the factor. If j depends on the members, the objective is linear along that dependency,
-// so the point first moves downhill along it until j or a member is zero.
+// so the point first moves downhill along it until j or a member is pinned.
 void CoordinateDescent::admit(Index j) {
-  while (point_[j] != 0) {
+  while (!is_pinned(j)) {
     const ActiveFactor::Explained column = explain(factor_, j);
     if (!column.dependent) return append(j, column);
     Indices among = factor_.members();
@@ -333,16 +362,18 @@ void CoordinateDescent::admit(Index j) {
     Vector step(last + 1);
     step << -factor_.backward(column.above), 1;
     if (point_[j] < 0) step = -step;
-    Vector l1 = penalty_.l1(at(among));
-    l1[last] = 1;  // even an unpenalised j is to stop at zero
+    std::vector<Interval> within = pieces(among);
+    within[last] = penalty_.side(j, point_[j] > 0);  // even an unpenalised j is to stop at zero
     // The dependency is known only so well, and a doubtful gain is no reason to keep j.
     const Vector gains = step.cwiseProduct(descent(among));
     if (gains.sum() <= noise(j) + (1e-6 * gains.lpNorm<1>())) step = -step;
-    const Crossing crossing = first_crossing(point_(at(among)), step, l1);
+    const Crossing crossing = first_crossing(point_(at(among)), step, within);
     if (crossing.place < 0) return append(j, column);
-    for (Index i = 0; i <= last; ++i)
-      set(among[i], i == crossing.place ? 0 : point_[among[i]] + (crossing.length * step[i]));
-    drop_zeros();
+    for (Index i = 0; i <= last; ++i) {
+      const double moved = within[i].nearest(point_[among[i]] + (crossing.length * step[i]));
+      set(among[i], i == crossing.place ? crossing.end : moved);
+    }
+    drop_pinned();
   }
 }
 
@@ -352,17 +383,20 @@ double CoordinateDescent::condition() {
 }
 
 Ties CoordinateDescent::ties() {
+  const auto rates = [&](Index j) { return penalty_.rates(j, point_[j], model_->slope(j)); };
   const Indices tied = indices_where(can_factor() ? point_.size() : 0, [&](Index j) {
-    return point_[j] == 0 && std::abs(model_->slope(j)) >= (1 - 1e-9) * penalty_.l1[j];
+    const double slack = penalty_.l1[j] > 0 ? 1e-9 * penalty_.l1[j] : 100 * noise(j);
+    return is_pinned(j) && std::isfinite(slack) && rates(j).least() <= slack;
   });
   if (tied.empty()) return {};
   update_factor();
-  Ties ties{Matrix::Zero(point_.size(), count_of(tied)), point_.cwiseSign(), Vector(point_.size())};
+  Ties ties{Matrix::Zero(point_.size(), count_of(tied)), pieces(first_indices(point_.size())),
+            Vector(point_.size())};
   for (Index j = 0; j < point_.size(); ++j) ties.norms[j] = std::sqrt(curvature(j));
   Index count = 0;
   ActiveFactor all = factor_;
   for (const Index j : tied) {
-    ties.signs[j] = model_->slope(j) < 0 ? 1 : -1;
+    if (point_[j] == 0) ties.pieces[j] = penalty_.piece(j, rates(j).falling - rates(j).rising);
     const ActiveFactor::Explained column = explain(all, j);
     if (!column.dependent) {
       all.append(j, column);
@@ -377,7 +411,6 @@ Ties CoordinateDescent::ties() {
     ties.directions(j, count++) = ties.norms[j] > 0 ? 1 / ties.norms[j] : 1;
   }
   ties.directions = ties.directions.leftCols(count).eval();
-  for (Index j = 0; j < point_.size(); ++j) ties.signs[j] *= penalty_.l1[j] > 0 ? 1 : 0;
   return ties;
 }
 

@@ -1,14 +1,16 @@
-// Minimises a quadratic plus an elastic net.
+// Minimises a quadratic plus an elastic net, within any bounds.
 //
 // Coordinate descent, as in glmnet (Friedman, Hastie and Tibshirani, 2010), finds the support and
 // its signs quickly, but is slow to converge if columns are correlated. With the signs fixed the
 // objective is a plain quadratic, which after a few sweeps is solved outright. The two alternate
-// until no zero violates its KKT condition. The support's factor is kept for nearby problems.
+// until no variable at zero or on a bound violates its KKT condition. The support's factor is kept
+// for nearby problems.
 #pragma once
 
 #include <memory>
 
 #include "lmfast/linalg/active_factor.hpp"
+#include "lmfast/solver/elastic_net.hpp"
 #include "lmfast/solver/quadratic.hpp"
 #include "lmfast/solver/stale_ridge.hpp"
 #include "lmfast/solver/ties.hpp"
@@ -28,10 +30,11 @@ class CoordinateDescent {
     unsettled_ = true;
   }
 
-  // Starts at `start`, where the quadratic has this gradient. `size` is the norm of the response,
-  // by which rounding is judged. Returns whether the optimum was reached; if not, the Hessian may
-  // be too ill-conditioned, and a RootQuadratic would do better. Without a Hessian to factor, it
-  // stops once the violations of optimality have shrunk by `looseness`.
+  // Starts at `start`, which must be within the bounds, where the quadratic has this gradient.
+  // `size` is the norm of the response, by which rounding is judged. Returns whether the optimum
+  // was reached; if not, the Hessian may be too ill-conditioned, and a RootQuadratic would do
+  // better. Without a Hessian to factor, it stops once the violations of optimality have shrunk by
+  // `looseness`.
   bool minimize(Vector start, const Vector& gradient, ElasticNet penalty, double size,
                 double looseness = 0);
   [[nodiscard]] const Vector& point() const { return point_; }
@@ -49,7 +52,12 @@ class CoordinateDescent {
   }
   [[nodiscard]] double noise(Index j) const { return noise_ * std::sqrt(model_->curvature(j)); }
   [[nodiscard]] Vector descent(const Indices& among) const;
-  [[nodiscard]] Indices support() const { return indices_where(point_.size(), point_); }
+  [[nodiscard]] bool is_pinned(Index j) const { return penalty_.is_pinned(j, point_[j]); }
+  [[nodiscard]] Indices support() const {
+    return indices_where(point_.size(), [&](Index j) { return !is_pinned(j); });
+  }
+  [[nodiscard]] std::vector<Interval> pieces(const Indices& among) const;
+  [[nodiscard]] Vector pattern() const;
   [[nodiscard]] double worst_violation() const;
   void set(Index j, double value);
   void set_all(const Indices& among, const Vector& values);
@@ -66,7 +74,7 @@ class CoordinateDescent {
   [[nodiscard]] double total_violation() const;
 
   void append(Index j, const ActiveFactor::Explained& column);
-  void drop_zeros();
+  void drop_pinned();
   void update_factor();
   void admit(Index j);
 

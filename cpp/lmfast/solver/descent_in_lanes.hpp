@@ -5,6 +5,7 @@
 // of matrices, which runs several times faster than a sweep for each.
 #pragma once
 
+#include "lmfast/solver/elastic_net.hpp"
 #include "lmfast/solver/quadratic.hpp"
 
 namespace lmfast {

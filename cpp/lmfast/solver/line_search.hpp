@@ -1,8 +1,8 @@
 // Backtracking to the condition of Armijo (1966), for Newton's method and for proximal Newton.
 #pragma once
 
+#include "lmfast/solver/elastic_net.hpp"
 #include "lmfast/solver/objective.hpp"
-#include "lmfast/solver/quadratic.hpp"
 
 namespace lmfast {
 
@@ -29,7 +29,7 @@ inline std::optional<Step> line_search(Objective& objective, const Vector& point
   for (int trial = 0; trial < kMaxTrials; ++trial) {
     Evaluation there = objective.evaluate(point + (length * direction), with_hessian);
     if (!there.finite()) {
-      length *= 0.01;
+      length *= trial < 8 ? 0.5 : 0.01;  // The edge of a link's domain may be close.
       continue;
     }
     const double added = penalty_rise(length);

@@ -165,7 +165,7 @@ bool ProximalNewton::search(const Vector& direction, const ElasticNet& penalty) 
   if (step->backtracks == 0) damping_ = damping_ > 1e-4 ? damping_ / 10 : 0;
   if (waste_ < function_.hessian_cost())
     learn(step->change, step->evaluation.gradient - here_.gradient);
-  point_ += step->change;
+  point_ = penalty.nearest(point_ + step->change);
   here_ = std::move(step->evaluation);
   return true;
 }

@@ -95,29 +95,4 @@ class RootQuadratic final : public Quadratic {
   Vector image_;     // C times the moves
 };
 
-// The penalty Σ l1ⱼ·|xⱼ| + ½·ridgeⱼ·xⱼ². An infinite l1ⱼ holds xⱼ at zero.
-struct ElasticNet {
-  Vector l1;
-  Vector ridge;
-
-  [[nodiscard]] double value(const Vector& x) const { return change(Vector::Zero(x.size()), x); }
-
-  // value(to) − value(from), without the cancellation.
-  [[nodiscard]] double change(const Vector& from, const Vector& to) const {
-    double sum = 0;
-    for (Index j = 0; j < to.size(); ++j) {
-      if (to[j] == from[j]) continue;
-      sum += (l1[j] * (std::abs(to[j]) - std::abs(from[j]))) +
-             (ridge[j] * (to[j] - from[j]) * (to[j] + from[j]) / 2);
-    }
-    return sum;
-  }
-
-  // The smallest subgradient of the whole objective, given the smooth part's slope.
-  [[nodiscard]] double subgradient(Index j, double x, double slope) const {
-    if (x == 0) return std::copysign(std::max(std::abs(slope) - l1[j], 0.0), slope);
-    return slope + (ridge[j] * x) + std::copysign(l1[j], x);
-  }
-};
-
 }  // namespace lmfast

@@ -4,21 +4,22 @@
 #include <utility>
 
 #include "lmfast/linalg/cholesky.hpp"
+#include "lmfast/solver/elastic_net.hpp"
 
 namespace lmfast {
 
 struct Ties {
-  Matrix directions;  // in which a minimiser can move and remain one
-  Vector signs;       // each entry must keep this sign or be zero; 0 allows either
-  Vector norms;       // of the columns; a direction trades one unit-norm column for others
+  Matrix directions;             // in which a minimiser can move and remain one
+  std::vector<Interval> pieces;  // within which each entry must stay
+  Vector norms;  // of the columns; a direction trades one unit-norm column for others
 
   // One direction that moves along all of them.
   [[nodiscard]] Vector generic() const {
     return directions * (generic_matrix(directions.cols()).array() + 1).matrix().normalized();
   }
 
-  // Minimises ‖units ∘ x‖ over the ties. An entry of the wrong sign gets a huge weight, which
-  // presses it to zero, and the projection is repeated until the set of such entries is stable.
+  // Minimises ‖units ∘ x‖ over the ties. An entry outside its piece gets a huge weight, which
+  // presses it back, and the projection is repeated until the set of such entries is stable.
   [[nodiscard]] Vector shortest(const Vector& start, Vector units) const {
     constexpr double kPressure = 1e5;
     if (directions.size() == 0) return start;
@@ -29,13 +30,16 @@ struct Ties {
 
     Vector x = start;
     Vector weights = units;
+    Vector goal = Vector::Zero(x.size());
     for (int round = 0, stable = 0; round < 60 && stable < 3; ++round) {
       const Matrix measured = weights.asDiagonal() * directions;
-      const Vector along = measured.transpose() * Vector(weights.cwiseProduct(x));
+      const Vector along = measured.transpose() * Vector(weights.cwiseProduct(x - goal));
       x -= directions * cholesky(measured.transpose() * measured).solve(along);
       ++stable;
       for (Index j = 0; j < x.size(); ++j) {
-        const double weight = units[j] * (signs[j] * x[j] < 0 ? kPressure : 1);
+        const double inside = pieces[j].nearest(x[j]);
+        const double weight = units[j] * (inside != x[j] ? kPressure : 1);
+        goal[j] = inside != x[j] ? inside * (1 - (1 / square(kPressure))) : 0;
         if (std::exchange(weights[j], weight) != weight) stable = 0;
       }
     }
@@ -43,9 +47,12 @@ struct Ties {
         reach.cwiseSign().cwiseProduct(norms).cwiseProduct(start).lpNorm<Eigen::Infinity>();
     const double dust = 1e-8 * units.cwiseProduct(start).lpNorm<Eigen::Infinity>();
     for (Index j = 0; j < x.size(); ++j) {
-      if (units[j] == 0 || signs[j] == 0) continue;
-      if (signs[j] * x[j] * units[j] < -dust) return start;
-      if (signs[j] * x[j] < 1e-12 * reach[j] * size) x[j] = 0;
+      if (units[j] == 0) continue;
+      const double outside = std::abs(x[j] - pieces[j].nearest(x[j]));
+      if (outside * units[j] > dust || outside * norms[j] > 1e-9 * size) return start;
+      const double near = 1e-12 * reach[j] * size;
+      if (x[j] < pieces[j].low + near) x[j] = pieces[j].low;
+      if (x[j] > pieces[j].high - near) x[j] = pieces[j].high;
     }
     return x;
   }

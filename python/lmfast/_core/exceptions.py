@@ -22,11 +22,11 @@ class InferenceError(ValueError, AttributeError):
 
 
 class SeparationError(ValueError):
-    """The classes can be told apart without error, so no finite estimate exists.
+    """Some rows can be predicted without error, so no finite estimate exists.
 
     Attributes:
         columns: The columns that separate them: indices, or names if X had names.
-        classes: The classes that are separated.
+        classes: The classes that are separated; empty for counts and amounts, whose zeros are.
     """
 
     def __init__(self, columns: Sequence[Hashable], classes: Sequence[Hashable]) -> None:
@@ -37,14 +37,13 @@ class SeparationError(ValueError):
     def __str__(self) -> str:
         shown = ", ".join(map(repr, self.columns[:10]))
         more = f" and {len(self.columns) - 10} more" if len(self.columns) > 10 else ""
-        subject = (
-            f"class {self.classes[0]!r} is"
-            if len(self.classes) == 1
-            else f"classes {self.classes} are"
+        subject = {0: "some rows where y is 0 are", 1: "class {0[0]!r} is"}.get(
+            len(self.classes), "classes {0} are"
         )
+        firth = "Pass firth=True to logistic, add" if self.classes else "Add"
         return (
-            f"{subject} separated by column{'s' * (len(self.columns) != 1)} "
+            f"{subject.format(self.classes)} separated by column{'s' * (len(self.columns) != 1)} "
             f"{shown}{more}: the likelihood keeps rising as coefficients grow, so no finite "
-            "estimate exists. Pass firth=True to logistic, add a penalty (l2=1.0), remove or merge "
-            "those columns, or pass on_separation='stop' for the last iterate."
+            f"estimate exists. {firth} a penalty (l2=1.0), remove or merge those columns, or pass "
+            "on_separation='stop' for the last iterate."
         )

@@ -83,6 +83,9 @@ def fit(
 
 # The grid multiplies the penalties in `options`.
 # -> the fields of each fit, strengths, held-out losses and weights, whether the splits converged
+def family_derivatives(
+    family: str, data: ModelData, params: Floats, /
+) -> tuple[float, Floats, Floats, Floats]: ...
 def path(
     family: str,
     data: ModelData,

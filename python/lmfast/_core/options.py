@@ -20,6 +20,9 @@ class RegressionOptions(NamedTuple):
     errors: native.Errors = native.Errors.auto
     cluster: Array | native.Table | None = None
     firth: bool = False
+    lower: Floats | None = None
+    upper: Floats | None = None
+    dispersion: float | None = 1.0  # None asks for Pearson's estimate.
 
 
 class SolverOptions(NamedTuple):

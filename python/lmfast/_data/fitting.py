@@ -1,11 +1,12 @@
 """The data of a fit, from rows that are at hand: all of them, or one chunk."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Container, Hashable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from lmfast._core.checks import require_choice, require_flag
+from lmfast._core.exceptions import RowError
 from lmfast._core.types import Array, Names
 from lmfast._data.arrays import View
 from lmfast._data.coding import FactorOptions, Observed, learn
@@ -17,7 +18,7 @@ from lmfast._data.model_data import ModelData, UserRows
 from lmfast._data.model_frame import ModelFrame, Request, model_frame
 from lmfast._data.reader import as_numeric
 from lmfast._data.recipe import OF_AN_ARRAY, Recipe
-from lmfast._data.roles import NUMERIC_ROLES, takes_classes
+from lmfast._data.roles import OFFSET_ROLES, takes_classes
 from lmfast._data.table import as_view, cells_in, conform, to_table, with_cells
 
 
@@ -110,6 +111,27 @@ def numbers_of(roles: Mapping[str, Column], role: str) -> Array | None:
     return None if column is None or isinstance(column, Factor) else column.values
 
 
+def row_numbers(roles: Mapping[str, Column]) -> tuple[Array | None, Array | None, Array | None]:
+    """The weights, the offset and the trials. An exposure adds its logarithm to the offset."""
+    weights, offset, exposure, trials = (
+        numbers_of(roles, role) for role in ("sample_weight", "offset", "exposure", "trials")
+    )
+    if exposure is None:
+        return weights, offset, trials
+    if weights is not None and not exposure.all():
+        exposure = np.where((weights == 0) & (exposure == 0), 1, exposure)
+    if exposure.size and not 0 < exposure.min() <= exposure.max() < np.inf:
+        row = int(np.argmin((exposure > 0) & (exposure < np.inf)))
+        rule = "; it must be positive and finite, so leave such rows out"
+        raise RowError(f"exposure has {exposure[row]:g} at row ", row, rule)
+    logs = np.log(exposure, dtype=float)
+    return weights, logs if offset is None else np.add(logs, offset, out=logs), trials
+
+
+def offsets_in(roles: Container[str]) -> tuple[str, ...]:
+    return tuple(role for role in OFFSET_ROLES if role in roles)
+
+
 def labels_in(roles: Mapping[str, Column], role: str) -> Numbers | Factor:
     column = roles[role]
     assert not isinstance(column, Matrix)
@@ -122,10 +144,8 @@ def fit_data(request: Request) -> ModelData:
     if frame.emptied_by:
         raise ValueError(frame.emptied_by)
     roles, classes, groups, n_folds = frame.roles, None, None, 0
-    weights = offset = trials = None
-    if len(roles) > 1:
-        weights, offset, trials = (numbers_of(roles, role) for role in NUMERIC_ROLES)
     with UserRows(frame.keep):
+        weights, offset, trials = row_numbers(roles) if len(roles) > 1 else (None, None, None)
         recipe = read.learn()
         X, values = code(frame, recipe, n_threads)
         if takes_classes(request.response, roles):
@@ -151,4 +171,5 @@ def fit_data(request: Request) -> ModelData:
         frame.keys,
         frame.keep,
         frame.n_dropped,
+        () if offset is None else offsets_in(roles),
     )

@@ -63,6 +63,8 @@ class ModelData(NamedTuple):
     keys: Keys = NO_KEYS
     keep: Mask | None = None  # which of the given rows these are, unless all
     n_dropped: int = 0
+    offsets: tuple[str, ...] = ()  # the arguments that make up `offset`
+    shape: float | None = None  # Tweedie's power, or a given θ
 
     @staticmethod
     def of_numbers(

@@ -15,14 +15,14 @@ from lmfast._data.containers import (
     require_eager,
     unwrapped,
 )
-from lmfast._data.fitting import code, labels_in, numbers_of
+from lmfast._data.fitting import code, labels_in, numbers_of, offsets_in, row_numbers
 from lmfast._data.frames import labels_of, require_same_index
 from lmfast._data.labels import as_factor, class_indices, level_places
 from lmfast._data.model_data import ModelData, UserRows
 from lmfast._data.model_frame import ModelFrame, model_frame, without
 from lmfast._data.reader import as_numeric, read_column, recode
 from lmfast._data.recipe import Recipe
-from lmfast._data.roles import NUMERIC_ROLES, Response, takes_classes
+from lmfast._data.roles import Response, takes_classes
 from lmfast._data.table import require_seen_cells
 
 _NO_Y = np.empty(0)
@@ -94,15 +94,25 @@ def new_data(
         else:
             matrix = np.empty((0, len(recipe.names or ())))
         observed = numbers_of(frame.roles, "y")
-        if classes is not None and takes_classes(response, roles):
+        if classes is not None and takes_classes(response, frame.roles):
             observed = class_indices(labels_in(frame.roles, "y"), classes, n_threads)
     require_width(matrix, n_columns)
     if not frame.roles:
         return ModelData(matrix, _NO_Y, recipe, keep=frame.keep)
-    weights, offset, trials = (numbers_of(frame.roles, role) for role in NUMERIC_ROLES)
+    with UserRows(frame.keep):
+        weights, offset, trials = row_numbers(frame.roles)
     observed = _NO_Y if observed is None else observed
     return ModelData(
-        matrix, observed, recipe, True, classes, weights, offset, trials, keep=frame.keep
+        matrix,
+        observed,
+        recipe,
+        True,
+        classes,
+        weights,
+        offset,
+        trials,
+        keep=frame.keep,
+        offsets=offsets_in(frame.roles),
     )
 
 

@@ -12,15 +12,18 @@ from lmfast._data.containers import has_index, is_column, is_frame, require_eage
 from lmfast._data.frames import as_one_array, labels_of, read_columns
 from lmfast._data.reader import as_numeric, read_column
 
-# What y holds in each row. With trials, "two classes" are one number: a count of successes.
-type Response = Literal["a number", "numbers", "two classes", "classes"]
+# What y holds in each row. With trials, "two classes" are one number: a count of successes. "An
+# amount" is a number that least squares does not fit, and "a share" may also be one of two labels.
+type Response = Literal["a number", "numbers", "an amount", "a share", "two classes", "classes"]
 
 # The others hold labels.
-NUMERIC_ROLES = ("sample_weight", "offset", "trials")
+NUMERIC_ROLES = ("sample_weight", "offset", "exposure", "trials")
+OFFSET_ROLES = ("offset", "exposure")
 
 
 def takes_classes(response: Response | None, roles: Mapping[str, object]) -> bool:
-    return response in ("two classes", "classes") and "trials" not in roles
+    labelled = response == "a share" and isinstance(roles.get("y"), Factor)
+    return (labelled or response in ("two classes", "classes")) and "trials" not in roles
 
 
 def read_role(role: str, given: Data, rows: int, *, drop: bool) -> Numbers | Factor:

@@ -197,7 +197,7 @@ class TakesOffset(RegressionFit):
             return spread(self._scores(data, output), data.keep)
 
     def _with_offset(self, data: ModelData) -> ModelData:
-        if data.offset is None and self._has_offset:
+        if self._has_offset and "offset" not in data.offsets:
             raise ValueError("this model was fitted with an offset; pass offset=, or 0 for none")
         return data
 

@@ -27,7 +27,15 @@ _PENALIZED = (
     "a penalty biases the estimates and hides how many are free, so p-values, degrees of freedom "
     "and information criteria would be wrong; refit without it"
 )
-_DERIVED = "this model was converted or stored without what inference needs; fit it to the rows"
+# Why a fit by each of these methods has no tests.
+_UNTESTABLE = {
+    "penalized": _PENALIZED,
+    "bounded": (
+        "an estimate that can sit on a bound is not normally distributed, so errors, p-values and "
+        "information criteria would be wrong; refit without bounds"
+    ),
+    "derived": "this model was converted or stored without what inference needs; fit it again",
+}
 
 
 class WaldTest(NamedTuple):
@@ -54,7 +62,7 @@ class InferenceFit(RegressionFit):
     l1: float
     l2: float
     loglik: float | Floats
-    _method: Literal["plain", "penalized", "firth", "derived"]
+    _method: Literal["plain", "penalized", "bounded", "firth", "derived"]
     _cov: Cov
     _covariance: Covariance | None
 
@@ -86,7 +94,7 @@ class InferenceFit(RegressionFit):
 
     @property
     def tvalues(self) -> Floats:
-        """`params` over `stderr`: t statistics for least squares, and z for the others."""
+        """`params` over `stderr`: t statistics if a variance was estimated, and else z."""
         self._require_unpenalized()
         with np.errstate(divide="ignore", invalid="ignore"):  # a perfect fit has no errors
             return self.params / self.stderr
@@ -120,7 +128,7 @@ class InferenceFit(RegressionFit):
         return self._criterion(math.log(self.n_obs))
 
     def wald_test(self, R: ArrayLike | Sequence[Hashable], value: ArrayLike = 0.0) -> WaldTest:
-        """Test that R·params = value: by F for least squares, and by χ² for the others.
+        """Test that R·params = value: by F if a variance was estimated, and else by χ².
 
         Args:
             R: A row for each hypothesis and a column for each of the flattened `params` (of one
@@ -195,9 +203,23 @@ class InferenceFit(RegressionFit):
         """The degrees of freedom of t, or None for the normal distribution."""
         return None
 
-    @abstractmethod
+    @property
+    def _df_of_variance(self) -> int:
+        """The degrees of freedom of t, for a model whose variance is estimated."""
+        if self._method == "penalized":
+            return self.n_obs - self.fit_intercept
+        return self.n_clusters - 1 if self.n_clusters else self.df_resid
+
+    def _require_freedom(self) -> None:
+        if self.df_resid <= 0:
+            raise InferenceError(
+                f"there are as many parameters as rows ({self.n_obs}), which leaves no "
+                "residual degrees of freedom to estimate the error from"
+            )
+
     def _groups(self) -> list[Hashable]:
         """The label of each row of two-dimensional params."""
+        return []
 
     @abstractmethod
     def _facts(self) -> dict[str, str]:
@@ -205,7 +227,7 @@ class InferenceFit(RegressionFit):
 
     def _check_shapes(self) -> None:
         super()._check_shapes()
-        expect(self._method in ("plain", "penalized", "firth", "derived"), "method")
+        expect(self._method in ("plain", "firth", *_UNTESTABLE), "method")
         for name in ("l1", "l2"):
             expect_shape(name, getattr(self, name), ())
         if self._covariance is None:
@@ -238,14 +260,14 @@ class InferenceFit(RegressionFit):
         return price * self._n_estimated - 2 * self.loglik
 
     def _require_unpenalized(self) -> None:
-        if self._method in ("penalized", "derived"):
-            raise InferenceError(_PENALIZED if self._method == "penalized" else _DERIVED)
+        if self._method in _UNTESTABLE:
+            raise InferenceError(_UNTESTABLE[self._method])
 
     def _factors(self) -> Covariance:
         if self._covariance is not None:
             return self._covariance
-        if self._method == "derived":
-            reason = _DERIVED
+        if self._method in ("bounded", "derived"):
+            reason = _UNTESTABLE[self._method]
         elif self._method == "penalized" and self._cov != "classical":
             hint = "" if self.l1 else ", or pass cov='classical' for the posterior covariance"
             reason = _PENALIZED + hint

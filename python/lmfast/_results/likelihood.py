@@ -1,4 +1,4 @@
-"""What logistic and softmax regression share: the solver's settings, and its outcome."""
+"""What fits by likelihood share: the solver's settings, and its outcome."""
 
 import warnings
 from collections.abc import Hashable, Sequence
@@ -26,20 +26,15 @@ type OnSeparation = Literal["raise", "stop"]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LikelihoodFit(InferenceFit):
-    """A classifier fitted by iteration.
+    """A regression fitted by iteration.
 
     Attributes:
-        classes: The labels, in order.
         converged: Whether the optimum was reached.
         loss_history: The objective at the start and after each iteration.
         deviance: Twice the log-likelihood that the fit falls short of a perfect one.
         null_deviance: The same for the model with no columns, which keeps any offset.
     """
 
-    _shown: ClassVar[tuple[str, ...]] = ("intercept", "coef", "classes", "n_obs", "converged")
-    _group: ClassVar = "class"
-
-    classes: Array
     converged: bool
     loss_history: Floats
     deviance: float
@@ -50,20 +45,12 @@ class LikelihoodFit(InferenceFit):
         """The number of iterations on all the rows."""
         return len(self.loss_history) - 1
 
-    def odds_ratios(self, level: float = 0.95) -> Floats:
-        """exp(`params`), and its lower and upper bound, along a last axis.
-
-        The bounds are NaN if the fit has no standard errors.
-        """
+    def _exponentiated(self, level: float) -> Floats:
         unknown = np.full(self.params.shape, np.nan)
         bounds = self._around(self.params, getattr(self, "stderr", unknown), level)
         table: Floats = np.concatenate([self.params[..., None], bounds], axis=-1)
         with np.errstate(over="ignore"):
             return np.exp(table, out=table)
-
-    @property
-    def _n_estimated(self) -> int:
-        return self.rank * (len(self.classes) - 1)
 
     def _factors(self) -> Covariance:
         self._require_optimum()
@@ -85,9 +72,6 @@ class LikelihoodFit(InferenceFit):
         expect_shape("loss_history", self.loss_history, (np.size(self.loss_history),))
         super()._check_shapes()
 
-    def _groups(self) -> list[Hashable]:
-        return list(self.classes[1:].tolist())
-
     def _facts(self) -> dict[str, str]:
         return {
             "rows": "n_obs",
@@ -98,6 +82,34 @@ class LikelihoodFit(InferenceFit):
             "AIC": "aic",
             "BIC": "bic",
         }
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LogOddsFit(LikelihoodFit):
+    """A classifier whose scores are log-odds.
+
+    Attributes:
+        classes: The labels, in order.
+    """
+
+    _shown: ClassVar[tuple[str, ...]] = ("intercept", "coef", "classes", "n_obs", "converged")
+    _group: ClassVar = "class"
+
+    classes: Array
+
+    def odds_ratios(self, level: float = 0.95) -> Floats:
+        """exp(`params`), and its lower and upper bound, along a last axis.
+
+        The bounds are NaN if the fit has no standard errors.
+        """
+        return self._exponentiated(level)
+
+    @property
+    def _n_estimated(self) -> int:
+        return self.rank * (len(self.classes) - 1)
+
+    def _groups(self) -> list[Hashable]:
+        return list(self.classes[1:].tolist())
 
     def _notes(self) -> list[str]:
         first, *others = self.classes.tolist()
@@ -162,6 +174,5 @@ def check_outcome(fields: Fields, on_separation: OnSeparation) -> None:
 
 def raise_separation(fields: Fields) -> NoReturn:
     columns, classes = fields["separation"]
-    raise SeparationError(
-        named(columns, fields["_recipe"].names), fields["classes"][list(classes)].tolist()
-    )
+    labels = [] if fields["classes"] is None else fields["classes"][list(classes)].tolist()
+    raise SeparationError(named(columns, fields["_recipe"].names), labels)

@@ -1,5 +1,7 @@
 """Brings the state of a model that an earlier release stored up to today's format."""
 
+import numpy as np
+
 from lmfast._core.types import Fields
 from lmfast._data.recipe import Recipe
 
@@ -36,6 +38,9 @@ def fit_from_format_2(state: Fields) -> Fields:
     rest = {name: value for name, value in state.items() if name not in _BEFORE_RECIPES}
     if rest.get("_covariance") is not None:  # Lone directions were not searched for.
         rest["_covariance"] = (*rest["_covariance"], None)
+    if "_first_class" in rest:  # The other classes' parameters were left to be added up.
+        first = rest.pop("_first_class")
+        rest["_by_class"] = None if first is None else np.vstack([first, rest["params"] + first])
     if "sse" in rest:  # Least squares took no offset.
         rest["_has_offset"] = False
     return rest | {"_recipe": recipe_from_format_2(state).as_tuples}

@@ -23,7 +23,11 @@ class Summary(str):
 
     @classmethod
     def of(
-        cls, title: str, facts: Mapping[str, float | Floats], columns: Columns, notes: list[str]
+        cls,
+        title: str,
+        facts: Mapping[str, str | float | Floats],
+        columns: Columns,
+        notes: list[str],
     ) -> Self:
         cells = [[_HEADINGS.get(name, name), *_cells(name, columns[name])] for name in columns]
         numeric = [isinstance(values, np.ndarray) for values in columns.values()]
@@ -110,11 +114,11 @@ def _number(value: float, style: str, probability: bool) -> str:
     return format(value, ".3g" if style == ".2f" and abs(value) >= 1e6 else style).rstrip(".")
 
 
-def _fact(label: str, value: float | Floats) -> str:
+def _fact(label: str, value: str | float | Floats) -> str:
     if label.startswith("p-value"):
         return ", ".join(_number(v, ".4g", probability=True) for v in np.ravel(value))
-    if isinstance(value, int):
-        return f"{value:,}"
+    if isinstance(value, int | str):
+        return value if isinstance(value, str) else f"{value:,}"
     return ", ".join(f"{v:,.2f}" if 100 <= abs(v) < 1e12 else f"{v:.4g}" for v in np.ravel(value))
 
 

@@ -11,20 +11,20 @@ from lmfast._core.runtime import native
 from lmfast._core.types import Array, Floats
 from lmfast._data.arrays import View
 from lmfast._data.columns import Factor, Numbers
-from lmfast._data.fitting import FitFrame, code, labels_in, numbers_of, read_fit
+from lmfast._data.fitting import FitFrame, code, labels_in, numbers_of, read_fit, row_numbers
 from lmfast._data.frames import count_rows
 from lmfast._data.labels import LabelIndex, Tally, complete_factor, find_classes
 from lmfast._data.model_data import UserRows
 from lmfast._data.model_frame import ModelFrame, Request
 from lmfast._data.recipe import Recipe
-from lmfast._data.roles import NUMERIC_ROLES, takes_classes
+from lmfast._data.roles import takes_classes
 from lmfast._data.splits import RandomFolds
 from lmfast._data.table import cells_in
 from lmfast._streaming.chunks import Piece, naming_chunk
 from lmfast._streaming.first_pass import FirstPass, Layout, Moments, Schema
 
 # The core's arrays, in order. "groups" are clusters, or the folds of cross-validation.
-ROLES = ("X", "y", *NUMERIC_ROLES, "groups")
+ROLES = ("X", "y", "sample_weight", "offset", "trials", "groups")
 
 type Arrays = Mapping[str, View | None]
 
@@ -107,7 +107,9 @@ class ChunkReader:
     def _arrays(self, frame: ModelFrame, X: View, index: int) -> tuple[Arrays, dict[str, Factor]]:
         """The roles that hold numbers, and those that hold labels."""
         roles, labels = frame.roles, {}
-        arrays: dict[str, View | None] = {role: numbers_of(roles, role) for role in ROLES[1:-1]}
+        arrays: dict[str, View | None] = dict(
+            zip(ROLES[1:-1], (numbers_of(roles, "y"), *row_numbers(roles)), strict=True)
+        )
         if takes_classes(self.request.response, roles):
             y = labels_in(roles, "y")
             if isinstance(y, Numbers):

@@ -12,6 +12,7 @@ from lmfast._core.runtime import native
 from lmfast._core.types import Data, Floats
 from lmfast._data.arrays import frozen
 from lmfast._data.coding import learn
+from lmfast._data.fitting import offsets_in
 from lmfast._data.labels import LabelIndex, plainest
 from lmfast._data.model_data import ModelData
 from lmfast._data.model_frame import Request
@@ -67,6 +68,8 @@ def source_data(request: Request, roles: tuple[str, ...], *, with_gram: bool) ->
     reader = replace(reader, recipe=moments.recipe, indexes=indexes)
     layout, names = schema.layout, moments.recipe.names
     shapes: dict[str, tuple[int, ...]] = dict.fromkeys([*layout.arguments, *tallies], ())
+    if offsets := offsets_in(layout.arguments):
+        shapes["offset"] = ()
     shapes |= {"X": (layout.columns if names is None else len(names),), "y": layout.response}
     tables = native.remote_tables(
         partial(_ask, passes, reader, moments, layout),
@@ -89,6 +92,7 @@ def source_data(request: Request, roles: tuple[str, ...], *, with_gram: bool) ->
         groups,
         len(tallies["groups"].levels) if "groups" in tallies and "cv" in roles else 0,
         n_dropped=found.n_dropped,
+        offsets=offsets,
     )
 
 

@@ -6,6 +6,7 @@ from lmfast.sklearn._generative import (
     LinearDiscriminantAnalysis,
     QuadraticDiscriminantAnalysis,
 )
+from lmfast.sklearn._glm import GammaRegressor, PoissonRegressor, TweedieRegressor
 from lmfast.sklearn._least_squares import ElasticNet, Lasso, LinearRegression, Ridge
 from lmfast.sklearn._least_squares_cv import ElasticNetCV, LassoCV, RidgeCV
 from lmfast.sklearn._logistic import LogisticRegression, LogisticRegressionCV
@@ -14,6 +15,7 @@ __all__ = [
     "BernoulliNB",
     "ElasticNet",
     "ElasticNetCV",
+    "GammaRegressor",
     "GaussianNB",
     "Lasso",
     "LassoCV",
@@ -21,7 +23,9 @@ __all__ = [
     "LinearRegression",
     "LogisticRegression",
     "LogisticRegressionCV",
+    "PoissonRegressor",
     "QuadraticDiscriminantAnalysis",
     "Ridge",
     "RidgeCV",
+    "TweedieRegressor",
 ]

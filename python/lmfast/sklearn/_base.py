@@ -44,8 +44,10 @@ _SOLVER_SETTINGS = frozenset(
     ]
 )
 
-# scikit-learn's `transform` reads these, though their names do not say that they are fitted.
-_PRIVATE_STATE = frozenset({"_max_components", "_n_features_out", "_sklearn_output_config"})
+# scikit-learn's methods read these, though their names do not say that they are fitted.
+_PRIVATE_STATE = frozenset(
+    {"_max_components", "_n_features_out", "_sklearn_output_config", "_base_loss"}
+)
 
 _READY = READ_IN_PLACE | {np.dtype(bool)}
 
@@ -237,3 +239,8 @@ class NativeRegressor(Native):
 
 def total_weight(weights: Floats | None, rows: int) -> float:
     return rows if weights is None else float(weights.sum())
+
+
+def iteration_limit(estimator: Any) -> int | None:
+    """The default of 100 is meant for other solvers, so only a lower limit stops a fit early."""
+    return estimator.max_iter if estimator.max_iter < 100 else None

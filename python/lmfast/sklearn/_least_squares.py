@@ -13,6 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from lmfast._accumulator import OLSAccumulator
 from lmfast._core.types import Array, Floats
 from lmfast._linear import LinearFit, ols
+from lmfast._prologue import Bounds
 from lmfast.sklearn._base import NativeRegressor, total_weight
 
 # Targets that are fitted together, and the penalty on them.
@@ -20,8 +21,12 @@ type Parts = list[tuple[Any, dict[str, float]]]
 
 
 class LeastSquares(NativeRegressor):
-    result_: LinearFit | tuple[LinearFit, ...] | None
+    result_: LinearFit | tuple[LinearFit, ...]
     n_iter_: int | list[int] | Array
+
+    @property
+    def _bounds(self: Any) -> Bounds:
+        return (0, None) if self.positive else None
 
     def _adopt(self: Any, fits: list[LinearFit], *, squeeze: bool = False) -> None:
         """One fit, or one for each target. With `squeeze`, a lone column of y is a vector."""
@@ -78,8 +83,6 @@ def _by_target(y: Any, alpha: Any) -> list[tuple[Any, float]]:
 
 
 def _can_go_on(estimator: Any) -> bool:
-    if estimator.positive:
-        raise AttributeError("positive=True needs all the rows at once")
     if hasattr(estimator, "result_") and not estimator._accumulators:
         raise AttributeError("fit keeps no summary of its rows; use partial_fit from the start")
     return True
@@ -92,11 +95,10 @@ class _FixedPenalty(LeastSquares):
     def fit(self: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
         """Fit the model."""
         rows, y, weights = self._begin(X, y, sample_weight)
-        if self.positive:
-            self._hand_over("fit", self._without_dates(X), y, weights)
-        else:
-            fit = partial(ols, rows, fit_intercept=self.fit_intercept, sample_weight=weights)
-            self._report(self._fits(fit, y, total_weight(weights, len(y))))
+        fit = partial(
+            ols, rows, fit_intercept=self.fit_intercept, sample_weight=weights, bounds=self._bounds
+        )
+        self._report(self._fits(fit, y, total_weight(weights, len(y))))
         self._accumulators = ()
         return self
 
@@ -119,7 +121,12 @@ class _FixedPenalty(LeastSquares):
             copy(own).update(X, part, weights)
             for own, (part, _) in zip(earlier, parts, strict=True)
         )
-        self._report([own.fit(**penalty) for own, (_, penalty) in zip(later, parts, strict=True)])
+        self._report(
+            [
+                own.fit(bounds=self._bounds, **penalty)
+                for own, (_, penalty) in zip(later, parts, strict=True)
+            ]
+        )
         self._accumulators, self._total_weight = later, total
         return self
 

@@ -14,6 +14,7 @@ from lmfast._core.types import Array, Data, Floats, Indices
 from lmfast._data.containers import is_sparse
 from lmfast._linear import LinearFit, ols
 from lmfast._path import path
+from lmfast._prologue import Bounds
 from lmfast.sklearn._base import total_weight
 from lmfast.sklearn._least_squares import LeastSquares, Ridge, ridges_by_target
 from lmfast.sklearn._leave_one_out import LeaveOneOut
@@ -57,6 +58,7 @@ class _Search(NamedTuple):
     weights: Floats | None
     intercept: bool
     splits: Splits
+    bounds: Bounds
 
     def spaced(self, ratio: float, count: int, eps: float) -> _Trial:
         """scikit-learn's grid, from the least alpha that zeroes every coefficient."""
@@ -92,6 +94,7 @@ class _Search(NamedTuple):
             scale_cv=True,
             fit_intercept=self.intercept,
             sample_weight=self.weights,
+            bounds=self.bounds,
         )
         alphas = found.penalties / total_weight(self.weights, len(self.y))
         return _Trial(alphas, np.asarray(found.split_losses), found.fits)
@@ -108,7 +111,14 @@ class _Search(NamedTuple):
         return _Trial(np.zeros(1), np.array([losses]), (self._ols(self.weights),))
 
     def _ols(self, weights: Floats | None) -> LinearFit:
-        return ols(self.X, self.y, fit_intercept=self.intercept, sample_weight=weights, cov=None)
+        return ols(
+            self.X,
+            self.y,
+            fit_intercept=self.intercept,
+            sample_weight=weights,
+            bounds=self.bounds,
+            cov=None,
+        )
 
 
 class _ElasticNetCV(LeastSquares):
@@ -117,13 +127,11 @@ class _ElasticNetCV(LeastSquares):
     def fit(self: Any, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Any:
         """Fit the model. `params`, such as `groups`, go to the splitter."""
         rows, y, weights = self._begin(X, y, sample_weight, by_index=not is_count(self.cv))
-        if self.positive:
-            return self._fit_positive(self._without_dates(X), y, weights, params)
         for_splitter = route(self, "fit", weights, params).splitter
         splits: Splits | None = _consecutive_folds(self.cv, len(y))
         if splits is None:
             splits = list(check_cv(self.cv).split(rows, y, **for_splitter))
-        search = _Search(rows, y, weights, self.fit_intercept, splits)
+        search = _Search(rows, y, weights, self.fit_intercept, splits, self._bounds)
         ratios = np.ravel(getattr(self, "l1_ratio", 1.0))
         if counted := isinstance(self.alphas, numbers.Integral):
             trials = [search.spaced(ratio, int(self.alphas), self.eps) for ratio in ratios]
@@ -139,19 +147,6 @@ class _ElasticNetCV(LeastSquares):
         self._adopt([trials[ratio].fits[place]])
         self._report_descent(self.result_)
         return self
-
-    def _fit_positive(
-        self: Any, X: Data, y: Array, weights: Floats | None, params: Metadata
-    ) -> Any:
-        """Without routing, scikit-learn passes nothing to a splitter, so it is given the splits."""
-        if routing_is_on() or not params:
-            return self._hand_over("fit", X, y, weights, **params)
-        splitter, for_splitter = self.cv, route(self, "fit", weights, params).splitter
-        self.cv = list(check_cv(splitter).split(X, y, **for_splitter))
-        try:
-            return self._hand_over("fit", X, y, weights)
-        finally:
-            self.cv = splitter
 
 
 class ElasticNetCV(_ElasticNetCV, linear_model.ElasticNetCV):

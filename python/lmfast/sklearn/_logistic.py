@@ -12,13 +12,11 @@ from sklearn.model_selection import check_cv
 
 from lmfast._core.types import Array, Data, Floats
 from lmfast._data.containers import is_sparse
-from lmfast.sklearn._base import Native
+from lmfast.sklearn._base import Native, iteration_limit
 from lmfast.sklearn._callbacks import has_callbacks, reported_fit
 from lmfast.sklearn._likelihood import Fit, Sample
 from lmfast.sklearn._migration import logistic_with_alpha, search_with_alphas
 from lmfast.sklearn._routing import Metadata, knowing_classes, of_rows, route, route_to_callbacks
-
-_DEFAULT_ITERATIONS = 100
 
 
 def _is_set(value: object) -> bool:
@@ -79,8 +77,7 @@ class _Logistic(Native):
     def _fit_at(
         self: Any, sample: Sample, alpha: float, ratio: float, start: Floats | None = None
     ) -> Fit | None:
-        # The default limit is for other solvers' iterations, so only a lower one stops a fit early.
-        limit = self.max_iter if self.max_iter < _DEFAULT_ITERATIONS else None
+        limit = iteration_limit(self)
         fit = sample.fit(alpha, ratio, start, self.tol, limit)
         # Any other failure has given lmfast's own warning.
         if fit and not fit.converged and (limit is not None or alpha == 0):
