@@ -27,7 +27,7 @@ def applicable(family, penalty):
     least_squares = family == "gaussian"
     on_gram = {"gram_path"} if least_squares else set()
     if "l1" in penalty:
-        return {"proximal_newton"} | on_gram
+        return {"proximal_newton"} | on_gram | ({"mixed_precision"} if least_squares else set())
     smooth = {"dual"} | ({"normal_equations"} if least_squares else {"newton", "gradient_descent"})
     if least_squares:
         smooth |= {"mixed_precision"} | (set() if penalty else {"row_space"})
@@ -53,6 +53,10 @@ def test_every_method_that_applies_agrees(rng, family, penalty, shape):
         if method not in applicable(family, PENALTIES[penalty]):
             with pytest.raises(ValueError, match="does not apply"):
                 spine.fit(family, sp.csr_array(X), y, method=method, **options)
+            continue
+        if method == "mixed_precision" and "l1" in options and shape[0] < shape[1]:
+            with pytest.raises(ValueError, match="cannot solve"):  # It needs independent columns.
+                spine.fit(family, X, y, method=method, **options)
             continue
         forced = spine.fit(family, sp.csr_array(X), y, method=method, **options)
         assert forced["converged"], method

@@ -94,7 +94,7 @@ def skl2onnx(monkeypatch):
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 @pytest.mark.parametrize("name", ours.__all__)
 def test_export_to_onnx(skl2onnx, X, y, name):
-    model, rows = getattr(ours, name)().fit(X, y), X.astype(np.float32)
+    model, rows = getattr(ours, name)().fit(X, y + 1), X.astype(np.float32)
     options = {"zipmap": False} if is_classifier(model) else None
     graph = skl2onnx.to_onnx(model.to_sklearn(), rows[:1], options=options)
     session = onnxruntime.InferenceSession(

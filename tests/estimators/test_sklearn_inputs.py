@@ -32,7 +32,7 @@ def answers(model, X):
 
 @pytest.mark.parametrize("name", ours.__all__)
 def test_indexes_that_differ_pair_by_position(rng, X, y, name):
-    kind = getattr(ours, name)
+    kind, y = getattr(ours, name), y + 1
     found = kind().fit(pd.DataFrame(X), pd.Series(y, rng.permutation(90)[:60]))
     assert_allclose(answers(found, X), answers(kind().fit(X, y), X), atol=1e-7)
     with pytest.raises(ValueError, match="index of y differs from that of X"):

@@ -83,6 +83,16 @@ def test_non_negative_least_squares(rng, shape, container):
     assert fit.sse == pytest.approx(norm**2)
 
 
+@pytest.mark.parametrize("correlation", [0, 0.9, 0.999])
+def test_single_precision_is_refined_to_the_same_digits(rng, correlation):
+    X = np.sqrt(1 - correlation) * rng.standard_normal((3000, 170))
+    X += np.sqrt(correlation) * rng.standard_normal((3000, 1)) + 5
+    y = X @ rng.standard_normal(170) + rng.standard_normal(3000)
+    fit, (right, norm) = lmfast.ols(X, y, bounds=(0, None)), nnls(X - X.mean(axis=0), y - y.mean())
+    assert_allclose(fit.coef, right, atol=1e-10)
+    assert_allclose([fit.sse, fit.r2], [norm**2, 1 - norm**2 / 3000 / y.var()], rtol=1e-11)
+
+
 def test_many_sparse_columns(rng):
     X = sp.random_array((6000, 2500), density=0.004, rng=rng, format="csr")
     y = X @ rng.standard_normal(2500) + rng.standard_normal(6000)

@@ -47,7 +47,9 @@ Solutions solve_dual(const Problem& problem, const NullModel& null, SolverOption
 std::optional<Solution> solve_one(Method method, const Problem& problem, const NullModel& null,
                                   const SolverOptions& options, const Plan& chosen) {
   if (method == Method::normal_equations) return solve_normal_equations(problem);
-  if (method == Method::mixed_precision) return solve_in_mixed_precision(problem);
+  if (method == Method::mixed_precision)
+    return problem.penalty.has_kinks() ? solve_refined_lasso(problem)
+                                       : solve_in_mixed_precision(problem);
   if (method == Method::row_space) {
     auto found = solve_in_row_space(problem, chosen.trial_iterations.value_or(kMaxIterations));
     if (found || std::min(problem.x.rows, problem.x.cols) <= kMaxGramSize) return found;
@@ -90,6 +92,7 @@ Solutions run(Method method, const Problem& problem, const NullModel& null,
   if (method == Method::gram_path)
     return shared.gram != nullptr ? shared.gram->solve(grid) : GramPath(problem, {}).solve(grid);
 
+  if (!grid.chosen() && problem.penalty.has_kinks()) return {};
   Penalty ridge = problem.penalty;
   if (!grid.chosen() || (ridge.standardize && ridge.deviations.size() == 0)) {
     const MeasuredColumns columns(problem.x, problem.weights(), problem.intercept);
@@ -149,7 +152,8 @@ Solutions solve(const Problem& problem, const NullModel& null, const SolverOptio
     if (next == count_of(chosen.methods))
       throw InvalidInput("that method cannot solve this problem");
     PenaltyGrid rest = grid.from(count_of(all));
-    std::ranges::move(run(chosen.methods[next], problem, null, options, rest, chosen, shared),
+    PenaltyGrid& left = all.empty() ? grid : rest;
+    std::ranges::move(run(chosen.methods[next], problem, null, options, left, chosen, shared),
                       std::back_inserter(all));
   }
   return all;

@@ -108,6 +108,7 @@ Fit fit_with_theta(const Problem& problem, SolverOptions options, double first_t
   };
   const double tolerance = std::max(options.tolerance, 1e-12);
   SolverOptions inner = options;
+  inner.provisional = true;
   inner.tolerance = std::max(tolerance, kRough);
   ThetaEstimate theta{first_theta};
   Fit first = fit_model(without_errors(reshaped(counts, theta.value)), inner);
@@ -118,12 +119,17 @@ Fit fit_with_theta(const Problem& problem, SolverOptions options, double first_t
 
   inner.start = std::move(first.params);
   bool settled = false;
+  // Each round leaves a part of the last one's change, which is about parameters / rows.
+  const double least_rate = static_cast<double>(4 * problem.size()) /
+                            static_cast<double>(counts.weights().positive_rows());
+  double change = kInfinity;
   for (int round = 0; round < kMaxRounds && !settled; ++round) {
     const double before = theta.value;
     theta = best_theta(problem, inner.start, before, inner.tolerance);
-    // Each round leaves a small part of the last one's change, so an early θ need not be exact.
-    settled =
-        round > 0 && (theta.value == before || std::abs(theta.value / before - 1) < 10 * tolerance);
+    const double last_change =
+        std::exchange(change, theta.value == before ? 0 : std::abs(std::log(theta.value / before)));
+    const double rate = std::min(1.0, std::max(least_rate, change / last_change));
+    settled = round > 0 && change * rate <= 10 * tolerance;
     inner.tolerance = tolerance;
     if (!settled) inner.start = refit(without_errors(reshaped(counts, theta.value)), inner).params;
   }

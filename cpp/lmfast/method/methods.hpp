@@ -14,6 +14,9 @@ Solution solve_normal_equations(const Problem& problem);
 // in float64. It gives no errors, and returns nothing unless the columns are well conditioned.
 std::optional<Solution> solve_in_mixed_precision(const Problem& problem);
 
+// Does that for one target with l1 or bounds, whose penalty must not be standardised.
+std::optional<Solution> solve_refined_lasso(const Problem& problem);
+
 // Solves any other family with any ridge, by Newton's method and L-BFGS. It chooses coordinates, a
 // start and a preconditioner, and afterwards makes sure that the estimate exists.
 Solution solve_by_newton(const Problem& problem, const NullModel& null,

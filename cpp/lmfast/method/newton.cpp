@@ -37,7 +37,8 @@ class NewtonFit {
     const bool firth = problem_.penalty.firth;
     SolverSummary summary = solve(null);
     if (summary.stop == Stop::not_finite) return std::nullopt;
-    if (family_.edges() != Edges::none && !firth) settle_existence(summary);
+    if (family_.edges() != Edges::none && !firth && !options_.provisional)
+      settle_existence(summary);
 
     const bool separated = summary.stop == Stop::unbounded;
     const bool used_hessian =

@@ -1,6 +1,7 @@
 #include "lmfast/method/normal_equations.hpp"
 
 #include "lmfast/method/refinement.hpp"
+#include "lmfast/method/rough_gram.hpp"
 #include "lmfast/pass/gram.hpp"
 #include "lmfast/problem/plan.hpp"
 
@@ -47,21 +48,6 @@ Solution finish(NormalEquations& equations, const CovarianceOptions& covariance)
   return found;
 }
 
-// Single precision cannot make a singular matrix look better conditioned than this.
-constexpr double kFloat32Singular = 1e6;
-
-// Whether a few of the rows already show that single precision will not do.
-bool sample_is_singular(const Regressors& x) {
-  const InputDesign design = x.design();
-  const SampledDesign sample(design, 2 * x.size());
-  if (kMinRowsPerScreenedRow * sample.rows() > design.rows()) return false;
-  Matrix moments = gram(sample, Weights(sample.rows()), Precision::float32);
-  moments.diagonal() += x.ridge() * (static_cast<double>(sample.rows()) / x.weights().total());
-  const Factor factor = cholesky(moments);
-  return factor.rank() < x.size() ||
-         factor.inverse_norm(moments.diagonal().cwiseSqrt()) > kFloat32Singular;
-}
-
 }  // namespace
 
 Solution solve_normal_equations(const Problem& problem) {
@@ -74,27 +60,17 @@ Solution solve_normal_equations(const Problem& problem) {
 }
 
 std::optional<Solution> solve_in_mixed_precision(const Problem& problem) {
-  constexpr double kFloat32GramError = 2 * kFloatEpsilon;
   Regressors x(problem);
-  if (sample_is_singular(x)) return std::nullopt;
   const Standardized y = standardized_targets(problem);
-  const Weights& weights = x.weights();
-  Matrix moments = gram(InputDesign(x.intercept(), x.columns(), &y), weights, Precision::float32);
-  moments.diagonal().head(x.size()) += x.ridge();
-  if (!well_standardized(moments, x.intercept()) || moments.diagonal().minCoeff() < 1e-20)
-    return std::nullopt;
-  const auto of_x = moments.topLeftCorner(x.size(), x.size());
-  std::optional<RankRevealingFactor> space = factor_gram(of_x, x.rounding(), weights.total());
-  if (!space || !space->full_rank() || space->condition > kFloat32Singular / 10 ||
-      x.reconsider_rounding(of_x, weights.total(), space->condition))
-    return std::nullopt;
-
-  NormalEquations equations(x, y, std::move(moments), std::move(*space), kFloat32GramError);
+  std::optional<RoughGram> rough = rough_gram(x, y);
+  if (!rough) return std::nullopt;
+  NormalEquations equations(x, y, std::move(rough->moments), std::move(rough->space),
+                            kRoughGramError);
   if (!equations.refine_in_float64()) return std::nullopt;
   // The total sums of squares are reported, so they need all their digits.
   Indices of_y = first_indices(x.size() + y.values.cols);
   of_y.erase(of_y.begin() + x.first_slope(), of_y.begin() + x.size());
-  equations.moments(at(of_y), at(of_y)) = gram(InputDesign(x.intercept(), y), weights);
+  equations.moments(at(of_y), at(of_y)) = gram(InputDesign(x.intercept(), y), x.weights());
   return finish(equations, problem.covariance);
 }
 

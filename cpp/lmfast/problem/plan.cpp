@@ -94,6 +94,8 @@ bool applies(Method method, const Problem& problem) {
   const bool least_squares = problem.family->is_least_squares();
   const bool restrained = penalty.any() || penalty.bounded();
   if (method == Method::gram_path) return least_squares && restrained;
+  if (method == Method::mixed_precision && penalty.has_kinks())
+    return least_squares && !penalty.standardize && problem.family->y().cols == 1;
   if (method == Method::proximal_newton || penalty.has_kinks())
     return method == Method::proximal_newton && restrained;
   if (method == Method::dual) return problem.x.remote == nullptr;
@@ -172,6 +174,9 @@ Plan plan(const Problem& problem, const SolverOptions& options, Index strengths,
   Plan chosen;
   const bool by_part = splits.part_count() * (x.cols + 2) * (x.cols + 2) <= kMaxHeldInParts;
   if (least_squares && suits_gram_path(problem, strengths, by_part ? splits.count() : 0)) {
+    const bool single = problem.penalty.has_kinks() && strengths == 1 && splits.count() == 0;
+    if (single && suits_float32(problem) && applies(Method::mixed_precision, problem))
+      chosen.methods.push_back(Method::mixed_precision);
     chosen.methods.push_back(Method::gram_path);
     chosen.splits_from_gram = by_part;
   }
