@@ -219,6 +219,55 @@ def categories(rng, variant, rows, factors, levels):
 
 
 @job(
+    "Poisson",
+    "Poisson with exposure",
+    "Poisson lasso",
+    "Gamma",
+    "Tweedie",
+    "negative binomial",
+    "probit",
+    rows=(100, 1_000_000),
+    columns=(1, 400),
+    affordable=lambda rows, columns: rows > 15 * columns and rows * (columns + 30) ** 2 < 4e9,
+)
+def generalised(rng, variant, rows, columns):
+    X, scores = workloads.design("iid", rows, columns, rng)
+    means = np.exp(0.6 * scores / scores.std())
+    if variant == "negative binomial":
+        y, Z = rng.poisson(rng.gamma(2, means)), sm.add_constant(X)
+        peer = partial(sm.NegativeBinomial(y, Z, check_rank=False).fit, maxiter=500, disp=0)
+        return partial(lmfast.glm, X, y, family="negative_binomial"), {"statsmodels": peer}
+    if variant == "probit":
+        y, Z = np.log(means) > rng.standard_normal(rows), sm.add_constant(X)
+        ours = partial(lmfast.glm, X, y, family="binomial", link="probit")
+        return ours, {"statsmodels": partial(sm.Probit(y, Z, check_rank=False).fit, disp=0)}
+    if variant == "Poisson with exposure":
+        years = rng.uniform(0.01, 1, rows)
+        y, peer = rng.poisson(0.2 * years * means), linear_model.PoissonRegressor(alpha=0)
+        ours = partial(lmfast.glm, X, y, family="poisson", exposure=years, cov=None)
+        return ours, {"scikit-learn": lambda: peer.fit(X, y / years, years)}
+    if variant == "Gamma":
+        return drop_in("GammaRegressor", X, rng.gamma(2, means), alpha=1e-3)
+    if variant == "Tweedie":
+        y = rng.gamma(rng.poisson(np.sqrt(means)), np.sqrt(means))
+        return drop_in("TweedieRegressor", X, y, power=1.5, alpha=1e-3)
+    ratio = 1 if variant == "Poisson lasso" else 0
+    return drop_in("PoissonRegressor", X, rng.poisson(means), alpha=0.01, l1_ratio=ratio)
+
+
+@job(
+    "LinearRegression",
+    "Lasso",
+    rows=(30, 200_000),
+    columns=(2, 3000),
+    affordable=lambda rows, columns: rows * columns * min(rows, columns) < 5e9,
+)
+def non_negative(rng, variant, rows, columns):
+    options = {"alpha": 0.05} if variant == "Lasso" else {}
+    return drop_in(variant, *numbers(rng, rows, columns), positive=True, **options)
+
+
+@job(
     "HC1",
     "HC3",
     "clustered",

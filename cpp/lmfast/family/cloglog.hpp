@@ -15,20 +15,24 @@ class Cloglog final : public FamilyOf<Cloglog, BinomialLink> {
 
   LossTotals differentiate(RowRange range, MatrixRef scores, Curvature wanted,
                            MatrixRef roots) const override {
-    const auto terms = [](Packet y, Packet z) {
-      // Below this range an event's loss is −z, and above it no loss of a likely fit is affected.
-      const Packet within =
-          simd::min(simd::broadcast(600.0), simd::max(simd::broadcast(-700.0), z));
-      const Packet rate = simd::exponential(within).value;
+    // Below this range an event's loss is −z. Above it, a row without one has a prohibitive loss.
+    static constexpr double kLeast = -700;
+    static constexpr double kMost = 600;
+    const auto first = [](Packet /*y*/, Packet z) {
+      return simd::exponential(
+                 simd::min(simd::broadcast(kMost), simd::max(simd::broadcast(kLeast), z)))
+          .value;
+    };
+    const auto terms = [](Packet y, Packet z, Packet rate) {
       const simd::Exponential survival = simd::exponential(-rate);
       const Packet over_chance = -1.0 / survival.less_one;
       const Packet odds = survival.value * over_chance;
       const Packet hazard = rate * odds;
-      const RowTerms event{simd::log1p(odds) + simd::max(Packet{}, within - z), -hazard,
+      const RowTerms event{simd::log1p(odds) + simd::max(Packet{}, kLeast - z), -hazard,
                            hazard * survival.excess * over_chance, hazard * rate};
       return mixed(y, event, RowTerms{rate, rate, rate, rate});
     };
-    return differentiate_by(terms, range, scores, wanted, roots);
+    return differentiate_by(first, terms, range, scores, wanted, roots);
   }
 
  private:

@@ -127,23 +127,33 @@ class Family : public Loss {
     simd::Packet expected;  // the curvature's mean over y
   };
 
-  // Implements differentiate() for one score, from terms(y, z) for z = score + offset. Rows without
-  // weight are given y = z = 1, which every family allows.
-  template <class Terms>
-  LossTotals differentiate_by(const Terms& terms, RowRange range, MatrixRef& scores,
-                              Curvature wanted, MatrixRef& roots) const {
+  // Implements differentiate() for one score, from terms(y, z, first(y, z)) for z = score + offset.
+  // The first step has a loop of its own, since a short body lets many packets be in flight at
+  // once. Rows without weight are given y = z = 1, which every family allows.
+  template <class First, class Terms>
+  LossTotals differentiate_by(const First& first, const Terms& terms, RowRange range,
+                              MatrixRef& scores, Curvature wanted, MatrixRef& roots) const {
     using simd::Packet;
-    const Rows rows(*this, range);
-    const Packet one = simd::broadcast(1.0);
+    Rows rows(*this, range);
     const Index count = scores.rows();
     double* score = scores.data();
     double* root = roots.data();
+    Rows::Buffer begun(count);
+    for (Index i = 0; i < count; i += simd::kLanes) {
+      const auto live = simd::load(&rows.weight[i]) > 0;
+      const Packet one = simd::broadcast(1.0);
+      const Packet y = live ? simd::load(&rows.y[i]) : one;
+      const Packet z = live ? simd::load(score + i) + simd::load(&rows.offset[i]) : one;
+      simd::store(&rows.y[i], y);
+      simd::store(score + i, z);
+      simd::store(&begun[i], first(y, z));
+    }
     Packet loss{};
     Packet curvature{};
     for (Index i = 0; i < count; i += simd::kLanes) {
       const Packet w = simd::load(&rows.weight[i]);
-      const Packet z = simd::load(score + i) + simd::load(&rows.offset[i]);
-      const RowTerms row = terms(w > 0 ? simd::load(&rows.y[i]) : one, w > 0 ? z : one);
+      const RowTerms row =
+          terms(simd::load(&rows.y[i]), simd::load(score + i), simd::load(&begun[i]));
       loss += w * row.loss;
       curvature += w * row.curvature;
       simd::store(score + i, w * row.slope);

@@ -36,11 +36,12 @@ class Gamma final : public FamilyOf<Gamma, GammaOf<LogLink>> {
 
   LossTotals differentiate(RowRange range, MatrixRef scores, Curvature wanted,
                            MatrixRef roots) const override {
-    const auto terms = [](Packet y, Packet z) {
-      const simd::Exponential ratio = simd::exponential(simd::log(y) - z);
+    const auto first = [](Packet y, Packet z) { return simd::log(y) - z; };
+    const auto terms = [](Packet /*y*/, Packet /*z*/, Packet log_ratio) {
+      const simd::Exponential ratio = simd::exponential(log_ratio);
       return RowTerms{ratio.excess, -ratio.less_one, ratio.value, simd::broadcast(1.0)};
     };
-    return differentiate_by(terms, range, scores, wanted, roots);
+    return differentiate_by(first, terms, range, scores, wanted, roots);
   }
 };
 
@@ -63,13 +64,13 @@ class InverseGamma final : public FamilyOf<InverseGamma, GammaOf<Family>> {
 
   LossTotals differentiate(RowRange range, MatrixRef scores, Curvature wanted,
                            MatrixRef roots) const override {
-    const auto terms = [](Packet y, Packet z) {
-      const Packet ratio = y * z;
+    const auto first = [](Packet y, Packet z) { return simd::log(y * z); };
+    const auto terms = [](Packet y, Packet z, Packet log_ratio) {
       const Packet mean = 1.0 / z;
-      return RowTerms{z > 0 ? ratio - 1.0 - simd::log(ratio) : simd::broadcast(kInfinity), y - mean,
+      return RowTerms{z > 0 ? (y * z) - 1.0 - log_ratio : simd::broadcast(kInfinity), y - mean,
                       mean * mean, mean * mean};
     };
-    LossTotals totals = differentiate_by(terms, range, scores, wanted, roots);
+    LossTotals totals = differentiate_by(first, terms, range, scores, wanted, roots);
     // Scores have the units of 1 / y, so steps are measured by the relative change of the mean.
     totals.curvature = Rows(*this, range).weight.sum();
     return totals;

@@ -30,6 +30,11 @@ class LogLink : public Family {
   // A smaller y counts as 0, since μ / y could overflow.
   static constexpr double kLeastOutcome = 1e-200;
 
+  // The usual first step for differentiate_by(). It gives 0 where y counts as 0.
+  static constexpr auto kLogOfOutcome = [](Packet y, Packet /*z*/) {
+    return simd::log(y > kLeastOutcome ? y : simd::broadcast(1.0));
+  };
+
   // information(μ) is a row's expected curvature, μ² / variance.
   LogLink(const Response& response, const auto& information)
       : LogLink(response, mean_outcome(response), information) {}

@@ -34,8 +34,8 @@ class NegativeBinomial final : public FamilyOf<NegativeBinomial, LogLink> {
 
   LossTotals differentiate(RowRange range, MatrixRef scores, Curvature wanted,
                            MatrixRef roots) const override {
-    const auto terms = [theta = response().shape](Packet y, Packet z) {
-      const Packet mean = simd::exponential(z).value;
+    const auto first = [](Packet /*y*/, Packet z) { return inverse_link(z); };
+    const auto terms = [theta = response().shape](Packet y, Packet /*z*/, Packet mean) {
       const Packet gap = mean - y;
       const Packet total = mean + theta;
       const Packet inverse = 1.0 / total;
@@ -45,7 +45,7 @@ class NegativeBinomial final : public FamilyOf<NegativeBinomial, LogLink> {
       const Packet expected = theta * inverse * mean;
       return RowTerms{loss, theta * inverse * gap, expected * (y + theta) * inverse, expected};
     };
-    return differentiate_by(terms, range, scores, wanted, roots);
+    return differentiate_by(first, terms, range, scores, wanted, roots);
   }
 };
 

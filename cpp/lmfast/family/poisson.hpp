@@ -21,15 +21,14 @@ class Poisson final : public FamilyOf<Poisson, LogLink> {
 
   LossTotals differentiate(RowRange range, MatrixRef scores, Curvature wanted,
                            MatrixRef roots) const override {
-    const auto terms = [](Packet y, Packet z) {
+    const auto terms = [](Packet y, Packet z, Packet log_y) {
       const auto counted = y > kLeastOutcome;
-      const Packet unit = counted ? y : simd::broadcast(1.0);
-      const simd::Exponential ratio = simd::exponential(z - simd::log(unit));
-      const Packet mean = unit * ratio.value;
+      const simd::Exponential ratio = simd::exponential(z - log_y);
+      const Packet mean = counted ? y * ratio.value : ratio.value;
       return RowTerms{counted ? y * ratio.excess : mean, counted ? y * ratio.less_one : mean, mean,
                       mean};
     };
-    return differentiate_by(terms, range, scores, wanted, roots);
+    return differentiate_by(kLogOfOutcome, terms, range, scores, wanted, roots);
   }
 };
 

@@ -17,17 +17,18 @@ class Probit final : public FamilyOf<Probit, BinomialLink> {
 
   LossTotals differentiate(RowRange range, MatrixRef scores, Curvature wanted,
                            MatrixRef roots) const override {
-    const auto terms = [](Packet y, Packet z) {
+    const auto first = [](Packet /*y*/, Packet z) { return density(z); };
+    const auto terms = [](Packet y, Packet z, Packet height) {
       // By symmetry, no event at z is an event at −z. Only a share needs both.
       const Packet sign = y > 0 ? simd::broadcast(1.0) : simd::broadcast(-1.0);
-      RowTerms first = of_event(sign * z);
-      first.slope *= sign;
-      if (simd::sum(y * (1.0 - y)) == 0) return first;
-      RowTerms none = of_event(-z);
+      RowTerms own = of_event(sign * z, height);
+      own.slope *= sign;
+      if (simd::sum(y * (1.0 - y)) == 0) return own;
+      RowTerms none = of_event(-z, height);
       none.slope = -none.slope;
-      return mixed(y, first, none);
+      return mixed(y, own, none);
     };
-    return differentiate_by(terms, range, scores, wanted, roots);
+    return differentiate_by(first, terms, range, scores, wanted, roots);
   }
 
  private:
@@ -49,12 +50,12 @@ class Probit final : public FamilyOf<Probit, BinomialLink> {
     return simd::polynomial(1.0 - (10.0 / (a + 5.0)), kFit) / (1.0 + a);
   }
 
-  [[gnu::always_inline]] static RowTerms of_event(Packet z) {
+  // `height` is the density at z.
+  [[gnu::always_inline]] static RowTerms of_event(Packet z, Packet height) {
     const Packet a = simd::abs(z);
     const Packet ratio = mills_ratio(a);
-    const Packet peak = density(z);
     const Packet unlikely = 1.0 / ratio;  // These two are φ / Φ at −a and at a.
-    const Packet likely = peak / (1.0 - (peak * ratio));
+    const Packet likely = height / (1.0 - (height * ratio));
     const auto surprising = z < 0;
     const Packet logarithm = simd::log1p(surprising ? unlikely - 1.0 : likely * ratio);
     const Packet hazard = surprising ? unlikely : likely;
@@ -67,7 +68,8 @@ class Probit final : public FamilyOf<Probit, BinomialLink> {
   static AtShare at_share(double share) {
     const double size =
         std::sqrt(-std::numbers::pi / 2 * std::log(std::min(1.0, 4 * share * (1 - share))));
-    return {std::copysign(size, share - 0.5), of_event(simd::broadcast(size)).expected[0]};
+    const Packet z = simd::broadcast(std::copysign(size, share - 0.5));
+    return {z[0], of_event(z, density(z)).expected[0]};
   }
 };
 

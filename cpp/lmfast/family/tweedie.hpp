@@ -28,9 +28,8 @@ class Tweedie final : public FamilyOf<Tweedie, LogLink> {
                            MatrixRef roots) const override {
     const double a = 2 - response().shape;
     const double b = response().shape - 1;
-    const auto terms = [a, b, over_a = 1 / a, over_b = 1 / b](Packet y, Packet z) {
+    const auto terms = [a, b, over_a = 1 / a, over_b = 1 / b](Packet y, Packet z, Packet log_y) {
       const auto positive = y > kLeastOutcome;
-      const Packet log_y = simd::log(positive ? y : simd::broadcast(1.0));
       const Packet unit = simd::exponential(a * log_y).value;
       const simd::Exponential rising = simd::exponential(a * (z - log_y));
       const simd::Exponential falling = simd::exponential(b * (log_y - z));
@@ -43,7 +42,7 @@ class Tweedie final : public FamilyOf<Tweedie, LogLink> {
       return RowTerms{positive ? loss : over_a * expected, positive ? unit * gap : expected,
                       a > 0 ? observed : expected, expected};
     };
-    return differentiate_by(terms, range, scores, wanted, roots);
+    return differentiate_by(kLogOfOutcome, terms, range, scores, wanted, roots);
   }
 };
 
