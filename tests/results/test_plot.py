@@ -124,3 +124,19 @@ def test_refusals(ax, rng):
         lmfast.plot.calibration(lmfast.logistic(X, y), X, y + 1, ax=ax)
     with pytest.raises(TypeError, match="result of ols, not LogisticFit"):
         lmfast.plot.residuals(lmfast.logistic(X, y), X, y, ax=ax)
+
+
+def test_generalised_linear_models(rng):
+    X = rng.standard_normal((300, 2))
+    counts = rng.poisson(np.exp(X[:, 0]))
+    fit = lmfast.glm(X, counts, family="poisson")
+    assert_allclose(lmfast.plot.coefficients(fit).containers[0][0].get_xdata(), fit.coef)
+    assert "iterations" in lmfast.plot.convergence(fit).get_legend().get_texts()[0].get_text()
+    found = lmfast.path(X, counts, model="poisson", penalties=5, cv=3)
+    assert lmfast.plot.cross_validation(found).get_ylabel() == "held-out half deviance"
+    assert lmfast.plot.path(found).get_ylabel() == "coefficient"
+    with pytest.raises(TypeError, match="a classifier"):
+        lmfast.plot.calibration(fit, X, counts)
+    probit = lmfast.glm(X, counts > 0, family="binomial", link="probit")
+    point = lmfast.plot.calibration(probit, X, counts > 0, bins=1).containers[0][0].get_xydata()
+    assert_allclose(point, [[probit.predict(X).mean(), np.mean(counts > 0)]])

@@ -110,6 +110,14 @@ bool applies(Method method, const Problem& problem) {
   return (method == Method::normal_equations) == least_squares;
 }
 
+// In float32 a Gram matrix costs half as much, so it pays on twice as many columns.
+bool suits_refined_lasso(const Problem& problem) {
+  constexpr Index kPasses = 2 * Index{11};
+  const Index most = problem.penalty.l1 > 0 ? kGramColumnsPerPass * kPasses : kMaxLassoGram;
+  return problem.penalty.has_kinks() && suits_float32(problem) && problem.x.cols <= most &&
+         applies(Method::mixed_precision, problem);
+}
+
 // Conjugate gradients take the columns in their given units. With more rows than columns, those of
 // a frame's numbers would decide how many digits each coefficient gets, so only sparse ones
 // qualify.
@@ -172,11 +180,10 @@ Plan plan(const Problem& problem, const SolverOptions& options, Index strengths,
   const ArrayView& x = problem.x;
   const bool least_squares = problem.family->is_least_squares();
   Plan chosen;
+  if (strengths == 1 && splits.count() == 0 && suits_refined_lasso(problem))
+    chosen.methods.push_back(Method::mixed_precision);
   const bool by_part = splits.part_count() * (x.cols + 2) * (x.cols + 2) <= kMaxHeldInParts;
   if (least_squares && suits_gram_path(problem, strengths, by_part ? splits.count() : 0)) {
-    const bool single = problem.penalty.has_kinks() && strengths == 1 && splits.count() == 0;
-    if (single && suits_float32(problem) && applies(Method::mixed_precision, problem))
-      chosen.methods.push_back(Method::mixed_precision);
     chosen.methods.push_back(Method::gram_path);
     chosen.splits_from_gram = by_part;
   }

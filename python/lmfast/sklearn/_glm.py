@@ -46,7 +46,7 @@ class _Glm(NativeRegressor):
         fit = self._iterate(rows, y, family | options) if family else ols(rows, y, **options)
         self.result_, self.solver_ = self._named(fit), fit.solver
         self.coef_, self.intercept_ = fit.coef.copy(), np.float64(fit.intercept)
-        self.n_iter_ = fit.n_iter if family else 1
+        self.n_iter_ = fit.n_iter if isinstance(fit, GlmFit) else 1
         self._base_loss = self._get_loss()  # `score` reads it
         return self
 
