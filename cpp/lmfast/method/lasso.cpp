@@ -54,6 +54,8 @@ class Lasso {
         Eigen::Map<const Matrix>(all_.gradient.data(), params_.rows(), params_.cols()));
   }
 
+  void expect_no_more_strengths() { is_last_ = true; }
+
   // The solution is in working coordinates, with the columns of `start`.
   Solution solve(double strength, ProximalOptions options) {
     const ElasticNet by_row = penalty_(strength);
@@ -150,8 +152,11 @@ class Lasso {
     const Index in_use = (kkt_ratios.array() == kInfinity).count();
     if (rough) return (2 * in_use) + std::clamp(above(1), kSpare, kRoughSpare + (8 * in_use));
     if (is_huge(x_.values)) return above(0.9) + kSpare;
-    const Index wanted = (2 * in_use) + kSpare;
-    return wanted < params_.size() / 2 ? wanted : params_.size();
+    const Index doubled = (2 * in_use) + kSpare;
+    if (!is_last_) return doubled < params_.size() / 2 ? doubled : params_.size();
+    // No weaker penalty will need room to spare, so the set grows only by those that nearly enter.
+    const Index wanted = std::clamp(above(0.85) + (kSpare / 2), in_use + kSpare, doubled);
+    return 5 * wanted < 4 * params_.size() ? wanted : params_.size();
   }
 
   void choose_variables(const Vector& kkt_ratios, bool rough) {
@@ -186,7 +191,8 @@ class Lasso {
 
   Matrix contrasts_;
   Matrix params_;
-  Evaluation all_;        // at params_, unless the set holds all the variables
+  Evaluation all_;  // at params_, unless the set holds all the variables
+  bool is_last_ = false;
   bool precise_ = false;  // Some columns differ by less than a plain Hessian can see.
   std::unique_ptr<WorkingSet> set_;
   std::unique_ptr<ProximalNewton> newton_;
@@ -223,6 +229,7 @@ Solutions solve_lasso(const Problem& problem, const NullModel& null, const Solve
   if (!grid.chosen()) grid.choose_for_lasso(lasso.zeroing_l1(working.unit()), problem);
   Solutions solutions;
   for (const double strength : grid.strengths()) {
+    if (count_of(solutions) + 1 == grid.size()) lasso.expect_no_more_strengths();
     solutions.push_back(working.finish(lasso.solve(strength, settings), x.columns.coordinates));
     grid.tick();
   }
