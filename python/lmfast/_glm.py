@@ -191,6 +191,8 @@ def describe_family(fields: Fields, family: Family, data: ModelData) -> Fields:
     fields.setdefault("_shape_error", math.nan)
     fields.setdefault("_dispersion", family.dispersion or math.nan)
     fields["_estimates_shape"] = family.name == "negative_binomial" and family.shape is None
+    if fields["_estimates_shape"] and not fields["converged"]:
+        fields["_shape"] = fields["loglik"] = math.nan
     fields["_estimates_dispersion"] = family.dispersion is None
     fields["_has_offset"] = "offset" in data.offsets
     fields["_has_exposure"] = "exposure" in data.offsets

@@ -209,7 +209,8 @@ def path(
     if not (converged and all(fields["converged"] for fields in found)):
         warnings.warn("some fits did not reach their optimum", ConvergenceWarning, stacklevel=2)
 
-    if not np.isfinite(losses).all():
+    # Under the inverse link, a held-out row may have no mean, which rules its penalty out.
+    if not np.isfinite(losses).all() and link != "inverse":
         raise ValueError("the held-out losses overflow float64; rescale y")
     strengths = np.array(chosen)
     order = np.arange(len(chosen)) if values is None else np.searchsorted(-strengths, -values)
@@ -265,9 +266,8 @@ def _bar(wanted: bool, total: int) -> Iterator[Callable[[], object] | None]:
 def _mean_and_error(losses: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
     """Over the splits, each weighted by its held-out rows; and the losses themselves."""
     mean = np.average(losses, axis=0, weights=weights)
-    gaps = (losses - mean) * np.sqrt(weights / weights.sum() / (len(weights) - 1 or np.nan))[
-        :, None
-    ]
+    shares = np.sqrt(weights / weights.sum() / (len(weights) - 1 or np.nan))
+    gaps = (losses - np.where(np.isfinite(mean), mean, np.nan)) * shares[:, None]
     return (
         frozen(mean),
         frozen(np.hypot.reduce(gaps, axis=0, initial=0)),

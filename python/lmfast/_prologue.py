@@ -154,10 +154,10 @@ def _sides(bounds: Data, data: ModelData) -> tuple[Floats, Floats] | tuple[None,
         raise TypeError(
             "bounds must be a pair (lower, upper), each None, a number, an array or a dict by name"
         )
-    if all(isinstance(side, tuple) and len(side) == 2 for side in bounds):
+    if all(isinstance(side, (tuple, type(bounds))) and len(side) == 2 for side in bounds):
         raise ValueError(
-            "two pairs could be the bounds of each column or of each side; pass (lower, upper) "
-            "as two lists"
+            "two pairs could be the bounds of each column or of each side; pass a tuple of two "
+            "lists, ([lower, lower], [upper, upper])"
         )
     sides = []
     for side, default in zip(bounds, (-np.inf, np.inf), strict=True):

@@ -230,6 +230,8 @@ def test_generalised_linear_models(rng, name, options):
 def test_separated_counts_give_a_warning():
     with pytest.warns(ConvergenceWarning, match="separate the zeros"):
         ours.PoissonRegressor(alpha=0).fit([[1], [1], [0], [0]], [0, 0, 1, 2])
+    with pytest.warns(ConvergenceWarning, match="always 0"):
+        assert 0 < ours.PoissonRegressor().fit([[1], [2]], [0, 0]).predict([[3]]) < 1e-300
 
 
 def test_positive_coefficients_of_dates_and_with_groups(rng):

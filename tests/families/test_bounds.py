@@ -124,6 +124,21 @@ def test_dependent_and_constant_columns(rng):
     assert fit.coef[0] == 0.7
 
 
+@pytest.mark.parametrize("shape", [(10, 30), (25, 60), (30, 31)])
+def test_many_free_columns_that_depend_on_each_other(shape):
+    for seed in range(300):
+        rng = np.random.default_rng(seed)
+        X, y = rng.standard_normal(shape), rng.standard_normal(shape[0])
+        assert abs(lmfast.ols(X, y, bounds=({0: 5}, None)).residuals(X, y)).max() < 1e-7
+
+
+def test_a_dummy_for_every_level_beside_the_intercept(rng):
+    levels = np.arange(20_000) % 1500
+    X, y = sp.eye_array(1500, format="csr")[levels], rng.poisson(5, 20_000)
+    fit = lmfast.glm(X, y, family="poisson", bounds=(0, None))
+    assert_allclose(fit.predict(X[:1500]), np.bincount(levels, y) / np.bincount(levels), rtol=1e-6)
+
+
 def test_every_way_in_agrees(rng):
     X, Y = rng.standard_normal((1000, 4)), rng.standard_normal((1000, 10))
     y, bounds = Y[:, 0], ([-0.01, 0, -1, 0.02], [0.01, 1, 0, 1])
@@ -193,6 +208,7 @@ def test_a_bounded_fit_has_no_errors_and_is_stored(rng):
         ({"bounds": ([0, 0, 0], None)}, "each of 2 columns"),
         ({"bounds": ({"z": 0}, None)}, r"bounds names \['z'\]"),
         ({"bounds": ((0, 1), (2, 3))}, "two pairs"),
+        ({"bounds": [[0, None], [0, None]]}, "two pairs"),
         ({"bounds": 0}, "must be a pair"),
         ({"bounds": (0, 1), "cov": "HC1"}, "cannot be combined with cov"),
         ({"bounds": (0, 1), "firth": True}, "cannot be combined with bounds"),

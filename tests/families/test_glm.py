@@ -209,6 +209,59 @@ def test_no_overdispersion_gives_the_poisson_limit(rng):
     assert "no more dispersed than Poisson" in str(fit.summary())
 
 
+def test_the_higher_of_two_peaks():
+    x, y = [-1.43, -0.94, 0.39, -0.52, 0.53, 0.81], [0, 2932, 1951, 1452, 278, 12732]
+    exposure = [67.3, 8012.2, 1336.2, 2372.2, 166.1, 5841]
+    others = [
+        ESTIMATED_THETA(x, y, exposure=exposure, theta=t).loglik for t in np.logspace(-1, 6, 50)
+    ]
+    assert ESTIMATED_THETA(x, y, exposure=exposure).loglik >= max(others)
+
+
+@given(seeds, st.sampled_from([6, 30]))
+def test_small_and_large_counts_that_favour_different_thetas(seed, rows):
+    rng = np.random.default_rng(seed)
+    x, exposure = rng.standard_normal(rows), 10 ** rng.uniform(0, 4, rows)
+    theta = np.where(exposure < 100, 0.5, 2000)
+    y = rng.poisson(rng.gamma(theta, exposure * np.exp(x) / theta)) + (np.arange(rows) < 2)
+    others = [
+        ESTIMATED_THETA(x, y, exposure=exposure, theta=t).loglik for t in np.logspace(-1, 7, 40)
+    ]
+    assert ESTIMATED_THETA(x, y, exposure=exposure).loglik >= max(others) - 1e-7
+
+
+def test_a_theta_that_was_not_reached_is_nan(rng):
+    with pytest.warns(lmfast.ConvergenceWarning):
+        assert np.isnan(ESTIMATED_THETA(*draw(rng, ESTIMATED_THETA), max_iter=1).theta)
+
+
+@given(seeds, st.sampled_from([0.1, 0.2, 0.4]), st.sampled_from([0.0, 1e-9]))
+def test_tiny_amounts_under_a_high_power_are_fitted_or_refused(seed, shape, l1):
+    rng, model = np.random.default_rng(seed), MODELS["tweedie 3"]
+    X = rng.standard_normal((300, 3))
+    y = rng.gamma(shape, np.exp(X @ [0.5, -0.3, 0.2]))
+    try:
+        step = model.scoring_step(model(X, y, l1=l1), X, y)
+    except ValueError as error:
+        step = 0 if "hides that of all other rows" in str(error) and y.min() < 1e-10 else np.inf
+    assert step < 1e-5
+
+
+def test_the_inverse_link_finds_a_start_with_positive_scores(rng):
+    model, X = MODELS["inverse gamma"], rng.standard_normal((200, 3))
+    y = rng.gamma(2, np.exp(X @ [0.5, -0.3, 0]))
+    shifted, held = model(X, y, offset=X[:, 0]), model(X, y, bounds=({1: 0.9}, None))
+    assert_allclose(shifted.params + np.array([0, 1, 0, 0]), model(X, y).params, atol=1e-7)
+    assert_allclose(
+        held.params[[0, 1, 3]], model(X[:, ::2], y, offset=0.9 * X[:, 1]).params, atol=1e-7
+    )
+    with pytest.raises(ValueError, match="list the penalties"):
+        model.path(abs(X), y, fit_intercept=False)
+    found = model.path(np.r_[X, [[9, 0, 0]]], np.r_[y, 1], cv=5, penalties=20)
+    assert np.isinf(found.cv_loss[-1])
+    assert np.isfinite(found.cv_loss[found.penalties == found.best_penalty]).all()
+
+
 def test_one_huge_count_does_not_hide_overdispersion(rng):
     y = np.r_[ESTIMATED_THETA.draw(rng, np.full(300, 5.0)), 1e8]
     assert 1 < ESTIMATED_THETA(np.arange(301) == 300, y).theta < 2.2

@@ -77,6 +77,8 @@ class Family : public Loss {
   }
   // Whether the shape must be estimated before this family can be used.
   [[nodiscard]] virtual bool lacks_shape() const { return false; }
+  // Whether the loss is infinite unless every score, with its offset, is positive.
+  [[nodiscard]] virtual bool needs_positive_scores() const { return false; }
   [[nodiscard]] virtual Edges edges() const { return Edges::none; }
   // Returns this family as a Classifier, whose data can be separated, or null if it is not one.
   [[nodiscard]] virtual const Classifier* classifier() const { return nullptr; }

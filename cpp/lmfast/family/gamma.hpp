@@ -57,6 +57,7 @@ class InverseGamma final : public FamilyOf<InverseGamma, GammaOf<Family>> {
   explicit InverseGamma(const Response& response)
       : InverseGamma(response, mean_outcome(response)) {}
 
+  [[nodiscard]] bool needs_positive_scores() const override { return true; }
   [[nodiscard]] double score_size() const override { return 1 / mean_; }
   [[nodiscard]] NullModel null_model(bool intercept) const override {
     return {Eigen::RowVectorXd::Constant(1, intercept ? 1 / mean_ : 0)};

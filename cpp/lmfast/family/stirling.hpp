@@ -43,6 +43,9 @@ struct DigammaRemainder {
     const auto small = x < kStirlingSteps;
     const simd::Packet inverse = 1.0 / (small ? x + kStirlingSteps : x);
     const simd::Packet squared = inverse * inverse;
+    value = (-0.5 * inverse) - (squared * simd::polynomial(squared, kValues));
+    slope = squared * (0.5 + (inverse * simd::polynomial(squared, kSlopes)));
+    if (simd::smallest(x) >= kStirlingSteps) return;
     // Each pair of steps shares one division.
     simd::Packet sum{};
     simd::Packet squares{};
@@ -54,10 +57,8 @@ struct DigammaRemainder {
       squares += (pair * pair) - (both + both);
     });
     const simd::Packet ratio = double{kStirlingSteps} / x;
-    value = (small ? simd::log1p(ratio) - sum : simd::Packet{}) - (0.5 * inverse) -
-            (squared * simd::polynomial(squared, kValues));
-    slope = (small ? squares - (ratio * inverse) : simd::Packet{}) +
-            (squared * (0.5 + (inverse * simd::polynomial(squared, kSlopes))));
+    value += small ? simd::log1p(ratio) - sum : simd::Packet{};
+    slope += small ? squares - (ratio * inverse) : simd::Packet{};
   }
 
   simd::Packet value;

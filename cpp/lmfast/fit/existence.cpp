@@ -56,6 +56,7 @@ bool may_separate_within_bounds(const Problem& problem) {
 
 // At an optimum the columns that are off their bounds have a stationary point, and so cannot be
 // separated. With several scores, a bound on one side holds no contrast back.
+// Each round follows one separating direction to its first bound, which takes that column out.
 std::optional<SeparationReport> separation_within_bounds(const Problem& problem, Matrix& params) {
   const Penalty& penalty = problem.penalty;
   const Index first = Index{problem.intercept};

@@ -85,6 +85,8 @@ Fit fit_model(const Problem& problem, const SolverOptions& options, Shared share
   if (separation)
     limited.max_iterations = std::min(options.max_iterations.value_or(kBrief), kBrief);
   PenaltyGrid once;
+  // Separated data would keep a bounded fit going to its limit, so it first gets a few iterations.
+  // If those neither finish it nor show separation, it is repeated with the full limit spelled out.
   const bool in_doubt =
       !separation && may_separate_within_bounds(problem) && !options.max_iterations;
   if (in_doubt) limited.max_iterations = 2 * kBrief;

@@ -29,7 +29,9 @@ std::vector<Fit> fits_with_theta(const Problem& problem, PenaltyGrid& grid) {
   double theta = 1;
   SolverOptions warm;
   const auto fit_at = [&](double strength) {
-    Fit fit = fit_with_theta(problem.with(problem.penalty.times(strength)), warm, theta);
+    // From the Poisson limit, the search would not see a peak at a small θ.
+    Fit fit =
+        fit_with_theta(problem.with(problem.penalty.times(strength)), warm, std::min(theta, 10.0));
     warm.start = fit.params;
     theta = fit.shape;
     return fit;
@@ -41,7 +43,8 @@ std::vector<Fit> fits_with_theta(const Problem& problem, PenaltyGrid& grid) {
     return first;
   };
   if (!grid.chosen()) {
-    fit_at(1e6 * first_strength().strengths()[0]);
+    constexpr double kOverwhelming = 1e6;
+    fit_at(kOverwhelming * first_strength().strengths()[0]);  // This sets theta.
     grid.continue_from(first_strength());
   }
   std::vector<Fit> fits;
@@ -63,8 +66,8 @@ bool validate_from_rows(const Problem& problem, PenaltyGrid grid, const Splits& 
     throw InvalidInput("the columns with a penalty_factor of 0 separate the data");
   const InputDesign design(problem.intercept, problem.x);
   const std::unique_ptr<Family> unseen = family.reweighted(*held_out);
-  if (family
-          .lacks_shape()) {  // Deviances under different θ cannot be compared, but likelihoods can.
+  // Deviances under different θ cannot be compared, but likelihoods can.
+  if (family.lacks_shape()) {
     const std::vector<Fit> fits = fits_with_theta(seen, grid);
     const double scale = held_out->scale();
     for (Index k = 0; k < losses.size(); ++k) {

@@ -2,8 +2,27 @@
 
 #include <numbers>
 #include "lmfast/base/reduce.hpp"
+#include "lmfast/pass/derivatives.hpp"
+#include "lmfast/pass/gram.hpp"
 
 namespace lmfast {
+namespace {
+
+// Without convexity only the loss shows that a step is safe, and a huge constant in it hides that.
+void require_visible_loss(const Problem& problem, const Matrix& params, double loss) {
+  const Family& family = *problem.family;
+  const InputDesign design(problem.intercept, problem.x);
+  const auto fitted = RowValues::of<scores>(design.source(), design.rows(), 1, design, params);
+  const Matrix mean_score = Matrix::Constant(
+      1, 1, weighted_sum(fitted.view(), family.weights()) / family.weights().total());
+  const InputDesign ones(true, problem.x.no_columns());
+  if (loss <= 1e10 * derivatives(ones, family, mean_score).totals.curvature) return;
+  throw InvalidInput(
+      "y has values so near 0 that, under a power above 2, their deviance hides that of all other "
+      "rows; use a power of 2 or less");
+}
+
+}  // namespace
 
 Fit Report::operator()(Solution solution, double strength) const {
   const Family& family = *problem_.family;
@@ -23,6 +42,7 @@ Fit Report::operator()(Solution solution, double strength) const {
       fit.targets[t].f_statistic = fit.robust_f[t].value_or(fit.targets[t].f_statistic);
     return fit;
   }
+  if (!family.is_convex()) require_visible_loss(problem_, fit.params, fit.loss);
   const double scale = family.weights().scale();
   const Response& response = family.response();
   for (double& value : fit.history) value /= scale;

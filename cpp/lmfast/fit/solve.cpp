@@ -70,8 +70,9 @@ std::optional<Solution> solve_one(Method method, const Problem& problem, const N
   return found;
 }
 
-Matrix constant_column(const ArrayView& y, double value) {
-  return Matrix::Constant(y.rows, 1, value);
+Matrix constant_less_offset(const ArrayView& y, const ArrayView& offset, double value) {
+  return Matrix::NullaryExpr(
+      y.rows, 1, [&](Index i, Index) { return value - (offset.given() ? offset(i) : 0); });
 }
 
 // Without an intercept, the inverse link has no loss at zero. So its fit starts from the scores
@@ -79,7 +80,8 @@ Matrix constant_column(const ArrayView& y, double value) {
 Matrix start_near_constant(const Problem& problem) {
   const ArrayView& y = problem.family->y();
   const double score = problem.family->null_model(true).intercepts[0];
-  const auto constant = RowValues::of<constant_column>(y.source(), y.rows, 1, y, score);
+  const auto constant = RowValues::of<constant_less_offset>(y.source(), y.rows, 1, y,
+                                                            problem.family->offset(), score);
   PenaltyGrid once;
   return solve(as_least_squares(problem, constant.view(), {}), {Eigen::RowVectorXd::Zero(1)}, {},
                once)[0]
@@ -128,8 +130,9 @@ NullModel fit_null_model(const Problem& problem) {
     const double mean = family.typical_offset();
     if (!std::isfinite(mean)) require_finite(offset, "offset");
     if (problem.intercept) {
-      const Solution found = solve_by_newton({offset.no_columns(), problem.family},
-                                             {null.intercepts.array() - mean}, {});
+      const Matrix start = raised_into_domain(InputDesign(true, offset.no_columns()), family,
+                                              null.intercepts.array() - mean);
+      const Solution found = solve_by_newton({offset.no_columns(), problem.family}, {start}, {});
       return {found.params, found.loss};
     }
   }
@@ -142,7 +145,8 @@ NullModel fit_null_model(const Problem& problem) {
 
 Solutions solve(const Problem& problem, const NullModel& null, const SolverOptions& options,
                 PenaltyGrid& grid, const Plan& chosen, Shared shared) {
-  if (std::isinf(null.loss) && options.start.size() == 0 && !problem.family->is_least_squares()) {
+  if (problem.family->needs_positive_scores() && std::isinf(null.loss) &&
+      options.start.size() == 0) {
     SolverOptions started = options;
     started.start = start_near_constant(problem);
     return solve(problem, null, started, grid, chosen, shared);

@@ -12,6 +12,7 @@ using simd::Packet;
 
 // Beyond this multiple of the mean count, θ changes no variance in its first seven digits.
 constexpr double kPoissonLimit = 1e7;
+constexpr Index kFewRowsPerParameter = 15;
 
 // Returns the log-likelihood's first and second derivatives by θ, in working weights.
 Vector theta_derivatives(const ArrayView& counts, const ArrayView& scores, const ArrayView& offset,
@@ -67,7 +68,7 @@ ThetaEstimate best_theta(const Problem& problem, const Matrix& params, double th
     if (theta <= bracket.low || theta >= bracket.high)
       theta = std::sqrt(bracket.low * bracket.high);
   }
-  return {theta};
+  return {theta};  // The caller sees that it has moved, and asks again.
 }
 
 // Makes the family without reading y again, so it has no likelihood.
@@ -78,18 +79,116 @@ std::shared_ptr<const Family> reshaped(const Family& counts, double theta) {
   return std::make_shared<NegativeBinomial>(response);
 }
 
-// Solves from options.start, which is too good to need a null model to fall back on.
-Solution refit(const Problem& problem, const SolverOptions& options) {
-  PenaltyGrid once;
-  const NullModel none{problem.family->null_model(problem.intercept).intercepts,
-                       std::numeric_limits<double>::max()};
-  return std::move(solve(problem, none, options, once)[0]);
+double penalized_likelihood(const Fit& fit) {
+  return fit.log_likelihood - (fit.history.back() - fit.loss);
 }
 
-// The penalised log-likelihood, for a family that with_theta() made.
-double reached(const Family& family, const Solution& found) {
-  return family.log_likelihood(found.history.back() / family.weights().scale());
+// Its fourth root is a smooth stand-in for the largest count.
+double sum_of_fourth_powers(const ArrayView& counts, const Weights& weights) {
+  if (Source* source = counts.source()) return source->run<sum_of_fourth_powers>(counts, weights);
+  return sum_over_rows(weights, 8, std::array{counts},
+                       [](Packet y) { return std::array{y * y * y * y}; })[0];
 }
+
+// Climbs the likelihood from a given θ to the nearest peak.
+class ThetaSearch {
+ public:
+  ThetaSearch(const Problem& problem, const SolverOptions& options)
+      : problem_(problem), options_(options), tolerance_(std::max(options.tolerance, 1e-12)) {}
+
+  // A rough fit for this θ, from the caller's start.
+  [[nodiscard]] Fit begin(double theta) const {
+    return fit_model(bare(theta), inner(options_.start, kRough));
+  }
+
+  // The θ that suits a rough Poisson fit, sought from the limit downwards.
+  [[nodiscard]] double from_limit(const Matrix& near) const {
+    return best_theta(problem_, refit(kInfinity, near, kRough).params, kInfinity, kRough).value;
+  }
+
+  // Tries θ in steps of half a decade, and climbs each peak among them that `best` is not on. The
+  // steps end where even a perfect fit would be less likely than `best`.
+  [[nodiscard]] Fit highest_peak(Fit best) const {
+    const Family& counts = *problem_.family;
+    const double step = std::sqrt(10.0);
+    const double scale = counts.weights().scale();
+    double last_height = -kInfinity;
+    bool was_rising = false;
+    Matrix last = best.params;
+    const double top = 100 * std::pow(sum_of_fourth_powers(counts.y(), counts.weights()), 0.25);
+    for (int k = 0; k < 60; ++k) {
+      const double theta = top / std::pow(step, k);
+      const std::shared_ptr<const Family> family = with_theta(counts, theta);
+      Solution found = refit(theta, last, 1e-6);
+      const double height = family->log_likelihood(found.history.back() / scale);
+      if (was_rising && height <= last_height &&
+          std::abs(std::log(step * theta / best.shape)) > 1) {
+        Fit other = climb(step * theta, last);
+        if (other.converged && penalized_likelihood(other) > penalized_likelihood(best))
+          best = std::move(other);
+      }
+      was_rising = k == 0 ? std::isfinite(best.shape) : height > last_height;
+      last_height = height;
+      last = std::move(found.params);
+      if (!was_rising && family->log_likelihood(0) < penalized_likelihood(best)) break;
+    }
+    return best;
+  }
+
+  // `params` need fit this θ only roughly.
+  [[nodiscard]] Fit climb(double first_theta, Matrix params) const {
+    constexpr int kMaxRounds = 500;
+    // Each round leaves a part of the last one's change, which is about parameters / rows.
+    const double least_rate = static_cast<double>(4 * problem_.size()) /
+                              static_cast<double>(problem_.weights().positive_rows());
+    ThetaEstimate theta{first_theta};
+    double change = kInfinity;
+    bool settled = false;
+    for (int round = 0; round < kMaxRounds && !settled; ++round) {
+      const double before = theta.value;
+      theta = best_theta(problem_, params, before, round == 0 ? kRough : tolerance_);
+      const double last_change = std::exchange(
+          change, theta.value == before ? 0 : std::abs(std::log(theta.value / before)));
+      const double rate = std::min(1.0, std::max(least_rate, change / last_change));
+      settled = round > 0 && change * rate <= 10 * tolerance_;
+      if (!settled) params = refit(theta.value, params, tolerance_).params;
+    }
+    SolverOptions last = options_;
+    last.start = std::move(params);
+    Fit fit = fit_model(problem_.with(with_theta(*problem_.family, theta.value)), last);
+    fit.shape_error = theta.error;
+    fit.converged = fit.converged && settled;
+    return fit;
+  }
+
+ private:
+  static constexpr double kRough = 1e-2;
+
+  [[nodiscard]] Problem bare(double theta) const {
+    return {problem_.x, reshaped(*problem_.family, theta), problem_.intercept, problem_.penalty};
+  }
+
+  [[nodiscard]] SolverOptions inner(const Matrix& start, double tolerance) const {
+    SolverOptions own = options_;
+    own.start = start;
+    own.tolerance = std::max(tolerance, tolerance_);
+    own.provisional = true;
+    return own;
+  }
+
+  // The start is too good to need a null model to fall back on.
+  [[nodiscard]] Solution refit(double theta, const Matrix& start, double tolerance) const {
+    const Problem fixed = bare(theta);
+    const NullModel none{fixed.family->null_model(fixed.intercept).intercepts,
+                         std::numeric_limits<double>::max()};
+    PenaltyGrid once;
+    return std::move(solve(fixed, none, inner(start, tolerance), once)[0]);
+  }
+
+  const Problem& problem_;
+  const SolverOptions& options_;
+  double tolerance_;
+};
 
 }  // namespace
 
@@ -99,52 +198,17 @@ std::shared_ptr<const Family> with_theta(const Family& counts, double theta) {
       .make(data, counts.weights());
 }
 
-Fit fit_with_theta(const Problem& problem, SolverOptions options, double first_theta) {
-  constexpr int kMaxRounds = 500;
-  constexpr double kRough = 1e-2;
-  const Family& counts = *problem.family;
-  const auto without_errors = [&](std::shared_ptr<const Family> family) {
-    return Problem{problem.x, std::move(family), problem.intercept, problem.penalty};
-  };
-  const double tolerance = std::max(options.tolerance, 1e-12);
-  SolverOptions inner = options;
-  inner.provisional = true;
-  inner.tolerance = std::max(tolerance, kRough);
-  ThetaEstimate theta{first_theta};
-  Fit first = fit_model(without_errors(reshaped(counts, theta.value)), inner);
-  if (!first.converged) {
-    first.log_likelihood = kNaN;
-    return first;
-  }
-
-  inner.start = std::move(first.params);
-  bool settled = false;
-  // Each round leaves a part of the last one's change, which is about parameters / rows.
-  const double least_rate = static_cast<double>(4 * problem.size()) /
-                            static_cast<double>(counts.weights().positive_rows());
-  double change = kInfinity;
-  for (int round = 0; round < kMaxRounds && !settled; ++round) {
-    const double before = theta.value;
-    theta = best_theta(problem, inner.start, before, inner.tolerance);
-    const double last_change =
-        std::exchange(change, theta.value == before ? 0 : std::abs(std::log(theta.value / before)));
-    const double rate = std::min(1.0, std::max(least_rate, change / last_change));
-    settled = round > 0 && change * rate <= 10 * tolerance;
-    inner.tolerance = tolerance;
-    if (!settled) inner.start = refit(without_errors(reshaped(counts, theta.value)), inner).params;
-  }
-  options.start = inner.start;
-  Fit fit = fit_model(problem.with(with_theta(counts, theta.value)), options);
-  fit.shape_error = theta.error;
-  fit.converged = fit.converged && settled;
-  if (std::isinf(theta.value) || !fit.converged) return fit;
-
-  // The likelihood can have a second peak at the Poisson limit.
-  const Problem limit = problem.with(with_theta(counts, kInfinity));
-  inner.tolerance = kRough;
-  const double own = fit.log_likelihood - (fit.history.back() - fit.loss);
-  if (reached(*limit.family, refit(without_errors(limit.family), inner)) <= own) return fit;
-  return fit_model(limit, options);
+// Small and large counts can each favour their own θ, so the likelihood can have several peaks.
+// They are searched for if the rows are so few that the coefficients might fit the large counts
+// exactly, or if the Poisson limit leads to another peak than the first climb did.
+Fit fit_with_theta(const Problem& problem, const SolverOptions& options, double first_theta) {
+  const ThetaSearch search(problem, options);
+  Fit fit = search.begin(first_theta);
+  if (fit.converged) fit = search.climb(first_theta, fit.params);
+  if (!fit.converged) return fit;
+  const bool few_rows = problem.weights().positive_rows() <= kFewRowsPerParameter * problem.size();
+  if (!few_rows && std::abs(std::log(search.from_limit(fit.params) / fit.shape)) < 0.5) return fit;
+  return search.highest_peak(std::move(fit));
 }
 
 }  // namespace lmfast

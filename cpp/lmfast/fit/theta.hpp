@@ -10,6 +10,6 @@ namespace lmfast {
 std::shared_ptr<const Family> with_theta(const Family& counts, double theta);
 
 // The fit's `shape` is θ, which is infinite if the counts are no more dispersed than Poisson's.
-Fit fit_with_theta(const Problem& problem, SolverOptions options, double first_theta = 1);
+Fit fit_with_theta(const Problem& problem, const SolverOptions& options, double first_theta = 1);
 
 }  // namespace lmfast

@@ -108,8 +108,10 @@ class Lasso {
     settle(ties);
     // A direction can also lack curvature because scores have saturated, and then it is no tie.
     const Vector shortest = flat(solution.params)(at(set_->variables()));
+    const double rounding =
+        (1e-9 * solution.history.back()) + (1e-18 * square(options.unit) * all_.curvature);
     if (shortest != summary.point &&
-        set_->evaluate(shortest, false).value > solution.loss + (1e-9 * solution.history.back()))
+        set_->evaluate(shortest, false).value > solution.loss + rounding)
       settle({});
     for (Index j = 0; all_classes && j < params_.rows(); ++j) {
       if (solution.params.row(j).isZero(0)) continue;
@@ -211,13 +213,17 @@ Matrix lasso_start(const Problem& problem, const WorkingLoss& working, const Sta
   Matrix start = Matrix::Zero(contrasts.rows(), problem.family->penalized_scores());
   start.rightCols(contrasts.cols()) = contrasts;
   for (auto score : start.colwise()) score = net.nearest(score);
-  return start;
+  return problem.intercept ? raised_into_domain(InputDesign(true, x), *problem.family, start)
+                           : start;
 }
 
 }  // namespace
 
 Solutions solve_lasso(const Problem& problem, const NullModel& null, const SolverOptions& options,
                       PenaltyGrid& grid) {
+  if (!grid.chosen() && problem.family->needs_positive_scores() && std::isinf(null.loss))
+    throw InvalidInput(
+        "without an intercept, the inverse link has no fit at zero; list the penalties");
   const MeasuredColumns x(problem.x, problem.weights(), problem.intercept);
   const WorkingLoss working(problem);
   const WorkingPenalty penalty(problem, x, working.response_scale());

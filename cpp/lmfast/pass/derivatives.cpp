@@ -69,6 +69,15 @@ Vector losses_at(const Design& design, const Loss& loss, const Matrix& params) {
   return sum_over_blocks(design, {1, params.cols()}, zeros(params.cols() / width, 1), add);
 }
 
+Matrix raised_into_domain(const Design& design, const Family& family, Matrix params) {
+  for (int doublings = 0; family.needs_positive_scores() && doublings < 64 &&
+                          std::isinf(losses_at(design, family, params)[0]);
+       ++doublings) {
+    params(0) += std::ldexp(family.score_size(), doublings);
+  }
+  return params;
+}
+
 // Each term is a row's squared slope over its expected curvature.
 double pearson_statistic(const Design& design, const Loss& loss, const Matrix& params) {
   if (Source* source = design.source()) return source->run<pearson_statistic>(design, loss, params);

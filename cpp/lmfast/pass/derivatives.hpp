@@ -39,6 +39,9 @@ RowDerivatives row_derivatives(const Design& design, const Loss& loss, const Mat
 // The loss of each of several models, whose parameters stand side by side.
 Vector losses_at(const Design& design, const Loss& loss, const Matrix& params);
 
+// Raises the intercept, which comes first, for as long as the family needs larger scores.
+Matrix raised_into_domain(const Design& design, const Family& family, Matrix params);
+
 // Pearson's χ² = Σ w·(y − μ)² / variance(μ) for a loss with one score, in working weights.
 double pearson_statistic(const Design& design, const Loss& loss, const Matrix& params);
 

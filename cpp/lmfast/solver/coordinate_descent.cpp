@@ -12,6 +12,9 @@ namespace {
 // From this size, making and using a factor is most of the work.
 constexpr Index kLargeFactor = 100;
 
+// A pivot below this share of its diagonal entry may be only the rounding of a dependent column.
+constexpr double kDoubtfulPivot = 1e-7;
+
 // How far x can move along `step` before an entry reaches the end of its piece, and which one does.
 struct Crossing {
   double length = kInfinity;
@@ -327,7 +330,8 @@ void CoordinateDescent::update_factor() {
     sort_wanted();
     Matrix block = (*model_->hessian())(at(wanted), at(wanted));
     block.diagonal() += Vector(penalty_.ridge(at(wanted)));
-    Factor fresh = cholesky(std::move(block));
+    const Vector floors = kDoubtfulPivot * block.diagonal();  // admit() looks at those below.
+    Factor fresh = cholesky(std::move(block), floors);
     for (Index& j : fresh.kept) j = wanted[j];
     factor_ = ActiveFactor(std::move(fresh));
     stale_.reset(penalty_.ridge);
@@ -342,12 +346,23 @@ void CoordinateDescent::update_factor() {
 
 ActiveFactor::Explained CoordinateDescent::explain(const ActiveFactor& factor, Index j) const {
   const Matrix* root = model_->root();
-  if (root == nullptr)
-    return factor.explain(model_->hessian()->col(j)(at(factor.members())), curvature(j));
-  Vector column = Vector::Zero(root->rows() + root->cols());
-  column.head(root->rows()) = root->col(j);
-  column[root->rows() + j] = std::sqrt(penalty_.ridge[j]);
-  return factor.explain(std::move(column));
+  ActiveFactor::Explained column;
+  if (root == nullptr) {
+    column = factor.explain(model_->hessian()->col(j)(at(factor.members())), curvature(j));
+  } else {
+    Vector values = Vector::Zero(root->rows() + root->cols());
+    values.head(root->rows()) = root->col(j);
+    values[root->rows() + j] = std::sqrt(penalty_.ridge[j]);
+    column = factor.explain(std::move(values));
+  }
+  if (column.dependent || column.pivot > kDoubtfulPivot * curvature(j)) return column;
+  // If the members must cancel to explain the column, they leave that much more rounding behind.
+  const Vector norms =
+      at(factor.members()).unaryExpr([&](Index k) { return std::sqrt(curvature(k)); });
+  const double terms = factor.backward(column.above).cwiseProduct(norms).squaredNorm();
+  column.dependent =
+      column.pivot <= terms * (root == nullptr ? 100 * kEpsilon : square(100 * kEpsilon));
+  return column;
 }
 
 // Adds j to the factor. If j depends on the members, the objective is linear along that dependency,
@@ -366,8 +381,15 @@ void CoordinateDescent::admit(Index j) {
     within[last] = penalty_.side(j, point_[j] > 0);  // even an unpenalised j is to stop at zero
     // The dependency is known only so well, and a doubtful gain is no reason to keep j.
     const Vector gains = step.cwiseProduct(descent(among));
-    if (gains.sum() <= noise(j) + (1e-6 * gains.lpNorm<1>())) step = -step;
-    const Crossing crossing = first_crossing(point_(at(among)), step, within);
+    const double rounding =
+        step.cwiseAbs().dot(Vector(at(among).unaryExpr([&](Index k) { return noise(k); })));
+    Crossing crossing = first_crossing(point_(at(among)), step, within);
+    // Only a Hessian can take for dependent a column that has an endless gain. A root sees better.
+    if (gains.sum() <= rounding + (1e-6 * gains.lpNorm<1>()) ||
+        (crossing.place < 0 && model_->root() != nullptr)) {
+      step = -step;
+      crossing = first_crossing(point_(at(among)), step, within);
+    }
     if (crossing.place < 0) return append(j, column);
     for (Index i = 0; i <= last; ++i) {
       const double moved = within[i].nearest(point_[among[i]] + (crossing.length * step[i]));

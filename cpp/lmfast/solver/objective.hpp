@@ -35,6 +35,8 @@ struct Evaluation {
   double existence_bound = 0;
   double noise = 0;  // the error of the value, where that is more than a sum's rounding
 
+  // The size by which a fall is judged to be flat. A large constant in the value does not count.
+  [[nodiscard]] double scale() const { return std::min(value, 1e3 * curvature); }
   [[nodiscard]] bool finite() const { return std::isfinite(value) && gradient.allFinite(); }
 };
 

@@ -114,8 +114,9 @@ ProximalSummary ProximalNewton::minimize(const ElasticNet& penalty,
     const bool stationary =
         next.violation <= std::sqrt(options.tolerance) * options.unit * here_.curvature;
     const auto verdict =
-        finish.observe(next.size / options.unit, options.tolerance, -next.promised < 1e-13 * value,
-                       stationary, fresh, next.step[next.worst], last_step[next.worst]);
+        finish.observe(next.size / options.unit, options.tolerance,
+                       -next.promised < 1e-13 * (value - here_.value + here_.scale()), stationary,
+                       fresh, next.step[next.worst], last_step[next.worst]);
     const bool done = sound && (next.size == 0 || verdict == Finish::Verdict::done);
     if (done && std::exchange(damping_, 0) > 0) continue;
     if (done) {

@@ -117,7 +117,7 @@ class QuasiNewton {
                       step_size(direction, decrement_squared, preconditioner_, here().curvature),
                       direction, preconditioner_, age_, fresh_);
     // Along a separating direction the value goes flat while the steps never shrink.
-    flat_steps_ = decrement_squared < 1e-14 * here().value ? flat_steps_ + 1 : 0;
+    flat_steps_ = decrement_squared < 1e-14 * here().scale() ? flat_steps_ + 1 : 0;
     if (progress_.finishing(options_.tolerance) || lost_in_noise(decrement_squared) ||
         flat_steps_ > (progress_.crawling() ? 8 : options_.max_flat_steps)) {
       summary_.point = summary_.evaluated_point + direction;

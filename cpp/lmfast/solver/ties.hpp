@@ -31,10 +31,13 @@ struct Ties {
     Vector x = start;
     Vector weights = units;
     Vector goal = Vector::Zero(x.size());
-    for (int round = 0, stable = 0; round < 60 && stable < 3; ++round) {
+    const auto project = [&] {
       const Matrix measured = weights.asDiagonal() * directions;
       const Vector along = measured.transpose() * Vector(weights.cwiseProduct(x - goal));
       x -= directions * cholesky(measured.transpose() * measured).solve(along);
+    };
+    for (int round = 0, stable = 0; round < 60 && stable < 3; ++round) {
+      project();
       ++stable;
       for (Index j = 0; j < x.size(); ++j) {
         const double inside = pieces[j].nearest(x[j]);
@@ -43,6 +46,9 @@ struct Ties {
         if (std::exchange(weights[j], weight) != weight) stable = 0;
       }
     }
+    // A pressed entry stays a little outside, so it aims that much further in.
+    for (Index j = 0; j < x.size(); ++j) goal[j] += pieces[j].nearest(x[j]) - x[j];
+    if (weights != units) project();
     const double size =
         reach.cwiseSign().cwiseProduct(norms).cwiseProduct(start).lpNorm<Eigen::Infinity>();
     const double dust = 1e-8 * units.cwiseProduct(start).lpNorm<Eigen::Infinity>();

@@ -9,7 +9,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from lmfast._core import exceptions
-from lmfast._core.runtime import native, threads
 from lmfast._core.types import Array, Data, Fields, Floats
 from lmfast._glm import GlmFit, glm
 from lmfast._linear import LinearFit, ols
@@ -36,6 +35,20 @@ class _Glm(NativeRegressor):
         rows, y, weights = self._begin(X, y, sample_weight)
         if (family := self._family()) is None:
             return self._hand_over("fit", self._without_dates(X), y, weights)
+        self._base_loss = self._get_loss()  # `score` reads it
+        counted = y if weights is None else y[weights > 0]
+        if (
+            family
+            and self.fit_intercept
+            and self._base_loss.in_y_true_range(0.0)
+            and not counted.any()
+        ):
+            warnings.warn(
+                "y is always 0, so the intercept has no optimum", ConvergenceWarning, stacklevel=2
+            )
+            self.coef_, self.intercept_ = np.zeros(rows.shape[1]), np.log(np.finfo(float).tiny)
+            self.result_, self.solver_, self.n_iter_ = None, self.solver, 0
+            return self
         strength = self.alpha * total_weight(weights, len(y))
         options = {
             "fit_intercept": self.fit_intercept,
@@ -47,7 +60,6 @@ class _Glm(NativeRegressor):
         self.result_, self.solver_ = self._named(fit), fit.solver
         self.coef_, self.intercept_ = fit.coef.copy(), np.float64(fit.intercept)
         self.n_iter_ = fit.n_iter if isinstance(fit, GlmFit) else 1
-        self._base_loss = self._get_loss()  # `score` reads it
         return self
 
     def _iterate(self: Any, X: Data, y: Array, options: Fields) -> GlmFit:
@@ -69,8 +81,8 @@ class _Glm(NativeRegressor):
     def predict(self: Any, X: Any) -> Floats:
         """The mean of y for the rows of X."""
         scores: Floats = self._linear_predictor(X)
-        if isinstance(getattr(self, "result_", None), GlmFit):
-            return native.inverse_link("poisson", scores, threads())
+        if isinstance(fit := getattr(self, "result_", None), GlmFit):
+            return fit._means(scores)
         return np.asarray(self._base_loss.link.inverse(scores))
 
 
