@@ -1,6 +1,7 @@
 #include "lmfast/method/preconditioners.hpp"
 
 #include "lmfast/linalg/cholesky.hpp"
+#include "lmfast/pass/derivatives.hpp"
 #include "lmfast/pass/gram.hpp"
 
 namespace lmfast {
@@ -79,17 +80,18 @@ Preconditioner gram_preconditioner(const Design& design, const Family& family, c
   });
 }
 
-Preconditioner diagonal_preconditioner(const Design& design, const Family& family,
-                                       const Ridge& ridge, bool intercept, bool from_sample) {
-  const Index rows = from_sample ? std::max(design.rows() / 8, 8 * design.cols()) : design.rows();
-  const Matrix moments = mean_of(design, family.weights(), rows, column_moments);
-  Vector means = intercept ? Vector(moments.col(0)) : Vector::Zero(design.cols());
+namespace {
+
+// `moments` are each column's mean and mean square, and `curvatures` the totals that they stand
+// for.
+Preconditioner from_moments(const Matrix& moments, const Vector& curvatures, const Loss& loss,
+                            const Ridge& ridge, bool intercept) {
+  Vector means = intercept ? Vector(moments.col(0)) : Vector::Zero(moments.rows());
   means[0] = 0;
-  Matrix diagonals =
-      (moments.col(1) - means.cwiseAbs2()).cwiseMax(0) * family.curvatures().transpose();
-  diagonals.colwise() += ridge_share(family, diagonals.cols()) * ridge.diagonal;
+  Matrix diagonals = (moments.col(1) - means.cwiseAbs2()).cwiseMax(0) * curvatures.transpose();
+  diagonals.colwise() += ridge_share(loss, diagonals.cols()) * ridge.diagonal;
   if (ridge.dense.size() > 0)
-    diagonals.colwise() += ridge_share(family, diagonals.cols()) * ridge.dense.diagonal();
+    diagonals.colwise() += ridge_share(loss, diagonals.cols()) * ridge.dense.diagonal();
   const Matrix inverses = (diagonals.array() > 0).select(diagonals.cwiseInverse(), 0);
   return by_class(diagonals, [means, inverses](Matrix v) {
     for (Index k = 0; k < v.cols(); ++k) {
@@ -98,6 +100,26 @@ Preconditioner diagonal_preconditioner(const Design& design, const Family& famil
     }
     return v;
   });
+}
+
+}  // namespace
+
+Preconditioner diagonal_preconditioner(const Design& design, const Family& family,
+                                       const Ridge& ridge, bool intercept, bool from_sample) {
+  const Index rows = from_sample ? std::max(design.rows() / 8, 8 * design.cols()) : design.rows();
+  const Matrix moments = mean_of(design, family.weights(), rows, column_moments);
+  return from_moments(moments, family.curvatures(), family, ridge, intercept);
+}
+
+std::optional<Preconditioner> diagonal_preconditioner_at(const Design& design, const Loss& loss,
+                                                         const Ridge& ridge, bool intercept,
+                                                         const Vector& point) {
+  const RowDerivatives rows = row_derivatives(design, loss, point, Curvature::expected);
+  const Vector curvatures = rows.roots.cwiseAbs2();
+  if (!std::isnormal(curvatures.sum())) return std::nullopt;
+  const Weights weights(design.rows(), ArrayView::of(curvatures));
+  return from_moments(column_moments(design, weights) / weights.total(),
+                      Vector::Constant(1, curvatures.sum()), loss, ridge, intercept);
 }
 
 }  // namespace lmfast

@@ -30,4 +30,11 @@ Preconditioner gram_preconditioner(const Design& design, const Family& family, c
 Preconditioner diagonal_preconditioner(const Design& design, const Family& family,
                                        const Ridge& ridge, bool intercept, bool from_sample);
 
+// The same for one score, with each row weighted by its curvature at `point`. Under a log link the
+// heavy rows lie to one side, which moves the columns' means. Returns nothing if the curvatures
+// are not finite.
+std::optional<Preconditioner> diagonal_preconditioner_at(const Design& design, const Loss& loss,
+                                                         const Ridge& ridge, bool intercept,
+                                                         const Vector& point);
+
 }  // namespace lmfast

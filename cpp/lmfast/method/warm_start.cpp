@@ -1,5 +1,6 @@
 #include "lmfast/method/warm_start.hpp"
 
+#include "lmfast/method/preconditioners.hpp"
 #include "lmfast/pass/gram.hpp"
 #include "lmfast/problem/plan.hpp"
 #include "lmfast/solver/quasi_newton.hpp"
@@ -67,7 +68,15 @@ struct SampleFit {
     if (given) options.preconditioner = scaled(*given, share);
     if (inner) options.preconditioner = std::move(inner->preconditioner);
     Vector point = minimize(objective, inner ? inner->point : start, options).point;
-    if (given) return WarmStart{std::move(point), scaled(*given, share / part)};
+    if (given) {
+      const bool intercept = basis.regressors().intercept();
+      const auto better =
+          family.edges() == Edges::zero
+              ? diagonal_preconditioner_at(sample, *sample_family, ridge, intercept, point)
+              : std::nullopt;
+      return WarmStart{std::move(point),
+                       better ? scaled(*better, 1 / part) : scaled(*given, share / part)};
+    }
 
     Evaluation last = objective.evaluate(point, true);
     if (!last.hessian) return std::nullopt;
