@@ -20,6 +20,8 @@ STARTS = {
     "text": (2000, 30_000, 20, 2),
     "many_classes": (5000, 30, 8),
     "categories": (50_000, 2, 100),
+    "generalised": (20_000, 10),
+    "non_negative": (5000, 50),
     "robust_errors": (50_000, 10, 500),
     "penalty_path": (3000, 50, 20),
     "by_group": (1000, 100, 3),

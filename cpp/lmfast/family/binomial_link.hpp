@@ -1,5 +1,5 @@
-// A share of events y, under a link other than the logit. The loss is −y·log μ − (1 − y)·log(1 −
-// μ).
+// A share of events y, under a link other than the logit.
+// The loss is −y·log μ − (1 − y)·log(1 − μ).
 #pragma once
 
 #include "lmfast/family/binomial.hpp"

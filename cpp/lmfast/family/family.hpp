@@ -17,8 +17,7 @@ struct Observations {
   ArrayView offset;
   ArrayView trials;
   Index classes = 0;
-  double shape =
-      kNaN;  // Tweedie's power, or the negative binomial's θ unless it is to be estimated
+  double shape = kNaN;  // Tweedie's power, or a given θ of the negative binomial
 };
 
 // The response, weights and offset, in the form that a family's loss reads.
@@ -71,7 +70,7 @@ class Family : public Loss {
   [[nodiscard]] virtual double typical_offset() const {
     return weighted_sum(offset(), weights()) / weights().total();
   }
-  // Both are in the units of the weights as given.
+  // The loss and the result are both in the units of the weights as given.
   [[nodiscard]] virtual double log_likelihood(double loss) const {
     return response_.log_constant - loss;
   }

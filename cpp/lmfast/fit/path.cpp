@@ -29,7 +29,7 @@ std::vector<Fit> fits_with_theta(const Problem& problem, PenaltyGrid& grid) {
   double theta = 1;
   SolverOptions warm;
   const auto fit_at = [&](double strength) {
-    // From the Poisson limit, the search would not see a peak at a small θ.
+    // The first climb should start well below the Poisson limit.
     Fit fit =
         fit_with_theta(problem.with(problem.penalty.times(strength)), warm, std::min(theta, 10.0));
     warm.start = fit.params;

@@ -94,6 +94,7 @@ Solutions run(Method method, const Problem& problem, const NullModel& null,
   if (method == Method::gram_path)
     return shared.gram != nullptr ? shared.gram->solve(grid) : GramPath(problem, {}).solve(grid);
 
+  // Only the methods above can choose the strengths of a lasso.
   if (!grid.chosen() && problem.penalty.has_kinks()) return {};
   Penalty ridge = problem.penalty;
   if (!grid.chosen() || (ridge.standardize && ridge.deviations.size() == 0)) {

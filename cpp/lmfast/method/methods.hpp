@@ -22,8 +22,7 @@ std::optional<Solution> solve_refined_lasso(const Problem& problem);
 Solution solve_by_newton(const Problem& problem, const NullModel& null,
                          const SolverOptions& options);
 
-// Solves any family with l1 or bounds, for each strength in turn. It chooses the strengths if need
-// be.
+// Solves any family with l1 or bounds, for each strength in turn. It may choose the strengths.
 Solutions solve_lasso(const Problem& problem, const NullModel& null, const SolverOptions& options,
                       PenaltyGrid& grid);
 

@@ -82,8 +82,7 @@ Preconditioner gram_preconditioner(const Design& design, const Family& family, c
 
 namespace {
 
-// `moments` are each column's mean and mean square, and `curvatures` the totals that they stand
-// for.
+// `moments` has each column's mean and mean square, for a loss of these total curvatures.
 Preconditioner from_moments(const Matrix& moments, const Vector& curvatures, const Loss& loss,
                             const Ridge& ridge, bool intercept) {
   Vector means = intercept ? Vector(moments.col(0)) : Vector::Zero(moments.rows());

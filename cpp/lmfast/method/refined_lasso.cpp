@@ -1,5 +1,4 @@
-// Coordinate descent on a Gram matrix in float32, repeated from the exact gradient until it
-// settles.
+// Coordinate descent on a Gram matrix in float32, repeated from the exact gradient.
 #include "lmfast/method/methods.hpp"
 #include "lmfast/method/rough_gram.hpp"
 #include "lmfast/method/working_loss.hpp"

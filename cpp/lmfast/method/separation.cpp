@@ -98,8 +98,7 @@ std::vector<std::pair<Index, Index>> confusion_tree(const Classifier& family,
   return links;
 }
 
-// gᵀA⁻¹g, with room for the noise of g, where A is the Gram matrix with the squared misses as
-// weights.
+// Returns gᵀA⁻¹g with room for the noise of g. A is the Gram matrix weighted by the squared misses.
 double separation_bound(const Design& design, const RowValues& squared_misses, const Ridge& pins,
                         const Vector& gradient, const Vector& gradient_noise) {
   const Weights weights(design.rows(), squared_misses.view());

@@ -14,8 +14,8 @@ enum class Errors : std::uint8_t { none, automatic, classical, hc0, hc1, hc2, hc
 struct CovarianceOptions {
   Errors errors = Errors::none;
   ArrayView cluster;  // whole numbers from 0, for hc0 or hc1; or empty
-  // The factor on the variance of any family but least squares. Nothing asks for Pearson's
-  // estimate.
+  // The factor on the variance of any family but least squares. If it is empty, it is estimated
+  // from Pearson's statistic.
   std::optional<double> dispersion = 1;
 
   [[nodiscard]] bool wanted() const { return errors != Errors::none; }

@@ -76,8 +76,7 @@ WorkingPenalty::WorkingPenalty(const Problem& problem, const MeasuredColumns& x,
   penalized_deviations_ = by_parameter(x.deviations.cwiseQuotient(units), 1);
   norm_units_ = by_parameter(x.columns.coordinates.scale, 0);
   if (!penalty.bounded()) return;
-  // The scales are powers of two, so a parameter on its bound converts back to exactly the given
-  // one.
+  // The scales are powers of two, so a parameter on its bound converts back exactly.
   const Vector factor = response_scale * x.columns.coordinates.scale.cwiseInverse();
   lower_ = by_parameter(penalty.lower.cwiseProduct(factor), -kInfinity);
   upper_ = by_parameter(penalty.upper.cwiseProduct(factor), kInfinity);
