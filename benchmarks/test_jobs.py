@@ -33,7 +33,7 @@ ROWS = [
     ("generalised", "Tweedie", (200_000, 35), None),
     ("generalised", "negative binomial", (200_000, 20), 15),
     ("generalised", "probit", (500_000, 20), 10),
-    ("non_negative", "LinearRegression", (100_000, 200), 4),
+    ("non_negative", "LinearRegression", (100_000, 200), None),
     ("non_negative", "Lasso", (500, 600), None),
     ("by_group", "ridge", (30_000, 20, 3), 3),
     ("by_group", "HC1", (30_000, 20, 3), 2),
