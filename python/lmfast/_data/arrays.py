@@ -59,7 +59,11 @@ def as_numbers(values: Data, name: str) -> Array:
     kind = array.dtype.kind
     if kind == "b":  # The core reads the bytes, and NumPy takes any but 0 for True.
         octets = array.view(np.uint8)
-        return array if octets.max(initial=0) <= 1 else np.asarray(octets != 0)
+        # On a short vector, `argmax` takes a tenth of the time of `max`.
+        most = (
+            octets[octets.argmax()] if octets.ndim == 1 and len(octets) else octets.max(initial=0)
+        )
+        return array if most <= 1 else np.asarray(octets != 0)
     if kind == "O":
         _require_real_objects(array, name)
     elif kind not in "fiu":
