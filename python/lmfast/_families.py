@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple, Self
 
-from lmfast._core.checks import as_nonnegative, require_choice
+from lmfast._core.checks import as_nonnegative, as_positive, require_choice
 from lmfast._core.options import RegressionOptions
 from lmfast._core.types import Data
 from lmfast._data.model_data import ModelData
@@ -20,6 +20,9 @@ FAMILIES: dict[FamilyName, dict[Link, str]] = {
     "tweedie": {"log": "tweedie"},
     "binomial": {"logit": "binomial", "probit": "probit", "cloglog": "cloglog"},
 }
+
+# Under these links the score is the logarithm of a rate.
+RATE_LINKS = ("log", "cloglog")
 
 _HINTS = {
     "gaussian": "use ols",
@@ -59,13 +62,13 @@ class Family(NamedTuple):
         if theta is not None and name != "negative_binomial":
             raise ValueError("theta applies only to family='negative_binomial'")
         if theta is not None and theta != float("inf"):
-            theta = _as_positive(theta, "theta")
+            theta = as_positive(theta, "theta")
         if dispersion is None:
             dispersion = "pearson" if name in ("gamma", "tweedie") else 1.0
         if isinstance(dispersion, str):
             require_choice(dispersion, "dispersion", ("pearson",))
             return cls(name, link, power or theta, None)
-        return cls(name, link, power or theta, _as_positive(dispersion, "dispersion"))
+        return cls(name, link, power or theta, as_positive(dispersion, "dispersion"))
 
     @property
     def core(self) -> str:
@@ -83,17 +86,12 @@ class Family(NamedTuple):
 
     def roles(self, offset: Data, exposure: Data, trials: Data) -> dict[str, Data]:
         """Those of these arguments that it takes. Refuses any other that is given."""
-        if exposure is not None and not self.takes_exposure:
-            raise ValueError(f"exposure needs the log or cloglog link, not {self.link!r}")
-        if trials is not None and self.name != "binomial":
+        roles = offset_roles(self.link, offset, exposure)
+        if self.name == "binomial":
+            return roles | {"trials": trials}
+        if trials is not None:
             raise ValueError("trials applies only to family='binomial'")
-        roles = {"offset": offset} | ({"exposure": exposure} if self.takes_exposure else {})
-        return roles | ({"trials": trials} if self.name == "binomial" else {})
-
-    @property
-    def takes_exposure(self) -> bool:
-        """Whether the score is the logarithm of a rate."""
-        return self.link in ("log", "cloglog")
+        return roles
 
     def applied_to(
         self, data: ModelData, options: RegressionOptions | None
@@ -104,7 +102,10 @@ class Family(NamedTuple):
         return data if self.shape is None else data._replace(shape=self.shape), options
 
 
-def _as_positive(value: float, name: str) -> float:
-    if (number := as_nonnegative(value, name)) == 0:
-        raise ValueError(f"{name} must be positive")
-    return number
+def offset_roles(link: Link, offset: Data, exposure: Data) -> dict[str, Data]:
+    """Those of the two arguments that the link takes. Refuses the other if it is given."""
+    if link in RATE_LINKS:
+        return {"offset": offset, "exposure": exposure}
+    if exposure is not None:
+        raise ValueError(f"exposure needs the log or cloglog link, not {link!r}")
+    return {"offset": offset}

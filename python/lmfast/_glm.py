@@ -12,7 +12,15 @@ from lmfast._core.runtime import native, threads
 from lmfast._core.types import Array, Cov, Covariance, Data, Fields, Floats, Missing
 from lmfast._data.columns import spread
 from lmfast._data.model_data import ModelData
-from lmfast._families import FAMILIES, Dispersion, Family, FamilyName, Link
+from lmfast._families import (
+    FAMILIES,
+    RATE_LINKS,
+    Dispersion,
+    Family,
+    FamilyName,
+    Link,
+    offset_roles,
+)
 from lmfast._logistic import event_classes
 from lmfast._prologue import Bounds, Factors, complete, prepare, specify
 from lmfast._results.base import TakesOffset, lazy_on_sources
@@ -116,7 +124,7 @@ class GlmFit(LikelihoodFit, TakesOffset):
 
     def rate_ratios(self, level: float = 0.95) -> Floats:
         """Under the log or cloglog link, exp(`params`) and its two bounds along a last axis."""
-        if self.link not in ("log", "cloglog"):
+        if self.link not in RATE_LINKS:
             raise ValueError(f"under the {self.link} link, exp(params) are not ratios of rates")
         return self._exponentiated(level)
 
@@ -127,8 +135,7 @@ class GlmFit(LikelihoodFit, TakesOffset):
         return self._exponentiated(level)
 
     def _rows(self, X: Data, offset: Data, exposure: Data) -> ModelData:
-        roles = Family(self.family, self.link, None, None).roles(offset, exposure, None)
-        roles.pop("trials", None)
+        roles = offset_roles(self.link, offset, exposure)
         return self._with_offset(self._read(X, None, None, **roles))
 
     def _with_offset(self, data: ModelData) -> ModelData:
@@ -183,7 +190,7 @@ class GlmFit(LikelihoodFit, TakesOffset):
         super()._check_shapes()
 
 
-def describe_family(fields: Fields, family: Family, data: ModelData) -> Fields:
+def describe_family(fields: Fields, family: Family, data: ModelData) -> None:
     """Adds to the fields that the core found those that only a `GlmFit` has."""
     fields["family"], fields["link"] = family.name, family.link
     fields["classes"] = event_classes(data) if family.name == "binomial" else None
@@ -198,7 +205,6 @@ def describe_family(fields: Fields, family: Family, data: ModelData) -> Fields:
     fields["_has_exposure"] = "exposure" in data.offsets
     if family.name == "tweedie" or (family.name != "gamma" and family.dispersion != 1):
         fields["loglik"] = math.nan
-    return fields
 
 
 def glm(

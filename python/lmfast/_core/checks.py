@@ -14,6 +14,12 @@ def as_nonnegative(value: object, name: str) -> float:
     return number
 
 
+def as_positive(value: object, name: str) -> float:
+    if (number := as_nonnegative(value, name)) == 0:
+        raise ValueError(f"{name} must be positive")
+    return number
+
+
 def as_count(value: object, name: str, *, least: int) -> int:
     if not isinstance(value, numbers.Integral):
         raise TypeError(f"{name} must be an integer, not {value!r}")

@@ -37,12 +37,15 @@ class SeparationError(ValueError):
     def __str__(self) -> str:
         shown = ", ".join(map(repr, self.columns[:10]))
         more = f" and {len(self.columns) - 10} more" if len(self.columns) > 10 else ""
-        subject = {0: "some rows where y is 0 are", 1: "class {0[0]!r} is"}.get(
-            len(self.classes), "classes {0} are"
-        )
+        if not self.classes:
+            subject = "some rows where y is 0 are"
+        elif len(self.classes) == 1:
+            subject = f"class {self.classes[0]!r} is"
+        else:
+            subject = f"classes {self.classes} are"
         firth = "Pass firth=True to logistic, add" if self.classes else "Add"
         return (
-            f"{subject.format(self.classes)} separated by column{'s' * (len(self.columns) != 1)} "
+            f"{subject} separated by column{'s' * (len(self.columns) != 1)} "
             f"{shown}{more}: the likelihood keeps rising as coefficients grow, so no finite "
             f"estimate exists. {firth} a penalty (l2=1.0), remove or merge those columns, or pass "
             "on_separation='stop' for the last iterate."

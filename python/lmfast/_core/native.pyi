@@ -82,10 +82,12 @@ def fit(
 ) -> Fields: ...
 
 # The grid multiplies the penalties in `options`.
-# -> the fields of each fit, strengths, held-out losses and weights, whether the splits converged
+# -> the loss, its gradient, and its observed and expected Hessians
 def family_derivatives(
     family: str, data: ModelData, params: Floats, /
 ) -> tuple[float, Floats, Floats, Floats]: ...
+
+# -> the fields of each fit, strengths, held-out losses and weights, whether the splits converged
 def path(
     family: str,
     data: ModelData,

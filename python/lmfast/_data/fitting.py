@@ -18,7 +18,7 @@ from lmfast._data.model_data import ModelData, UserRows
 from lmfast._data.model_frame import ModelFrame, Request, model_frame
 from lmfast._data.reader import as_numeric
 from lmfast._data.recipe import OF_AN_ARRAY, Recipe
-from lmfast._data.roles import OFFSET_ROLES, takes_classes
+from lmfast._data.roles import NUMERIC_ROLES, OFFSET_ROLES, takes_classes
 from lmfast._data.table import as_view, cells_in, conform, to_table, with_cells
 
 
@@ -113,9 +113,7 @@ def numbers_of(roles: Mapping[str, Column], role: str) -> Array | None:
 
 def row_numbers(roles: Mapping[str, Column]) -> tuple[Array | None, Array | None, Array | None]:
     """The weights, the offset and the trials. An exposure adds its logarithm to the offset."""
-    weights, offset, exposure, trials = (
-        numbers_of(roles, role) for role in ("sample_weight", "offset", "exposure", "trials")
-    )
+    weights, offset, exposure, trials = (numbers_of(roles, role) for role in NUMERIC_ROLES)
     if exposure is None:
         return weights, offset, trials
     if weights is not None and not exposure.all():

@@ -8,7 +8,7 @@ from typing import ClassVar, Literal, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lmfast._core.checks import as_count, as_nonnegative, require_choice
+from lmfast._core.checks import as_count, as_nonnegative, as_positive, require_choice
 from lmfast._core.exceptions import ConvergenceWarning, InferenceError, SeparationError
 from lmfast._core.options import SolverOptions
 from lmfast._core.runtime import native
@@ -138,8 +138,8 @@ def settings(
         and tol == 1e-8
     ):
         return None
-    if learning_rate is not None and as_nonnegative(learning_rate, "learning_rate") == 0:
-        raise ValueError("learning_rate must be positive")
+    if learning_rate is not None:
+        as_positive(learning_rate, "learning_rate")
     return SolverOptions(
         getattr(native.Solver, solver),
         None if start is None else _start(start, data, contrasted).T,
