@@ -15,7 +15,7 @@ from lmfast._data.columns import Factor
 from lmfast._data.containers import is_dask, unwrapped
 from lmfast._data.fitting import fit_data
 from lmfast._data.frames import nearest_hint
-from lmfast._data.labels import encode_classes, require_classes
+from lmfast._data.labels import encode_classes, require_classes, two_classes
 from lmfast._data.model_data import ModelData
 from lmfast._data.model_frame import Request
 from lmfast._data.reader import read_column
@@ -30,6 +30,8 @@ type Bounds = tuple[Factors, Factors] | None
 _ERRORS = {
     None if name == "none" else name: kind for name, kind in native.Errors.__members__.items()
 }
+
+_ESTIMATES_ONLY = [RegressionOptions(flag, errors=native.Errors.none) for flag in (False, True)]
 
 
 class Task(NamedTuple):
@@ -71,6 +73,8 @@ def prepare(
             if response in ("an amount", "a share"):
                 outcomes = one_column(as_matrix(y, "y"), "y")
                 return ModelData.of_numbers(*found, outcomes, None, weights)
+            if (two := two_classes(y, threads(n_threads))) is not None:
+                return ModelData.of_numbers(*found, *two, weights)
             classes, codes = encode_classes(read_column(y, "y"), weights, threads(n_threads))
             require_classes(classes, len(codes), binary=response == "two classes")
             return ModelData.of_numbers(*found, codes, classes, weights)
@@ -104,13 +108,11 @@ def specify(
 ) -> RegressionOptions | None:
     """Checks each option alone; the core checks them against each other. None is the defaults."""
     plain = type(l2) is type(l1) is float and l2 == l1 == 0 and standardize is firth is False
-    if (
-        plain
-        and type(cov) is str
-        and cov == "auto"
-        and penalty_factor is data.groups is bounds is None
-    ):
-        return None if data.intercept else RegressionOptions(intercept=False)
+    if plain and penalty_factor is data.groups is bounds is None:
+        if cov is None:
+            return _ESTIMATES_ONLY[data.intercept]
+        if type(cov) is str and cov == "auto":
+            return None if data.intercept else RegressionOptions(intercept=False)
     if not plain:
         require_flag(standardize, "standardize")
         require_flag(firth, "firth")

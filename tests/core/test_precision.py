@@ -337,3 +337,16 @@ def test_float32_shows_through_a_csv_file_at_any_magnitude(rng, mean, unit):
 def test_standardized_timestamps_keep_a_difference_of_one_second(rng):
     start, gap = rng.integers(1.7e9, 1.73e9, 500), rng.integers(0, 2, 500)
     assert lmfast.ols(standardized_in_float64(np.c_[start, start + gap]), gap).r2 > 1 - 1e-9
+
+
+def test_one_even_grid_is_fitted_exactly(rng):
+    """Between 128 and 256, float16 holds the multiples of 1/8. Once they are standardised, they
+    have the very bits of standardised whole numbers, and those have no rounding to allow for."""
+    a, b = rng.normal(170, 8, (2, 3000)).astype("f2")
+    heights = np.c_[a, b, 0.35 * a + 0.65 * b]
+    counts = (8 * heights.astype(float)).astype(int)
+    X = standardized_in_float64(heights)
+    np.testing.assert_array_equal(X, standardized_in_float64(counts))
+    y = X[:, 0] + rng.normal(size=3000)
+    exact = np.linalg.lstsq(np.c_[np.ones(3000), X], y)[0]
+    assert_allclose(lmfast.ols(X, y).params, exact, rtol=1e-9, atol=1e-12)

@@ -49,8 +49,10 @@ Packet load_as_double(const void* source) {
   Lanes<T> values;
   std::memcpy(&values, source, sizeof values);
 #if defined(__AVX2__) && !defined(__AVX512F__)
-  // This avoids GCC's own conversion, which works in two halves.
+  // These avoid GCC's own conversions, which work in two halves, or value by value.
   if constexpr (std::is_same_v<T, float>) return _mm256_cvtps_pd(values);
+  if constexpr (std::is_same_v<T, std::uint8_t>)
+    return _mm256_cvtepi32_pd(_mm_cvtepu8_epi32(_mm_loadu_si32(source)));
 #endif
   return __builtin_convertvector(values, Packet);
 }

@@ -18,6 +18,7 @@ from lmfast._data.recipe import Level, plain_levels
 
 _MIDNIGHT = " 00:00:00"
 _FLOAT32_LIMIT = 2.0**127
+_ZERO_AND_ONE = {np.dtype(kind): frozen(np.array([0, 1], kind)) for kind in (bool, int, float)}
 
 
 def as_factor(column: Numbers | Factor) -> Factor:
@@ -204,6 +205,14 @@ def encode_classes(
         if counted.sum() >= 2:
             classes, codes = classes[counted], np.maximum(np.cumsum(counted) - 1, 0)[codes]
     return frozen(classes), codes
+
+
+def two_classes(y: Array, n_threads: int) -> tuple[Array, Array] | None:
+    """The codes and the classes of a vector that holds 0 and 1, and so is its own codes."""
+    if y.ndim == 1 and (classes := _ZERO_AND_ONE.get(y.dtype)) is not None:
+        found = native.distinct_labels(y, n_threads)  # of the bytes, for booleans
+        return (y, classes) if found == [0, 1] else None
+    return None
 
 
 def may_be_measurements(labels: int, rows: int) -> bool:

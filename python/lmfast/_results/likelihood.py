@@ -129,15 +129,17 @@ def settings(
     learning_rate: float | None,
 ) -> SolverOptions | None:
     """Checks the solver's arguments. `params` has a row for each of any `contrasted` classes."""
-    require_choice(on_separation, "on_separation", ("raise", "stop"))
-    require_choice(solver, "solver", ("auto", "newton", "lbfgs", "gd"))
+    if type(on_separation) is not str or on_separation != "raise":
+        require_choice(on_separation, "on_separation", ("raise", "stop"))
     if (
-        solver == "auto"
+        type(solver) is str
+        and solver == "auto"
         and start is max_iter is learning_rate is None
         and type(tol) is float
         and tol == 1e-8
     ):
         return None
+    require_choice(solver, "solver", ("auto", "newton", "lbfgs", "gd"))
     if learning_rate is not None:
         as_positive(learning_rate, "learning_rate")
     return SolverOptions(
