@@ -3,6 +3,7 @@
 
 #include "convert.hpp"
 #include "lmfast/inference/covariance.hpp"
+#include "lmfast/inference/robust.hpp"
 
 namespace lmfast::bindings {
 
@@ -13,17 +14,39 @@ inline py::object to_state(const std::optional<Covariance>& covariance) {
   const auto matrix = [](const Matrix& values) {
     return values.size() > 0 ? py::object(to_rows(values, false)) : py::none();
   };
-  const auto& [clusters, intercept, coordinates, root, sigmas, meats, resolution, null, slack,
-               lone] = *covariance;
+  const auto& [clusters, intercept, coordinates, root, sigmas, meats, resolution, null, slack, lone,
+               overlaps, levels] = *covariance;
+  py::object of_levels = py::none();
+  if (levels) {
+    const auto& [first, reference, means, mean_errors, weights, variances, cross, parts] = *levels;
+    of_levels = py::make_tuple(first, reference, to_rows(means, false), vector(mean_errors),
+                               vector(weights), vector(variances), matrix(cross), matrix(parts));
+  }
   return py::make_tuple(clusters, intercept, vector(coordinates.shift), vector(coordinates.scale),
                         to_rows(root, false), vector(sigmas), matrix(meats), resolution,
-                        matrix(null), matrix(slack), matrix(lone));
+                        matrix(null), matrix(slack), matrix(lone), matrix(overlaps), of_levels);
+}
+
+inline Matrix stored_matrix(const py::tuple& state, std::size_t k) {
+  return state[k].is_none() ? Matrix() : Matrix(by_columns(state[k].cast<Doubles>()));
+}
+
+inline std::optional<LevelCovariance> to_level_covariance(const py::object& given) {
+  if (given.is_none()) return std::nullopt;
+  const py::tuple state = given;
+  const auto part = std::bind_front(stored_matrix, state);
+  return LevelCovariance{state[0].cast<Index>(),
+                         state[1].cast<bool>(),
+                         part(2),
+                         part(3),
+                         part(4),
+                         part(5),
+                         part(6),
+                         part(7)};
 }
 
 inline Covariance to_covariance(const py::tuple& state) {
-  const auto part = [&](std::size_t k) {
-    return state[k].is_none() ? Matrix() : Matrix(by_columns(state[k].cast<Doubles>()));
-  };
+  const auto part = std::bind_front(stored_matrix, state);
   return {state[0].cast<Index>(),
           state[1].cast<bool>(),
           {part(2), part(3)},
@@ -33,7 +56,9 @@ inline Covariance to_covariance(const py::tuple& state) {
           state[7].cast<double>(),
           part(8),
           part(9),
-          part(10)};
+          part(10),
+          part(11),
+          to_level_covariance(state[12])};
 }
 
 // Runs query(covariance, target) for each target, and stacks the flattened results.
@@ -63,6 +88,7 @@ py::array errors_by_target(const py::tuple& state, int threads, const Query& que
 }
 
 inline void define_inference(py::module_& module) {
+  module.def("default_lags", default_lags);
   module.def("sigmas", [](const py::tuple& state) { return py::object(state[5]); });
   module.def("standard_errors", [](const py::tuple& state, int threads) {
     return errors_by_target(state, threads, standard_errors);

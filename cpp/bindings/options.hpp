@@ -7,7 +7,7 @@
 namespace lmfast::bindings {
 
 // Each enum's members in order, as users write them.
-inline constexpr std::array kErrors{"none", "auto", "classical", "HC0", "HC1", "HC2", "HC3"};
+inline constexpr std::array kErrors{"none", "auto", "classical", "HC0", "HC1", "HC2", "HC3", "HAC"};
 inline constexpr std::array kSolvers{"auto",     "newton", "lbfgs",       "gd", "cd",
                                      "cholesky", "cod",    "tridiagonal", "cg"};
 inline constexpr std::array kMethods{
@@ -63,6 +63,7 @@ inline RegressionOptions to_regression_options(py::handle given) {
   options.covariance.dispersion = given.attr("dispersion"_key).cast<std::optional<double>>();
   assign(options.covariance.errors, given, "errors"_key);
   assign(options.covariance.cluster, given, "cluster"_key);
+  assign(options.covariance.lags, given, "lags"_key);
   return options;
 }
 

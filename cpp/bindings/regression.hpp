@@ -3,6 +3,7 @@
 
 #include "inference.hpp"
 #include "lmfast/fit/fit.hpp"
+#include "lmfast/fit/fixed_effects.hpp"
 #include "lmfast/fit/path.hpp"
 #include "lmfast/fit/ridge_search.hpp"
 #include "lmfast/pass/derivatives.hpp"
@@ -20,6 +21,8 @@ inline void add_least_squares(py::dict& fields, const Fit& fit, bool one) {
   fields["loglik"_key] = by_target(&ResidualStatistics::log_likelihood);
   fields["sse"_key] = by_target(&ResidualStatistics::sse);
   fields["r2"_key] = by_target(&ResidualStatistics::r2);
+  if (!std::isnan(fit.targets[0].r2_within))
+    fields["_r2_within"_key] = by_target(&ResidualStatistics::r2_within);
   fields["_sigma"_key] = by_target(&ResidualStatistics::sigma);
   fields["_f_statistic"_key] = by_target(&ResidualStatistics::f_statistic);
   fields["n_refinements"_key] = fit.refinements;
@@ -72,6 +75,32 @@ inline py::dict fit(std::string_view family, py::handle data, bool one, py::hand
   const auto run = [&, rows = to_observations(data), wanted = to_regression_options(options),
                     how = to_solver_options(solver)] {
     return fit_model(pose(rows, family, wanted), how);
+  };
+  return to_fields(released(threads, run), one);
+}
+
+// Takes the codes of some factors, and where each one's levels start.
+inline py::dict fit_effects(std::string_view family, py::handle data, bool one, py::handle options,
+                            py::handle solver, py::handle codes, const Indices& starts,
+                            int threads) {
+  const auto run = [&, rows = to_observations(data), wanted = to_regression_options(options),
+                    how = to_solver_options(solver), factors = Factors{view(codes), starts}] {
+    return fit_fixed_effects(rows, factors, family, wanted, how);
+  };
+  const FixedEffectsFit found = released(threads, run);
+  py::dict fields = to_fields(found.fit, one);
+  fields["_effects"_key] =
+      py::make_tuple(to_rows(found.effects, one), to_rows(found.marks, true), found.rank);
+  fields["n_removed"_key] = found.removed;
+  return fields;
+}
+
+inline py::dict fit_factor(std::string_view family, py::handle data, bool one, py::handle options,
+                           py::handle solver, py::handle codes, Index levels, Index first,
+                           int threads) {
+  const auto run = [&, rows = to_observations(data), wanted = to_regression_options(options),
+                    how = to_solver_options(solver), factor = Factors{view(codes), {0, levels}}] {
+    return fit_with_factor(rows, factor, first, family, wanted, how);
   };
   return to_fields(released(threads, run), one);
 }
@@ -136,6 +165,8 @@ inline void define_regressions(py::module_& module) {
   define_ridge_search(module);
   define_options(module);
   module.def("fit", fit);
+  module.def("fit_effects", fit_effects);
+  module.def("fit_factor", fit_factor);
   module.def("path", path);
   module.def("family_derivatives", family_derivatives);
 }

@@ -22,7 +22,7 @@ from lmfast._families import (
     offset_roles,
 )
 from lmfast._logistic import event_classes
-from lmfast._prologue import Bounds, Factors, complete, prepare, specify
+from lmfast._prologue import Bounds, Factors, complete, prepare, run_fit, specify
 from lmfast._results.base import TakesOffset, lazy_on_sources
 from lmfast._results.likelihood import LikelihoodFit, OnSeparation, Solver, check_outcome, settings
 from lmfast._results.storage import expect, expect_shape
@@ -34,7 +34,7 @@ class GlmFit(LikelihoodFit, TakesOffset):
 
     A model that was fitted with an offset or an exposure needs one to predict. Pass `offset=0` for
     none, and `exposure=1` for a rate. Tweedie and quasi-families have no likelihood, so their
-    `loglik` is NaN.
+    `loglik` is NaN. Absorbed effects are as in `LinearFit.predict`.
 
     Attributes:
         family, link: As they were given, with the default link filled in.
@@ -83,24 +83,38 @@ class GlmFit(LikelihoodFit, TakesOffset):
 
     @lazy_on_sources
     def decision_function(
-        self, X: Data, *, offset: ArrayLike | None = None, exposure: ArrayLike | None = None
+        self,
+        X: Data,
+        *,
+        offset: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
+        absorb: Data = None,
     ) -> Floats:
         """The linear predictor, with any offset and the logarithm of any exposure: (n,)."""
-        if offset is exposure is None and not (self._has_offset or self._has_exposure):
+        if offset is exposure is absorb is self._effects is None and not (
+            self._has_offset or self._has_exposure
+        ):
             return self._predict(X, "score")
-        with self._rows(X, offset, exposure) as data:
+        with self._rows(X, offset, exposure, absorb) as data:
             return spread(self._scores(data, "score"), data.keep)
 
     @lazy_on_sources
     def predict(
-        self, X: Data, *, offset: ArrayLike | None = None, exposure: ArrayLike | None = None
+        self,
+        X: Data,
+        *,
+        offset: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
+        absorb: Data = None,
     ) -> Floats:
         """The mean of y, or the probability of the event: (n,).
 
         Under the inverse link, a row whose linear predictor is not positive has no mean, and gets
         NaN.
         """
-        return self._means(self.decision_function(X, offset=offset, exposure=exposure))
+        return self._means(
+            self.decision_function(X, offset=offset, exposure=exposure, absorb=absorb)
+        )
 
     @lazy_on_sources
     def predict_interval(
@@ -112,7 +126,7 @@ class GlmFit(LikelihoodFit, TakesOffset):
         exposure: ArrayLike | None = None,
     ) -> Floats:
         """Confidence bounds on the mean, from those on the linear predictor: (n, 2)."""
-        factors = self._factors()
+        factors = self._row_factors()
         with self._rows(X, offset, exposure) as data:
             errors = native.score_errors(factors, data.X, threads())[0]
             scores = self._around(self._scores(data, "score"), errors, level)
@@ -134,9 +148,9 @@ class GlmFit(LikelihoodFit, TakesOffset):
             raise ValueError(f"under the {self.link} link, exp(params) are not ratios of odds")
         return self._exponentiated(level)
 
-    def _rows(self, X: Data, offset: Data, exposure: Data) -> ModelData:
+    def _rows(self, X: Data, offset: Data, exposure: Data, absorb: Data = None) -> ModelData:
         roles = offset_roles(self.link, offset, exposure)
-        return self._with_offset(self._read(X, None, None, **roles))
+        return self._with_offset(self._read(X, None, None, absorb=absorb, **roles))
 
     def _with_offset(self, data: ModelData) -> ModelData:
         if self._has_exposure and "exposure" not in data.offsets:
@@ -236,6 +250,8 @@ def glm(
     tol: float = 1e-8,
     max_iter: int | None = None,
     learning_rate: float | None = None,
+    absorb: Data = None,
+    lags: int | None = None,
 ) -> GlmFit:
     """Minimise Σ wᵢ·(half the deviance of row i) + ½·l2·‖coef‖² + l1·‖coef‖₁.
 
@@ -260,15 +276,14 @@ def glm(
     array([2., 4.])
     """
     chosen = Family.of(family, link, power, theta, dispersion)
-    by_row = {"sample_weight": sample_weight, "cluster": cluster}
+    by_row = {"sample_weight": sample_weight, "cluster": cluster, "absorb": absorb}
     by_row |= chosen.roles(offset, exposure, trials)
     data = prepare(chosen.task, X, y, fit_intercept, missing, n_threads, by_row)
     data, options = chosen.applied_to(
-        data, specify(data, l2, l1, penalty_factor, standardize, cov, bounds)
+        data, specify(data, l2, l1, penalty_factor, standardize, cov, bounds, False, lags)
     )
     how = settings(data, None, on_separation, solver, start, tol, max_iter, learning_rate)
-    with data:
-        fields = native.fit(chosen.core, data, True, options, how, threads(n_threads))
+    fields = run_fit(chosen.core, data, True, options, how, n_threads)
     describe_family(complete(fields, data, cov), chosen, data)
     check_outcome(fields, on_separation)
     return GlmFit._of(fields)

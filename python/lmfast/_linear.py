@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -17,9 +18,10 @@ from lmfast._data.columns import spread
 from lmfast._data.containers import is_frame, unwrapped
 from lmfast._data.frames import labels_of
 from lmfast._data.model_data import ModelData, in_memory
-from lmfast._prologue import Bounds, Factors, Task, complete, prepare, specify
+from lmfast._data.several import CLUSTER_ROLES
+from lmfast._prologue import Bounds, Factors, Task, complete, prepare, run_fit, specify
 from lmfast._results.base import TakesOffset, lazy_on_sources
-from lmfast._results.inference import InferenceFit, plain
+from lmfast._results.inference import MOST_AUTOMATIC, InferenceFit, plain
 from lmfast._results.influence import Influence, measure_influence
 from lmfast._results.storage import expect_shape
 
@@ -60,13 +62,36 @@ class LinearFit(InferenceFit, TakesOffset):
     def adj_r2(self) -> float | Floats:
         """`r2`, adjusted for the number of parameters."""
         self._require_freedom()
-        return 1 - (1 - self.r2) * (self.n_obs - self.fit_intercept) / self.df_resid
+        return 1 - (1 - self.r2) * (self.n_obs - self._centred) / self.df_resid
+
+    @property
+    def r2_within(self) -> float | Floats:
+        """The share that X explains of what the absorbed effects leave; without any, `r2`."""
+        within = self._level_effects.r2_within if self._effects else None
+        return self.r2 if within is None else within
+
+    @property
+    def _centred(self) -> bool:
+        return self.fit_intercept or bool(self._effects)
 
     @property
     def f_statistic(self) -> float | Floats:
         """The test that every coefficient but the intercept is 0, with the fit's kind of errors."""
         self._require_freedom()
+        if self._covariance and self._covariance[12] and self.cov_type != "classical":
+            return self._robust_f
         return self._f_statistic if self.rank > self.fit_intercept else self._sigma * np.nan
+
+    @cached_property
+    def _robust_f(self) -> float | Floats:
+        """The core leaves this out if it eliminated a factor, as it takes all pairs of levels."""
+        size, first = len(self.params), int(self.fit_intercept)
+        if size > min(MOST_AUTOMATIC, self.n_clusters or size) or np.isnan(self.stderr).any():
+            return np.nan
+        try:
+            return self.wald_test(np.eye(size)[first:]).statistic
+        except ValueError:
+            return np.nan
 
     @property
     def f_pvalue(self) -> float | Floats:
@@ -76,16 +101,25 @@ class LinearFit(InferenceFit, TakesOffset):
         return plain(fdtrc(self.rank - self.fit_intercept, self._df_tests, self.f_statistic))
 
     @lazy_on_sources
-    def predict(self, X: Data, *, offset: ArrayLike | None = None) -> Floats:
-        """The fitted values for the rows of X: (n,), or (n, targets)."""
-        return self._predict_with(X, "score", offset)
+    def predict(self, X: Data, *, offset: ArrayLike | None = None, absorb: Data = None) -> Floats:
+        """The fitted values for the rows of X: (n,), or (n, targets).
+
+        The levels of any absorbed effects are found in the frame, or are passed as `absorb`, where
+        0 leaves the effects out. A row with a level that was removed gets NaN.
+        """
+        return self._predict_with(X, "score", offset, absorb)
 
     @lazy_on_sources
     def residuals(
-        self, X: Data, y: ArrayLike | None = None, *, offset: ArrayLike | None = None
+        self,
+        X: Data,
+        y: ArrayLike | None = None,
+        *,
+        offset: ArrayLike | None = None,
+        absorb: Data = None,
     ) -> Floats:
         """y less the fitted values. A formula finds its own y in the frame."""
-        with self._observed(X, y, offset=offset) as data:
+        with self._observed(X, y, offset=offset, absorb=absorb) as data:
             fitted = self._scores(data, "score")
         return spread(np.subtract(in_memory(data.y), fitted, out=fitted), data.keep)
 
@@ -105,7 +139,7 @@ class LinearFit(InferenceFit, TakesOffset):
         columns has NaN. To predict from a weighted fit, pass the new rows' `sample_weight`.
         """
         require_choice(kind, "kind", ("confidence", "prediction"))
-        factors = self._factors()
+        factors = self._row_factors()
         by_row = {"sample_weight": sample_weight} if kind == "prediction" else {}
         with self._with_offset(self._read(X, None, None, offset=offset, **by_row)) as data:
             fitted = self._scores(data, "score")
@@ -131,10 +165,12 @@ class LinearFit(InferenceFit, TakesOffset):
         its own y in the frame, and the weights if it named them.
         """
         by_row: Fields = {"sample_weight": sample_weight, "offset": offset}
+        self._row_factors()
         # The fit also left out the rows that lack a cluster.
-        cluster, frame = dict(self._recipe.named_arguments).get("cluster"), unwrapped(X)
-        if cluster and self.n_dropped and is_frame(frame) and cluster in labels_of(frame):
-            by_row["cluster"] = cluster
+        frame = unwrapped(X)
+        for role, name in self._recipe.named_arguments if self.n_dropped else ():
+            if role in CLUSTER_ROLES and is_frame(frame) and name in labels_of(frame):
+                by_row[role] = name
         data = self._observed(X, y, **by_row)
         response = in_memory(data.y)
         if data.offset is not None:
@@ -185,13 +221,14 @@ class LinearFit(InferenceFit, TakesOffset):
         return list(self._recipe.targets or range(len(self.params)))
 
     def _facts(self) -> dict[str, str]:
-        uncentred = "" if self.fit_intercept else "uncentred "
+        uncentred = "" if self._centred else "uncentred "
         return {
             "rows": "n_obs",
             "residual df": "df_resid",
             "sigma": "sigma",
             f"{uncentred}R-squared": "r2",
             "adjusted": "adj_r2",
+            **({"within": "r2_within"} if self._effects else {}),
             "F": "f_statistic",
             "p-value of F": "f_pvalue",
             "log-likelihood": "loglik",
@@ -200,7 +237,7 @@ class LinearFit(InferenceFit, TakesOffset):
         }
 
     def _notes(self) -> list[str]:
-        if self.n_obs > self.rank and np.any(self.r2 == 1):
+        if self.n_obs > self._n_estimated and np.any(self.r2 == 1):
             return ["The fit is essentially perfect, so errors may reflect only rounding."]
         return []
 
@@ -221,6 +258,8 @@ def ols(
     missing: Missing = None,
     n_threads: int | None = None,
     offset: ArrayLike | None = None,
+    absorb: Data = None,
+    lags: int | None = None,
 ) -> LinearFit:
     """Minimise ½·Σ wᵢ·(yᵢ − intercept − xᵢ·coef)² + ½·l2·‖coef‖² + l1·‖coef‖₁.
 
@@ -242,9 +281,15 @@ def ols(
             columns were standardised. `coef` stays in the units given.
         bounds: (lower, upper) limits on `coef`. Each is None, a number, (p,) numbers, or a dict by
             name. `(0, None)` is non-negative least squares. A bounded fit has no errors.
-        cov: "classical", "HC0" to "HC3" for errors that allow unequal variances, or None for none.
-            "auto" is "classical" for an unpenalised fit of up to 2,000 parameters.
-        cluster: (n,) labels of groups of rows whose errors may be correlated.
+        cov: "classical", "HC0" to "HC3" for errors that allow unequal variances, "HAC" for Newey
+            and West's, or None for none. "auto" is "classical" for an unpenalised fit of up to
+            2,000 parameters.
+        cluster: (n,) labels of groups of rows whose errors may be correlated. Two columns, or two
+            names, are two-way clusters.
+        absorb: One or more columns of labels. Each level gets a fixed effect, as do those of the
+            factors after the bar of "y ~ x | firm + year". They take the place of the intercept.
+        lags: For "HAC", how many rows apart errors may be correlated. The default is
+            ⌊4·(n / 100)^(2/9)⌋.
         missing: "drop" leaves out rows with a missing value. The default is "raise", or "drop" for
             a formula.
         n_threads: Overrides `get_num_threads()`. The result does not depend on it.
@@ -254,11 +299,15 @@ def ols(
     >>> ols([1, 2, 3], [2, 3, 5]).params.round(4)
     array([0.3333, 1.5   ])
     """
-    by_row = {"sample_weight": sample_weight, "cluster": cluster, "offset": offset}
+    by_row = {
+        "sample_weight": sample_weight,
+        "cluster": cluster,
+        "offset": offset,
+        "absorb": absorb,
+    }
     data = prepare(_TASK, X, y, fit_intercept, missing, n_threads, by_row)
-    options = specify(data, l2, l1, penalty_factor, standardize, cov, bounds)
-    with data:
-        fields = native.fit("gaussian", data, data.y.ndim == 1, options, None, threads(n_threads))
+    options = specify(data, l2, l1, penalty_factor, standardize, cov, bounds, False, lags)
+    fields = run_fit("gaussian", data, data.y.ndim == 1, options, None, n_threads)
     return as_linear_fit(fields, data, cov, data.weights is not None)
 
 

@@ -10,7 +10,7 @@ from lmfast._core.runtime import native, threads
 from lmfast._core.types import Array, Cov, Data, Floats, Missing
 from lmfast._data.columns import spread
 from lmfast._data.model_data import ModelData
-from lmfast._prologue import Bounds, Factors, Task, complete, prepare, specify
+from lmfast._prologue import Bounds, Factors, Task, complete, prepare, run_fit, specify
 from lmfast._results.base import TakesOffset, labelled, lazy_on_sources
 from lmfast._results.likelihood import (
     LogOddsFit,
@@ -29,7 +29,8 @@ _GROUPED_CLASSES = np.broadcast_to([0, 1], 2)  # read-only
 class LogisticFit(LogOddsFit, TakesOffset):
     """The result of `logistic`. The second of `classes` is the event.
 
-    A model that was fitted with an offset needs one to predict; pass 0 for none.
+    A model that was fitted with an offset needs one to predict; pass 0 for none. Absorbed
+    effects are as in `LinearFit.predict`.
     """
 
     _title: ClassVar = "Logistic regression"
@@ -37,31 +38,37 @@ class LogisticFit(LogOddsFit, TakesOffset):
     _has_offset: bool
 
     @lazy_on_sources
-    def decision_function(self, X: Data, *, offset: ArrayLike | None = None) -> Floats:
+    def decision_function(
+        self, X: Data, *, offset: ArrayLike | None = None, absorb: Data = None
+    ) -> Floats:
         """The log-odds of the event: (n,)."""
-        return self._predict_with(X, "score", offset)
+        return self._predict_with(X, "score", offset, absorb)
 
     @lazy_on_sources
-    def predict_proba(self, X: Data, *, offset: ArrayLike | None = None) -> Floats:
+    def predict_proba(
+        self, X: Data, *, offset: ArrayLike | None = None, absorb: Data = None
+    ) -> Floats:
         """The probability of each class: (n, 2)."""
-        return self._predict_with(X, "probability", offset)
+        return self._predict_with(X, "probability", offset, absorb)
 
     @lazy_on_sources
-    def predict_log_proba(self, X: Data, *, offset: ArrayLike | None = None) -> Floats:
+    def predict_log_proba(
+        self, X: Data, *, offset: ArrayLike | None = None, absorb: Data = None
+    ) -> Floats:
         """The logarithm of `predict_proba`, exact even where that underflows."""
-        return self._predict_with(X, "log_probability", offset)
+        return self._predict_with(X, "log_probability", offset, absorb)
 
     @lazy_on_sources
-    def predict(self, X: Data, *, offset: ArrayLike | None = None) -> Array:
+    def predict(self, X: Data, *, offset: ArrayLike | None = None, absorb: Data = None) -> Array:
         """The more probable class of each row."""
-        return labelled(self.classes, self._predict_with(X, "label", offset))
+        return labelled(self.classes, self._predict_with(X, "label", offset, absorb))
 
     @lazy_on_sources
     def predict_interval(
         self, X: Data, level: float = 0.95, *, offset: ArrayLike | None = None
     ) -> Floats:
         """Confidence bounds on the probability of the event, from those on its log-odds: (n, 2)."""
-        factors = self._factors()
+        factors = self._row_factors()
         with self._with_offset(self._read(X, offset=offset)) as data:
             errors = native.score_errors(factors, data.X, threads())[0]
             bounds = self._around(self._scores(data, "score"), errors, level)
@@ -102,12 +109,14 @@ def logistic(
     tol: float = 1e-8,
     max_iter: int | None = None,
     learning_rate: float | None = None,
+    absorb: Data = None,
+    lags: int | None = None,
 ) -> LogisticFit:
     """Minimise Σ wᵢ·(negative log-likelihood of row i) + ½·l2·‖coef‖² + l1·‖coef‖₁.
 
     Args:
         X, fit_intercept, l2, l1, penalty_factor, standardize, bounds, cov, cluster, missing,
-            n_threads: As in `ols`.
+            n_threads, absorb, lags: As in `ols`.
         sample_weight: (n,) weights. A weight of k counts as k copies of the row.
         y: (n,) labels of any two values; with `trials`, counts of successes.
         offset: (n,) numbers, or one, added to the log-odds.
@@ -132,12 +141,12 @@ def logistic(
         "cluster": cluster,
         "offset": offset,
         "trials": trials,
+        "absorb": absorb,
     }
     data = prepare(_TASK, X, y, fit_intercept, missing, n_threads, by_row)
-    options = specify(data, l2, l1, penalty_factor, standardize, cov, bounds, firth)
+    options = specify(data, l2, l1, penalty_factor, standardize, cov, bounds, firth, lags)
     how = settings(data, None, on_separation, solver, start, tol, max_iter, learning_rate)
-    with data:
-        fields = native.fit("binomial", data, True, options, how, threads(n_threads))
+    fields = run_fit("binomial", data, True, options, how, n_threads)
     complete(fields, data, cov)
     fields["classes"] = event_classes(data)
     fields["_has_offset"] = data.offset is not None

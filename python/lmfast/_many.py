@@ -114,13 +114,15 @@ def ols_by(
     bounds: Bounds = None,
     cluster: ArrayLike | None = None,
     offset: ArrayLike | None = None,
+    lags: int | None = None,
 ) -> ManyFits:
     """`ols` for each group of rows. A group that has no fit gets a `status`, and spoils no other.
 
     Args:
         groups: (n,) keys of any type, in any order. After a formula, one or more columns' names.
         X, y, fit_intercept, sample_weight, l2, cov, missing, n_threads, l1, penalty_factor,
-            standardize, bounds, cluster, offset: As in `ols`, within each group. y is a vector.
+            standardize, bounds, cluster, offset, lags: As in `ols`, within each group. y is a
+            vector.
 
     >>> fits = ols_by([1, 2, 3, 1, 2, 3, 9], [2, 3, 5, 6, 4, 1, 0], list("aaabbbc"))
     >>> fits.coef.round(4).tolist(), fits.status.tolist()
@@ -129,7 +131,7 @@ def ols_by(
     by_row = {"sample_weight": sample_weight, "cluster": cluster, "offset": offset}
     by_row |= key_columns(groups, X, y)
     data = prepare(_LEAST_SQUARES, X, y, fit_intercept, missing, n_threads, by_row)
-    options = specify(data, l2, l1, penalty_factor, standardize, cov, bounds)
+    options = specify(data, l2, l1, penalty_factor, standardize, cov, bounds, False, lags)
     return _fit_groups("gaussian", data, options, threads(n_threads))
 
 
@@ -152,6 +154,7 @@ def logistic_by(
     cluster: ArrayLike | None = None,
     offset: ArrayLike | None = None,
     trials: ArrayLike | None = None,
+    lags: int | None = None,
 ) -> ManyFits:
     """`logistic` for each group, as `ols_by`. `l2` or `firth` gives separated groups a fit."""
     by_row = {
@@ -162,7 +165,7 @@ def logistic_by(
     }
     by_row |= key_columns(groups, X, y)
     data = prepare(_LOGISTIC, X, y, fit_intercept, missing, n_threads, by_row)
-    options = specify(data, l2, l1, penalty_factor, standardize, cov, bounds, firth)
+    options = specify(data, l2, l1, penalty_factor, standardize, cov, bounds, firth, lags)
     labelled = data._replace(classes=event_classes(data))
     return _fit_groups("binomial", labelled, options, threads(n_threads))
 

@@ -10,7 +10,7 @@ from lmfast._core.runtime import native, threads
 from lmfast._core.types import Cov, Data, Floats, Missing, Output
 from lmfast._data.arrays import View
 from lmfast._data.model_data import in_memory
-from lmfast._prologue import Bounds, Factors, Task, complete, prepare, specify
+from lmfast._prologue import Bounds, Factors, Task, complete, prepare, run_fit, specify
 from lmfast._results.base import Classifier, lazy_on_sources
 from lmfast._results.likelihood import (
     LogOddsFit,
@@ -85,6 +85,7 @@ def multinomial(
     tol: float = 1e-8,
     max_iter: int | None = None,
     learning_rate: float | None = None,
+    lags: int | None = None,
 ) -> MultinomialFit:
     """Minimise Σ wᵢ·(−log softmax(scoresᵢ)[yᵢ]) + ½·l2·‖coef‖² + l1·‖coef‖₁.
 
@@ -98,10 +99,9 @@ def multinomial(
     by_row = {"sample_weight": sample_weight, "cluster": cluster}
     data = prepare(_TASK, X, y, fit_intercept, missing, n_threads, by_row)
     _, *others = in_memory(data.classes).tolist()
-    options = specify(data, l2, l1, penalty_factor, standardize, cov, bounds)
+    options = specify(data, l2, l1, penalty_factor, standardize, cov, bounds, False, lags)
     how = settings(data, others, on_separation, solver, start, tol, max_iter, learning_rate)
-    with data:
-        fields = native.fit("softmax", data, False, options, how, threads(n_threads))
+    fields = run_fit("softmax", data._replace(largest_factor=None), False, options, how, n_threads)
     complete(fields, data, cov)["classes"] = data.classes
     check_outcome(fields, on_separation)
     return MultinomialFit._of(fields)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lmfast._core.checks import as_nonnegative, require_choice, require_flag
-from lmfast._core.options import RegressionOptions
+from lmfast._core.checks import as_count, as_nonnegative, require_choice, require_flag
+from lmfast._core.options import RegressionOptions, SolverOptions
 from lmfast._core.runtime import native, threads
 from lmfast._core.types import Cov, Data, Fields, Floats, Missing
 from lmfast._data.arrays import as_matrix, as_numbers, one_column, width
@@ -90,6 +90,11 @@ def prepare(
     else:
         require_in_memory(rows)
         data = fit_data(request)
+    if data.absorbed is not None and "absorb" not in by_row:
+        raise ValueError(
+            "only ols, logistic and glm absorb the factors after a formula's |; here, write them "
+            "as terms"
+        )
     if data.classes is not None:
         binary, declared = response != "classes", isinstance(y, Factor) and y.declared
         require_classes(data.classes, len(data.X), binary=binary, declared=declared)
@@ -105,10 +110,11 @@ def specify(
     cov: Cov,
     bounds: Bounds,
     firth: bool = False,
+    lags: int | None = None,
 ) -> RegressionOptions | None:
     """Checks each option alone; the core checks them against each other. None is the defaults."""
     plain = type(l2) is type(l1) is float and l2 == l1 == 0 and standardize is firth is False
-    if plain and penalty_factor is data.groups is bounds is None:
+    if plain and penalty_factor is data.groups is None and bounds is None and lags is None:
         if cov is None:
             return _ESTIMATES_ONLY[data.intercept]
         if type(cov) is str and cov == "auto":
@@ -125,6 +131,7 @@ def specify(
         if not (np.isfinite(factors) & (factors >= 0)).all():
             raise ValueError("penalty_factor must be finite and not negative")
     cluster = None if data.n_folds else data.groups
+    lower, upper = _sides(bounds, data)
     return RegressionOptions(
         data.intercept,
         l2,
@@ -134,8 +141,41 @@ def specify(
         _ERRORS[cov],
         cluster,
         firth,
-        *_sides(bounds, data),
+        lower,
+        upper,
+        None if lags is None else as_count(lags, "lags", least=0),
     )
+
+
+def run_fit(
+    family: str,
+    data: ModelData,
+    one: bool,
+    options: RegressionOptions | None,
+    how: SolverOptions | None,
+    n_threads: int | None,
+) -> Fields:
+    """The fields that the core finds. With `one` target or score, `params` is a vector."""
+    count = threads(n_threads)
+    with data:
+        if (factor := data.largest_factor) is not None:
+            fields = native.fit_factor(
+                family, data, one, options, how, factor.codes, factor.levels, factor.first, count
+            )
+        elif (absorbed := data.absorbed) is None:
+            fields = native.fit(family, data, one, options, how, count)
+        else:
+            fields = native.fit_effects(
+                family, data, one, options, how, absorbed.codes, absorbed.starts, count
+            )
+            fields["_effects"] = (
+                absorbed.levels,
+                *fields["_effects"],
+                fields.pop("_r2_within", None),
+            )
+    if options is not None and options.lags is not None:
+        fields["_lags"] = options.lags
+    return fields
 
 
 def complete(fields: Fields, data: ModelData, cov: Cov) -> Fields:

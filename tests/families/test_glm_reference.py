@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+from functools import partial
 
 import lmfast
 import numpy as np
@@ -86,3 +87,51 @@ def test_glmnet(cases):
         )
         for fit, right in zip(found.fits, case["values"]["coef"], strict=True):
             assert_allclose(in_order(case, fit, fit.params), right, rtol=1e-6)
+
+
+def test_absorbed_effects(cases, subtests):
+    for case, frame in cases("fixest"):
+        given, right = case["options"], case["values"]
+        model = (
+            partial(lmfast.glm, family=given["family"])
+            if "family" in given
+            else partial(lmfast.ols)
+        )
+        model = partial(model, case["formula"], frame, sample_weight=given.get("weights"))
+        kinds = {
+            "iid": {},
+            "hetero": {"cov": "HC1"},
+            "cluster": {"cluster": given["cluster"][0]},
+            "two_way": {"cluster": given["cluster"]},
+        }
+        for kind in right["se"]:
+            with subtests.test(f"{case['name']}, {kind}"):
+                fit = model(**kinds[kind])
+                assert_allclose(in_order(case, fit, fit.params), right["coef"], 1e-6)
+                # fixest inflates a GLM's classical errors, which R's glm() with dummies does not.
+                inflated = kind == "iid" and "family" in given
+                errors = right["se_unadjusted" if inflated else "se"][kind]
+                assert_allclose(in_order(case, fit, fit.stderr), errors, 1e-6)
+                if not inflated:
+                    assert_allclose(in_order(case, fit, fit.pvalues), right["p_value"][kind], 1e-5)
+                assert (fit.n_obs, fit.n_removed) == (right["n_obs"], right["n_dropped"])
+                assert fit.n_obs - fit.df_resid == right["K_exact"]
+                assert {k: len(v) for k, v in fit.effects.items()} == right["levels"]
+                deviance = fit.deviance if "family" in given else fit.sse
+                assert deviance == pytest.approx(right["deviance"], 1e-8)
+                for name in right.keys() & {"r2", "r2_within"}:
+                    assert getattr(fit, name) == pytest.approx(right[name], 1e-8)
+                if "weights" not in given:
+                    assert fit.loglik == pytest.approx(right["loglik"], 1e-8)
+
+
+def test_two_way_clusters_and_newey_west(cases):
+    named = {case["name"]: (case, frame) for case, frame in cases("lm")}
+    for name, errors, options in [
+        ("lm_two_way", "cluster_HC1", {"cluster": ["firm", "year"]}),
+        ("lm_two_way", "cluster_HC0", {"cluster": ["firm", "year"], "cov": "HC0"}),
+        ("lm_newey_west", "newey_west_adjust", {"cov": "HAC", "lags": 4}),
+    ]:
+        case, frame = named[name]
+        fit = lmfast.ols(case["formula"], frame, **options)
+        assert_allclose(in_order(case, fit, fit.stderr), case["values"]["se"][errors], 1e-9)

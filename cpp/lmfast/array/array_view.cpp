@@ -95,8 +95,6 @@ ArrayView ArrayView::transposed() const {
 
 ArrayView ArrayView::column(Index j) const {
   if (table != nullptr) return table->column(j);
-  if (remote != nullptr)
-    return {.rows = rows, .cols = 1, .remote = remote, .first_col = first_col + j};
   return middle_columns(j, 1);
 }
 

@@ -91,8 +91,10 @@ struct ArrayView {
   // Returns an empty view if the column is sparse.
   [[nodiscard]] ArrayView column(Index j) const;
 
-  // Views some neighbouring columns of a strided array.
+  // Views some neighbouring columns of a strided array, or of a source's.
   [[nodiscard]] ArrayView middle_columns(Index first, Index count) const {
+    if (remote != nullptr)
+      return {.rows = rows, .cols = count, .remote = remote, .first_col = first_col + first};
     return {address(0, first), scalar, rows, count, row_stride, col_stride};
   }
 

@@ -135,7 +135,7 @@ class ChecksumTask {
       const std::uint64_t size = std::min(phases_[i], -phases_[i]);
       factors_[i] = std::bit_cast<double>(std::bit_cast<std::uint64_t>(1.0) + (size >> 11U));
     }
-    const auto& [x, y, sample_weight, offset, trials, groups] = chunk_;
+    const auto& [x, y, sample_weight, offset, trials, groups, factors] = chunk_;
     for (Index i = 0; sample_weight.given() && i < rows.count; ++i)
       factors_[i] *= sample_weight(rows.first + i) != 0 ? 1 : 0;
   }

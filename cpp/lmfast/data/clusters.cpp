@@ -2,7 +2,8 @@
 
 #include <numeric>
 
-#include "lmfast/base/reduce.hpp"
+#include "lmfast/data/block.hpp"
+#include "lmfast/data/factors.hpp"
 
 namespace lmfast {
 
@@ -17,21 +18,54 @@ Clusters::Clusters(const ArrayView& codes, const Weights& weights)
     : given_(codes), weights_(weights) {
   require_rows(codes, "cluster", weights.rows());
   if (codes.remote != nullptr) return;
-  of_rows_.resize(codes.rows);
-  constexpr Index kUnseen = -1;
-  Indices number_of;
+  codes.cols == 1 ? number_as_they_appear(codes.column(0)) : number_pairs();
+}
+
+void Clusters::number_as_they_appear(const ArrayView& codes) {
+  constexpr Code kUnseen = -1;
+  of_rows_.reserve(codes.rows);
+  std::vector<Code> number_of;
+  std::array<Code, kMaxBlockRows> block{};
+  std::array<double, kMaxBlockRows> weight{};
   Index current = 0;  // a row without weight adds nothing, so it may join its neighbour
-  for (Index i = 0; i < codes.rows; ++i) {
-    if (weights[i] > 0) {
-      const auto code = static_cast<Index>(codes(i));
-      if (code >= count_of(number_of)) number_of.resize((2 * code) + 1, kUnseen);
-      if (number_of[code] == kUnseen) {
-        number_of[code] = count_of(codes_);
-        codes_.push_back(code);
+  for_each_block({0, codes.rows}, kMaxBlockRows, [&](RowRange rows) {
+    read_codes(codes, rows, 0, block.data());
+    weights_.read(rows, weight.data());
+    for (Index i = 0; i < rows.count; ++i) {
+      if (weight[i] > 0) {
+        const Index code = block[i];
+        if (code >= count_of(number_of)) number_of.resize((2 * code) + 1, kUnseen);
+        if (number_of[code] == kUnseen) {
+          number_of[code] = static_cast<Code>(codes_.size());
+          codes_.push_back(code);
+        }
+        current = number_of[code];
       }
-      current = number_of[code];
+      of_rows_.push_back(current);
     }
-    of_rows_[i] = current;
+  });
+}
+
+// A pair's code is the same in every chunk, and is exact as a double.
+void Clusters::number_pairs() {
+  constexpr Index kCodesPerColumn = Index{1} << 26;
+  const Clusters first(given_.column(0), weights_);
+  const Clusters second(given_.column(1), weights_);
+  const RowsByGroup sorted(first.of_rows(), std::max<Index>(first.count(), 1));
+  of_rows_.resize(given_.rows);
+  Indices latest(second.count(), -1);  // the last pair that each of the second was in
+  for (Index k = 0; k < first.count(); ++k) {
+    const Index earlier = count();
+    for (Index place = sorted.starts[k]; place < sorted.starts[k + 1]; ++place) {
+      const Index row = sorted.rows[place];
+      if (weights_[row] == 0) continue;
+      const Index other = second.of_rows()[row];
+      if (latest[other] < earlier) {
+        latest[other] = count();
+        codes_.push_back((first.codes()[k] * kCodesPerColumn) + second.codes()[other]);
+      }
+      of_rows_[row] = latest[other];
+    }
   }
 }
 

@@ -15,18 +15,21 @@ struct RowsByGroup {
 
 class Clusters final : public Portable {
  public:
-  // `codes` are whole numbers from 0, and may have gaps. Clusters are renumbered as they appear, so
-  // that their labels cannot matter. A cluster whose rows all have weight 0 is not counted.
+  // `codes` are whole numbers from 0, and may have gaps. With two columns, each pair is a cluster.
+  // Clusters are renumbered as they appear, so that their labels cannot matter. A cluster whose
+  // rows all have weight 0 is not counted.
   Clusters(const ArrayView& codes, const Weights& weights);
 
-  [[nodiscard]] Index count() const {
-    return given_.remote != nullptr ? given_.source()->group_count : count_of(codes_);
-  }
+  // These three know only of rows in memory.
+  [[nodiscard]] Index count() const { return count_of(codes_); }
   [[nodiscard]] const Indices& of_rows() const { return of_rows_; }
   [[nodiscard]] const Indices& codes() const { return codes_; }
   void serialize(Writer& out) const override { out.construct<Clusters>(given_, weights_); }
 
  private:
+  void number_as_they_appear(const ArrayView& codes);
+  void number_pairs();
+
   ArrayView given_;
   const Weights& weights_;
   Indices of_rows_;

@@ -78,6 +78,8 @@ class Family : public Loss {
   [[nodiscard]] virtual bool lacks_shape() const { return false; }
   // Whether the loss is infinite unless every score, with its offset, is positive.
   [[nodiscard]] virtual bool needs_positive_scores() const { return false; }
+  // Whether the mean is the exponential of the score.
+  [[nodiscard]] virtual bool has_log_link() const { return false; }
   [[nodiscard]] virtual Edges edges() const { return Edges::none; }
   // Returns this family as a Classifier, whose data can be separated, or null if it is not one.
   [[nodiscard]] virtual const Classifier* classifier() const { return nullptr; }

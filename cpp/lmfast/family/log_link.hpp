@@ -12,6 +12,8 @@ class LogLink : public Family {
 
   static Packet inverse_link(Packet score) { return simd::exponential(score).value; }
 
+  [[nodiscard]] bool has_log_link() const final { return true; }
+
   [[nodiscard]] NullModel null_model(bool intercept) const final {
     if (mean_ == 0 && intercept) {
       throw InvalidInput(

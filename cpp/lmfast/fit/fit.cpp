@@ -1,4 +1,5 @@
 #include "lmfast/fit/fit.hpp"
+#include "lmfast/fit/absorbed.hpp"
 #include "lmfast/fit/existence.hpp"
 #include "lmfast/fit/theta.hpp"
 #include "lmfast/method/separation.hpp"
@@ -69,6 +70,7 @@ Fit fit_used_columns(const Problem& problem, const SolverOptions& options, const
 Fit fit_model(const Problem& problem, const SolverOptions& options, Shared shared) {
   constexpr int kBrief = 30;  // iterations, for a fit that is known to have no optimum
   if (problem.family->lacks_shape()) return fit_with_theta(problem, options);
+  if (problem.effects != nullptr) return fit_absorbed(problem, options);
   if (const auto used =
           shared.dual == nullptr ? columns_worth_fitting(problem, options) : std::nullopt)
     return fit_used_columns(problem, options, *used);

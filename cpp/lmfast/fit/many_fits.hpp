@@ -25,8 +25,8 @@ class CopiedRows : Uncopyable {
   CopiedRows(const Problem& whole, Rows rows, Index count)
       : whole_(whole), epsilons_(whole.x.epsilons()) {
     const Family& family = *whole.family;
-    const Standardizer as_given = Standardizer::identity(whole.x.cols + 1);
-    values_.resize(count, whole.x.cols + 4);
+    const Standardizer as_given = Standardizer::identity(whole.x.cols + 2);
+    values_.resize(count, whole.x.cols + 5);
     Index first = 0;
     const auto copy = [&](const ArrayView& part) {
       if (part.given())
@@ -38,7 +38,7 @@ class CopiedRows : Uncopyable {
     cluster_ = copy(whole.covariance.cluster);
     data.x.column_epsilons = epsilons_.data();
     data.x.epsilons_are_judged = whole.x.epsilons_are_judged;
-    if (cluster_.given()) renumber(values_.col(first - 1));
+    for (Index way = 1; way <= cluster_.cols; ++way) renumber(values_.col(first - way));
     if (values_.leftCols(first).allFinite()) return;
     require_finite(whole.x, "X");
     require_finite(family.y(), "y");
@@ -48,7 +48,11 @@ class CopiedRows : Uncopyable {
   // The result must not outlive this copy.
   [[nodiscard]] Problem problem(Errors errors) const {
     const Response own{data.y, Weights(data.x.rows, data.sample_weight), data.offset};
-    return {data.x, whole_.family->on(own), whole_.intercept, whole_.penalty, {errors, cluster_}};
+    return {data.x,
+            whole_.family->on(own),
+            whole_.intercept,
+            whole_.penalty,
+            {errors, cluster_, 1, whole_.covariance.lags}};
   }
 
   Observations data;

@@ -2,6 +2,7 @@
 
 #include <numbers>
 #include "lmfast/base/reduce.hpp"
+#include "lmfast/fit/absorbed.hpp"
 #include "lmfast/pass/derivatives.hpp"
 #include "lmfast/pass/gram.hpp"
 
@@ -11,8 +12,7 @@ namespace {
 // Without convexity only the loss shows that a step is safe, and a huge constant in it hides that.
 void require_visible_loss(const Problem& problem, const Matrix& params, double loss) {
   const Family& family = *problem.family;
-  const InputDesign design(problem.intercept, problem.x);
-  const auto fitted = RowValues::of<scores>(design.source(), design.rows(), 1, design, params);
+  const RowValues fitted = fitted_scores(problem, params);
   const Matrix mean_score = Matrix::Constant(
       1, 1, weighted_sum(fitted.view(), family.weights()) / family.weights().total());
   const InputDesign ones(true, problem.x.no_columns());
@@ -48,20 +48,25 @@ Fit Report::operator()(Solution solution, double strength) const {
   for (double& value : fit.history) value /= scale;
   fit.log_likelihood = family.log_likelihood(fit.loss / scale);
   fit.shape = response.shape;
-  fit.loss = std::max(0.0, (fit.loss / scale) - response.perfect_loss);
-  fit.null_loss = std::max(0.0, (null_loss_ / scale) - response.perfect_loss);
+  fit.loss = half_deviance(fit.loss);
+  fit.null_loss = null_loss();
   return fit;
+}
+
+double Report::half_deviance(double loss) const {
+  return std::max(0.0,
+                  (loss / problem_.weights().scale()) - problem_.family->response().perfect_loss);
 }
 
 ResidualStatistics Report::statistics(const SumsOfSquares& sums) const {
   const Weights& weights = problem_.weights();
   const auto& [measured_sse, total, scale, rank] = sums;
   // With an independent column for each row, any residual that was measured is only rounding.
-  const bool interpolates =
-      rank >= weights.positive_rows() && !problem_.penalty.any() && !problem_.penalty.bounded();
+  const Index left = weights.positive_rows() - rank - problem_.covariance.absorbed;
+  const bool interpolates = left <= 0 && !problem_.penalty.any() && !problem_.penalty.bounded();
   const double sse = interpolates ? 0 : measured_sse;
   const auto rows = static_cast<double>(weights.positive_rows());
-  const auto freedom = static_cast<double>(weights.positive_rows() - rank);
+  const auto freedom = static_cast<double>(left);
   const auto slopes = static_cast<double>(rank - Index{problem_.intercept});
   const double norm = std::sqrt(sse) / std::sqrt(weights.scale()) / scale;
   const double explained = slopes > 0 ? std::max(total - sse, 0.0) : 0;

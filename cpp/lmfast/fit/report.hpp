@@ -11,8 +11,9 @@ struct ResidualStatistics {
   double sse = 0;  // Σ w·residual²
   double r2 = 0;   // uncentred without an intercept
   double log_likelihood = 0;
-  double sigma = 0;        // meaningless with a penalty
-  double f_statistic = 0;  // tests all the slopes; meaningless with a penalty
+  double sigma = 0;         // meaningless with a penalty
+  double r2_within = kNaN;  // net of any absorbed effects
+  double f_statistic = 0;   // tests all the slopes; meaningless with a penalty
 };
 
 struct Fit : Solution {
@@ -42,7 +43,11 @@ class Report {
   // The solution is for the penalty times `strength`.
   Fit operator()(Solution solution, double strength = 1) const;
 
+  // Half the null deviance.
+  [[nodiscard]] double null_loss() const { return half_deviance(null_loss_); }
+
  private:
+  [[nodiscard]] double half_deviance(double loss) const;
   [[nodiscard]] ResidualStatistics statistics(const SumsOfSquares& sums) const;
 
   const Problem& problem_;

@@ -2,6 +2,7 @@
 
 #include "lmfast/family/negative_binomial.hpp"
 #include "lmfast/family/poisson.hpp"
+#include "lmfast/fit/absorbed.hpp"
 #include "lmfast/fit/fit.hpp"
 #include "lmfast/pass/gram.hpp"
 
@@ -42,8 +43,7 @@ ThetaEstimate best_theta(const Problem& problem, const Matrix& params, double th
                          double tolerance) {
   const Family& family = *problem.family;
   const Weights& weights = family.weights();
-  const InputDesign design(problem.intercept, problem.x);
-  const auto fitted = RowValues::of<scores>(design.source(), design.rows(), 1, design, params);
+  const RowValues fitted = fitted_scores(problem, params);
   const double limit = kPoissonLimit * std::max(1.0, mean_outcome(family.response()));
   Interval bracket{0, kInfinity};
   theta = std::min(theta, limit);
@@ -98,7 +98,9 @@ class ThetaSearch {
 
   // A rough fit for this θ, from the caller's start.
   [[nodiscard]] Fit begin(double theta) const {
-    return fit_model(bare(theta), inner(options_.start, kRough));
+    SolverOptions rough = inner(options_.start, kRough);
+    rough.provisional = problem_.effects == nullptr || options_.provisional;
+    return fit_model(bare(theta), rough);
   }
 
   // The θ that suits a rough Poisson fit, sought from the limit downwards.
@@ -139,7 +141,7 @@ class ThetaSearch {
   [[nodiscard]] Fit climb(double first_theta, Matrix params) const {
     constexpr int kMaxRounds = 500;
     // Each round leaves a part of the last one's change, which is about parameters / rows.
-    const double least_rate = static_cast<double>(4 * problem_.size()) /
+    const double least_rate = static_cast<double>(4 * params.size()) /
                               static_cast<double>(problem_.weights().positive_rows());
     ThetaEstimate theta{first_theta};
     double change = kInfinity;
@@ -165,7 +167,12 @@ class ThetaSearch {
   static constexpr double kRough = 1e-2;
 
   [[nodiscard]] Problem bare(double theta) const {
-    return {problem_.x, reshaped(*problem_.family, theta), problem_.intercept, problem_.penalty};
+    return {problem_.x,
+            reshaped(*problem_.family, theta),
+            problem_.intercept,
+            problem_.penalty,
+            {},
+            problem_.effects};
   }
 
   [[nodiscard]] SolverOptions inner(const Matrix& start, double tolerance) const {
@@ -179,6 +186,7 @@ class ThetaSearch {
   // The start is too good to need a null model to fall back on.
   [[nodiscard]] Solution refit(double theta, const Matrix& start, double tolerance) const {
     const Problem fixed = bare(theta);
+    if (fixed.effects != nullptr) return solve_absorbed(fixed, inner(start, tolerance));
     const NullModel none{fixed.family->null_model(fixed.intercept).intercepts,
                          std::numeric_limits<double>::max()};
     PenaltyGrid once;

@@ -1,5 +1,6 @@
 #include "lmfast/inference/covariance.hpp"
 
+#include "lmfast/inference/level_errors.hpp"
 #include "lmfast/linalg/cholesky.hpp"
 #include "lmfast/linalg/product.hpp"
 #include "lmfast/linalg/qr.hpp"
@@ -7,9 +8,6 @@
 
 namespace lmfast {
 namespace {
-
-// A combination has no robust error if lone directions give this share of its classical variance.
-constexpr double kLoneShare = 1e-8;
 
 class Variances {
  public:
@@ -25,6 +23,9 @@ class Variances {
     origin_.tail(scale.size()) = shift.cwiseProduct(scale);
     if (covariance.meats.size() > 0)
       meat_ = covariance.meats.middleCols(target * root_.cols(), root_.cols());
+    overlap_.resize(root_.cols(), 0);
+    if (covariance.overlaps.size() > 0)
+      overlap_ = covariance.overlaps.middleCols(target * root_.cols(), root_.cols());
   }
 
   [[nodiscard]] Eigen::ArrayXX<bool> involved() const {
@@ -44,7 +45,9 @@ class Variances {
     const Matrix sandwiched = robust() ? product(rows, meat_) : rows;
     const Eigen::ArrayX<bool> unidentified = involved().rowwise().any();
     const Vector lengths = rows.cwiseAbs2().rowwise().sum();
-    const Vector variances = sandwiched.cwiseAbs2().rowwise().sum();
+    const Matrix overlapping = product(rows, overlap_);
+    const Vector variances =
+        sandwiched.cwiseAbs2().rowwise().sum() - overlapping.cwiseAbs2().rowwise().sum();
     Vector unseen = Vector::Zero(size_);
     if (covariance_.lone.size() > 0) {
       Matrix lone = covariance_.lone;
@@ -58,6 +61,7 @@ class Variances {
     });
     if (matrix != nullptr) {
       *matrix = sandwiched * sandwiched.transpose();
+      if (overlap_.size() > 0) *matrix -= overlapping * overlapping.transpose();
       *matrix = units.asDiagonal() * *matrix * units.asDiagonal();
       symmetrize(*matrix);
     }
@@ -66,6 +70,7 @@ class Variances {
 
   [[nodiscard]] Vector score_errors(const Design& design) const {
     Vector variances = quadratic_forms(design, root_, meat_, square(covariance_.resolution));
+    if (overlap_.size() > 0) variances -= quadratic_forms(design, root_, overlap_);
     if (covariance_.null.size() > 0)
       blank_rows_outside(design, covariance_.null, covariance_.slack, variances);
     if (covariance_.lone.size() > 0) {
@@ -105,9 +110,9 @@ class Variances {
     substitute_forward(triangle, u);
     if (!robust()) return u.squaredNorm();
     const Matrix q = qr.apply_q(Matrix::Identity(count, count));
-    const double statistic =
-        meat_distance(product(meat_.transpose(), q), u, covariance_.resolution);
-    if (!std::isnan(statistic)) return statistic;
+    const double statistic = meat_distance(
+        product(meat_.transpose(), q), product(overlap_.transpose(), q), u, covariance_.resolution);
+    if (!std::isnan(statistic) || overlap_.size() > 0) return statistic;
     throw InvalidInput(
         "the robust covariance of the rows of R is singular; G clusters can test at most G − 1 "
         "hypotheses, and none that is about the clusters' own means");
@@ -141,32 +146,38 @@ class Variances {
   Vector scales_;
   Vector origin_;
   Matrix meat_;
+  Matrix overlap_;
 };
 
 }  // namespace
 
 Vector standard_errors(const Covariance& covariance, Index target) {
+  if (covariance.levels) return LevelErrors(covariance).standard_errors();
   return Variances(covariance, target).errors();
 }
 
 Matrix covariance_matrix(const Covariance& covariance, Index target) {
+  if (covariance.levels) return LevelErrors(covariance).matrix();
   Matrix matrix;
   Variances(covariance, target).errors(&matrix);
   return matrix;
 }
 
 Vector score_errors(const Covariance& covariance, Index target, const ArrayView& x) {
+  if (covariance.levels) return LevelErrors(covariance).score_errors(x);
   const Standardized rows{x, covariance.coordinates};
   return Variances(covariance, target).score_errors(InputDesign(covariance.intercept, rows));
 }
 
 Vector unit_leverages(const Covariance& covariance, const ArrayView& x) {
+  if (covariance.levels) return LevelErrors(covariance).unit_leverages(x);
   const Standardized rows{x, covariance.coordinates};
   return quadratic_forms(InputDesign(covariance.intercept, rows), covariance.root);
 }
 
 std::vector<Indices> dependencies(const Covariance& covariance) {
-  const Eigen::ArrayXX<bool> involved = Variances(covariance, 0).involved();
+  const Eigen::ArrayXX<bool> involved =
+      covariance.levels ? LevelErrors(covariance).involved() : Variances(covariance, 0).involved();
   std::vector<Indices> all;
   for (const auto column : involved.colwise()) all.push_back(indices_where(column.size(), column));
   return all;
@@ -174,16 +185,23 @@ std::vector<Indices> dependencies(const Covariance& covariance) {
 
 double wald_statistic(const Covariance& covariance, Index target, const Matrix& contrasts,
                       const Vector& gaps) {
+  if (covariance.levels) return LevelErrors(covariance).wald(contrasts, gaps);
   return Variances(covariance, target).wald(contrasts, gaps);
 }
 
-double meat_distance(Matrix a, const Vector& v, double resolution) {
+double meat_distance(Matrix a, const Matrix& b, const Vector& v, double resolution) {
   const PivotedQr qr(std::move(a));
   const Matrix triangle = qr.r();
   if (!(triangle.diagonal().cwiseAbs().minCoeff() > resolution)) return kNaN;
   Vector u = v(at(qr.pivots()));
   substitute_forward(triangle, u);
-  return u.squaredNorm();
+  if (b.size() == 0) return u.squaredNorm();
+  const Matrix white =
+      product(b(kAll, at(qr.pivots())).eval(), Factor{first_indices(u.size()), triangle}.inverse());
+  const Factor rest =
+      cholesky(Matrix::Identity(u.size(), u.size()) - product(white.transpose(), white),
+               Vector::Constant(u.size(), kMinPivot));
+  return rest.rank() == u.size() ? u.dot(rest.solve(u)) : kNaN;
 }
 
 }  // namespace lmfast

@@ -8,6 +8,22 @@
 
 namespace lmfast {
 
+// What a covariance needs beyond that of the other slopes, if a factor among the columns of X was
+// eliminated. Each level's effect is μ − meansᵀ·slopes, where μ is its score at its own means.
+// Variances are in units of sigma².
+struct LevelCovariance {
+  Index first = 0;        // the column of X at which the factor's indicators begin
+  bool reference = true;  // The first level has no column, and its effect is the intercept.
+  Matrix means;           // of the other columns, in the given units; a column for each level
+  Vector mean_errors;     // how far rounding may have moved each row of those
+  Vector weights;         // of the levels
+  Vector variances;       // of each μ, or NaN if it rests on one cluster or row
+  Matrix cross;           // robust covariances of the whitened slopes with each μ, or empty
+  // With clusters, each one's part in the error of each μ. A column has a cluster, a level and that
+  // part, and they are in order.
+  Matrix parts;
+};
+
 struct Covariance {
   Index clusters = 0;
   bool intercept = true;
@@ -25,6 +41,12 @@ struct Covariance {
 
   // Directions of one score's parameters whose robust variance is unknown: see lone_directions.hpp.
   Matrix lone;
+
+  // Two-way clusters subtract T·Tᵀ from S·Sᵀ. This has each T, side by side, or is empty.
+  Matrix overlaps;
+
+  // If this is set, all of the above is about the other columns of X alone.
+  std::optional<LevelCovariance> levels;
 };
 
 // Results are in the given units, with the parameters of each score in turn. They are NaN for what
@@ -44,7 +66,11 @@ std::vector<Indices> dependencies(const Covariance& covariance);
 double wald_statistic(const Covariance& covariance, Index target, const Matrix& contrasts,
                       const Vector& gaps);
 
-// vᵀ·(AᵀA)⁻¹·v, or NaN if A shrinks some direction below `resolution`.
-double meat_distance(Matrix a, const Vector& v, double resolution);
+// vᵀ·(AᵀA − BᵀB)⁻¹·v, or NaN if A shrinks some direction below `resolution`, or if the difference
+// is not positive. B may have no rows.
+double meat_distance(Matrix a, const Matrix& b, const Vector& v, double resolution);
+
+// A combination has no robust error if lone directions give this share of its classical variance.
+inline constexpr double kLoneShare = 1e-8;
 
 }  // namespace lmfast

@@ -1,9 +1,7 @@
 #include "lmfast/inference/estimators.hpp"
 
 #include "lmfast/family/gaussian.hpp"
-#include "lmfast/inference/information.hpp"
-#include "lmfast/inference/lone_directions.hpp"
-#include "lmfast/linalg/qr.hpp"
+#include "lmfast/inference/robust.hpp"
 #include "lmfast/pass/derivatives.hpp"
 #include "lmfast/problem/plan.hpp"
 
@@ -12,74 +10,6 @@ namespace {
 
 // Up to this condition number, a Gram matrix is as good as one of whitened columns: 12 digits.
 constexpr double kWellConditioned = 1e4;
-
-// The sandwich estimators HC0 (White, 1980) and HC1 to HC3 (MacKinnon and White, 1985).
-class RobustErrors : Uncopyable {
- public:
-  RobustErrors(const CovarianceOptions& options, const Weights& weights, Index rank) {
-    const auto rows = static_cast<double>(weights.positive_rows());
-    if (weights.positive_rows() <= rank) {
-      throw InvalidInput("robust errors need residual degrees of freedom, but " +
-                         std::to_string(weights.positive_rows()) + " rows are fitted by " +
-                         std::to_string(rank) + " parameters");
-    }
-    if (options.cluster.given()) {
-      recipe_.clusters = &clusters_.emplace(options.cluster, weights);
-      if (clusters() < 2) {
-        throw InvalidInput(
-            "cluster puts every row of positive weight in a single cluster; cluster-robust errors "
-            "need at least two, and are reliable with dozens");
-      }
-      correction_ = 1 + (1 / static_cast<double>(clusters() - 1));
-      recipe_.triangular = clusters() <= 4 * rank;
-    }
-    if (options.errors == Errors::hc1)
-      correction_ *= (clusters_ ? rows - 1 : rows) / (rows - static_cast<double>(rank));
-    if (options.errors == Errors::hc2) recipe_.leverage_power = 0.5;
-    if (options.errors == Errors::hc3) recipe_.leverage_power = 1;
-  }
-
-  [[nodiscard]] Index clusters() const { return clusters_ ? clusters_->count() : 0; }
-
-  // The recipe to run within the Hessian's pass, or null if leverages must wait for that Hessian.
-  [[nodiscard]] const MeatRecipe* fused() const {
-    return recipe_.leverage_power > 0 ? nullptr : &recipe_;
-  }
-
-  // S such that S·Sᵀ = rootᵀ·meat·root, with the small-sample correction. Where residuals differ
-  // hugely in size, or clusters are few, the meat has lost its small directions and QR finds them.
-  [[nodiscard]] Matrix meat_root(const Design& design, const Loss& loss, const Matrix& params,
-                                 const Information& information) const {
-    const Matrix& root = information.root;
-    MeatRecipe recipe = recipe_;
-    recipe.root = &root;
-    const auto take = [&] {
-      return sandwich(design, loss, params, information.whitening, Curvature::none, &recipe).meat;
-    };
-    const Matrix sum = information.meat.size() > 0 ? information.meat : take();
-    Matrix triangle = Matrix::Zero(root.cols(), root.cols());
-    if (recipe.triangular) {
-      append_rows(triangle, product(sum, root));
-      return std::sqrt(correction_) * triangle.transpose();
-    }
-    const Matrix white = product(root.transpose(), product(sum, root));
-    const Factor factor = cholesky(white);
-    const Vector size = Vector::Constant(white.cols(), std::sqrt(white.diagonal().maxCoeff()));
-    if (factor.rank() == (white.diagonal().array() != 0).count() &&
-        factor.inverse_norm(size) < 1e5) {
-      triangle(at(factor.kept), at(factor.kept)) = factor.r;
-    } else {
-      recipe.triangular = true;
-      append_rows(triangle, product(take(), root));
-    }
-    return std::sqrt(correction_) * triangle.transpose();
-  }
-
- private:
-  std::optional<Clusters> clusters_;
-  MeatRecipe recipe_;
-  double correction_ = 1;
-};
 
 // Fills in a Covariance but for its sigmas and meats. `root` is for the working weights.
 Covariance outline(const Regressors& x, const RankRevealingFactor& space, Matrix root) {
@@ -97,12 +27,6 @@ Covariance outline(const Regressors& x, const RankRevealingFactor& space, Matrix
         (rounding.origin.cwiseAbs().transpose() * rounded) + (1e-12 * sizes.colwise().sum());
   }
   return covariance;
-}
-
-// A lone direction has no gradient in any cluster, so only a singular meat calls for a search.
-bool has_singular_meat(const Covariance& covariance) {
-  const auto pivots = covariance.meats.leftCols(covariance.meats.rows()).diagonal().cwiseAbs();
-  return pivots.size() > 0 && pivots.minCoeff() < 1e-4 * pivots.maxCoeff();
 }
 
 // Refits the intercept so that the residuals sum to zero. The reported one is too coarse for that.
@@ -157,14 +81,13 @@ std::optional<Covariance> likelihood_covariance(const Reparameterization& basis,
     const bool estimated = !options.dispersion && dispersion > 0;
     const double row_weight =
         estimated ? dispersion * family.weights().scale() : family.weights().mean();
-    covariance.clusters = robust->clusters();
-    covariance.meats =
-        robust->meat_root(basis.design(), family, params, *information) / std::sqrt(row_weight);
+    const MeatRoots roots = robust->meat_roots(basis.design(), family, params, *information);
+    covariance.clusters = roots.clusters;
+    covariance.meats = roots.added / std::sqrt(row_weight);
+    covariance.overlaps = roots.overlap / std::sqrt(row_weight);
     covariance.resolution = 1e-6;  // the estimate is good to about 1e-8
     covariance.sigmas[0] = std::sqrt(row_weight) / std::sqrt(family.weights().scale());
-  }
-  if (!basis.regressors().penalized() && has_singular_meat(covariance)) {
-    const Matrix lone = lone_directions(basis.design(), family.weights(), options.cluster);
+    const Matrix lone = robust->lone(basis.design(), roots.singular);
     if (lone.size() > 0) covariance.lone = basis.to_standardized(lone);
   }
   return covariance;
@@ -186,41 +109,47 @@ std::optional<Covariance> linear_covariance(const LinearSolution& solution,
   const bool spare = !robust && information->whitening.size() == 0;
   Covariance covariance =
       outline(x, space, spare ? std::move(information->root) : information->unwhitened_root());
-  const auto freedom =
-      static_cast<double>(x.weights().positive_rows() - (x.penalized() ? x.first_slope() : rank));
+  const auto freedom = static_cast<double>(
+      x.weights().positive_rows() - (x.penalized() ? x.first_slope() : rank) - options.absorbed);
   covariance.sigmas.resize(sse.size());
   if (robust) {
-    covariance.clusters = robust->clusters();
     covariance.meats.resize(rank, sse.size() * rank);
+    if (options.cluster.cols == 2) covariance.overlaps.setZero(rank, sse.size() * rank);
     robust_f.resize(sse.size());
   }
+  Indices singular;
   for (Index t = 0; t < sse.size(); ++t) {
     const double variance = (sse[t] + x.ridge().dot(coef.col(t).cwiseAbs2())) / freedom;
     covariance.sigmas[t] =
         std::sqrt(variance) / std::sqrt(x.weights().scale()) / y.coordinates.scale[t];
     if (!robust) continue;
+    MeatRoots roots = robust->meat_roots(design, SquaredError(y, t, x.weights()),
+                                         working_params(solution, t), *information);
+    covariance.clusters = roots.clusters;
     auto meat = covariance.meats.middleCols(t * rank, rank);
     meat.setIdentity();
     if (variance == 0) continue;
-    meat = robust->meat_root(design, SquaredError(y, t, x.weights()), working_params(solution, t),
-                             *information) /
-           std::sqrt(variance);
+    if (t == 0) singular = roots.singular;
+    meat = roots.added / std::sqrt(variance);
+    roots.overlap /= std::sqrt(variance);
+    if (roots.overlap.size() > 0) covariance.overlaps.middleCols(t * rank, rank) = roots.overlap;
     // The whitened coefficients after the first are all zero just when the slopes are.
     const Index slopes = rank - x.first_slope();
     const Vector white = covariance.root.transpose() *
                          Vector(moments.col(x.size() + t).head(x.size())) /
                          std::sqrt(x.weights().scale());
     if (slopes > 0) {
-      robust_f[t] = meat_distance(meat.bottomRows(slopes).transpose(), white.tail(slopes),
-                                  covariance.resolution) /
+      const Matrix overlap = roots.overlap.bottomRows(std::min(slopes, roots.overlap.rows()));
+      robust_f[t] = meat_distance(meat.bottomRows(slopes).transpose(), overlap.transpose(),
+                                  white.tail(slopes), covariance.resolution) /
                     variance / static_cast<double>(slopes);
     }
   }
-  if (!x.penalized() && has_singular_meat(covariance)) {
+  if (robust && !singular.empty()) {
     const Matrix& whitening = information->whitening;
-    covariance.lone = whitening.size() == 0 ? lone_directions(design, x.weights(), options.cluster)
-                                            : lone_directions(TransformedDesign(design, whitening),
-                                                              x.weights(), options.cluster);
+    covariance.lone = whitening.size() == 0
+                          ? robust->lone(design, singular)
+                          : robust->lone(TransformedDesign(design, whitening), singular);
     if (whitening.size() > 0 && covariance.lone.size() > 0)
       covariance.lone = product(whitening, covariance.lone);
     if (covariance.lone.size() > 0) std::ranges::fill(robust_f, kNaN);
@@ -232,7 +161,7 @@ std::pair<std::optional<Covariance>, double> likelihood_errors(const Reparameter
                                                                const Family& family,
                                                                const Matrix& params,
                                                                const CovarianceOptions& options) {
-  const Index freedom = family.weights().positive_rows() - basis.rank();
+  const Index freedom = family.weights().positive_rows() - basis.rank() - options.absorbed;
   double pearson = kNaN;
   if (!options.dispersion && freedom > 0 && (options.wanted() || !basis.regressors().penalized())) {
     pearson = pearson_statistic(basis.design(), family, params) / family.weights().scale() /

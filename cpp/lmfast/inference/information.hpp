@@ -18,7 +18,7 @@ struct Information {
   Matrix whitening;  // `root` and `meat` refer to the columns Z·whitening, or to Z if it is empty
   Matrix root;       // H⁻¹ = root·rootᵀ
   LossTotals totals;
-  Matrix meat;  // if it was asked for
+  Meat meat;  // if it was asked for
 
   // Returns the root for the coefficients of Z itself, with `width` scores.
   [[nodiscard]] Matrix unwhitened_root(Index width = 1) const {

@@ -7,7 +7,7 @@
 namespace lmfast {
 
 FirstPass FirstPass::of(const Chunk& chunk, bool intercept, bool with_targets, bool with_gram) {
-  const auto& [x, y, sample_weight, offset, trials, groups] = chunk;
+  const auto& [x, y, sample_weight, offset, trials, groups, factors] = chunk;
   require_room_for_gram(x, x.cols, true);
   const Weights weights(x.rows, sample_weight);
   const Response response = with_targets ? Gaussian::read({.y = y, .offset = offset}, weights)
@@ -59,14 +59,13 @@ void FirstPass::operator+=(FirstPass other) {
 
 void FirstPass::preload(const Chunk& data, const Vector& class_weights,
                         const Vector& group_weights) const {
-  const auto& [x_view, y_view, sample_weight, offset, trials, groups] = data;
+  const auto& [x_view, y_view, sample_weight, offset, trials, groups, factors] = data;
   Source& source = *x_view.source();
   source.remember<tally_weights>(weights, sample_weight, std::string_view("sample_weight"), 1.0);
   const Weights all(rows, sample_weight);
   source.remember<sum_log_weights>(log_weights, sample_weight, all.scale());
   source.remember<class_totals>(class_weights * all.scale(), y_view, all, class_weights.size());
   source.remember<class_totals>(group_weights * all.scale(), groups, all, group_weights.size());
-  source.group_count = group_weights.size();
   source.remember<Sketch::of>(x, x_view, all);
   const bool with_targets = y.values.cols() > 0;
   const Response response = Gaussian::read({.y = y_view, .offset = offset}, all);

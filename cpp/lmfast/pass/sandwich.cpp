@@ -4,6 +4,7 @@
 #include "lmfast/kernel/products.hpp"
 #include "lmfast/linalg/qr.hpp"
 #include "lmfast/pass/gram.hpp"
+#include "lmfast/pass/moving_sums.hpp"
 
 namespace lmfast {
 namespace {
@@ -36,6 +37,7 @@ struct Sums {
   Matrix meat;
   bool triangular;
   ClusterSums clusters;  // if it has no codes, it has a column for every cluster
+  MovingSums windows;
 
   void operator+=(const Sums& next) {
     totals += next.totals;
@@ -45,11 +47,13 @@ struct Sums {
     } else {
       clusters += next.clusters;
     }
+    if (windows.lags > 0) windows += next.windows;
     if (triangular) return append_rows(meat, next.meat);
     meat += next.meat;
   }
   static auto members(auto& self) {
-    return std::tie(self.totals, self.grams, self.meat, self.triangular, self.clusters);
+    return std::tie(self.totals, self.grams, self.meat, self.triangular, self.clusters,
+                    self.windows);
   }
 };
 
@@ -68,10 +72,11 @@ class SandwichPass {
         width_(loss.width()),
         grams_(loss.grams(curvature)),
         meat_cols_(meat != nullptr && clusters_ == nullptr ? width_ * cols_ : 0),
+        lagged_(meat != nullptr && meat->lags > 0 ? meat : nullptr),
         triangular_(meat != nullptr && meat->triangular) {
     if (clusters_ == nullptr) return;
     if (design.source() != nullptr || clusters_->count() * params.size() <= kMaxClusterSums) {
-      held_clusters_ = clusters_->count();
+      held_clusters_ = std::max<Index>(clusters_->count(), 1);
     } else {
       derivatives_.resize(design.rows(), width_);
     }
@@ -87,11 +92,13 @@ class SandwichPass {
                             .other_sums = held_clusters_ * params_.size()};
     const auto zero = [&] {
       ClusterSums clusters{{}, Matrix::Zero(params_.size(), held_clusters_)};
-      return Sums{{},
-                  Matrix::Zero(cols_, grams_ * cols_),
-                  Matrix::Zero(meat_cols_, meat_cols_),
-                  triangular_,
-                  std::move(clusters)};
+      return Sums{
+          {},
+          Matrix::Zero(cols_, grams_ * cols_),
+          Matrix::Zero(meat_cols_, meat_cols_),
+          triangular_,
+          std::move(clusters),
+          lagged_ != nullptr ? MovingSums::of(Matrix(0, meat_cols_), lagged_->lags) : MovingSums{}};
     };
     return sum_over_blocks(design_, workload, zero, std::bind_front(&SandwichPass::add, this));
   }
@@ -108,26 +115,30 @@ class SandwichPass {
     if (pass.derivatives_.size() > 0)
       sums.clusters.sums =
           materialize(ClusterDesign(design, pass.derivatives_, *pass.clusters_)).transpose();
+    sums.clusters.sums.conservativeResize(Eigen::NoChange, pass.clusters_->count());
     return sums;
   }
 
   [[nodiscard]] SandwichSums finish(Sums sums) const {
     for (Index k = 0; k < grams_; ++k) symmetrize(sums.grams.middleCols(k * cols_, cols_));
     if (!triangular_) symmetrize(sums.meat);
-    if (held_clusters_ > 0) {
-      sums.meat = meat_of(InputDesign(false, ArrayView::of(sums.clusters.sums).transposed()));
+    Meat meat{std::move(sums.meat), triangular_};
+    if (lagged_ != nullptr) {
+      meat = {sums.windows.root(), true};
+    } else if (held_clusters_ > 0) {
+      meat = meat_of(InputDesign(false, ArrayView::of(sums.clusters.sums).transposed()));
     } else if (clusters_ != nullptr) {
-      sums.meat = meat_of(ClusterDesign(design_, derivatives_, *clusters_));
+      meat = meat_of(ClusterDesign(design_, derivatives_, *clusters_));
     }
     return {sums.totals, grams_ > 0 ? loss_.hessian(std::move(sums.grams)) : Matrix(),
-            std::move(sums.meat)};
+            std::move(meat)};
   }
 
  private:
   // Whether the block's own products are enough, as they are for most fits.
   [[nodiscard]] bool by_block() const {
     return whitening_.size() == 0 && leverage_ == nullptr && held_clusters_ == 0 && !triangular_ &&
-           meat_cols_ <= cols_;
+           lagged_ == nullptr && meat_cols_ <= cols_;
   }
 
   void add(Block& block, Sums& sums) {
@@ -164,6 +175,13 @@ class SandwichPass {
     if (meat_cols_ == 0) return;
     for (Index k = 0; k < width_; ++k)
       kernel::scale_rows(z, derivative.col(k).data(), columns(work, k * cols_, cols_));
+    if (lagged_ != nullptr) {
+      const Weights& weights = *lagged_->weights;
+      const Indices live =
+          indices_where(rows.count, [&](Index i) { return weights[rows.first + i] > 0; });
+      sums.windows += MovingSums::of(Matrix(work(at(live), kAll)), lagged_->lags);
+      return;
+    }
     if (triangular_) return append_rows(sums.meat, work);
     kernel::add_gram(work, sums.meat, ahead);
   }
@@ -197,10 +215,13 @@ class SandwichPass {
     derivative.col(0).array() /= rest;
   }
 
-  [[nodiscard]] Matrix meat_of(const Design& contributions) const {
+  // With few clusters, a Gram matrix would lose its small directions.
+  [[nodiscard]] Meat meat_of(const Design& contributions) const {
     const Weights ones(contributions.rows());
+    const bool triangular = triangular_ || contributions.rows() <= 4 * width_ * cols_;
     const auto summary = [&](const Design& rows) {
-      return triangular_ ? triangular_factor(rows, ones) : gram(rows, ones);
+      return Meat{triangular ? triangular_factor(rows, ones) : gram(rows, ones), triangular,
+                  rows.rows()};
     };
     if (whitening_.size() == 0) return summary(contributions);
     const Matrix whitening = block_diagonal(whitening_, width_);
@@ -218,6 +239,7 @@ class SandwichPass {
   Index width_;
   Index grams_;
   Index meat_cols_;  // 0 unless the meat is summed row by row
+  const MeatRecipe* lagged_;
   bool triangular_;
   Index held_clusters_ = 0;
   Matrix derivatives_;  // of every row, for clusters too many to hold

@@ -14,16 +14,26 @@ struct MeatRecipe {
   double leverage_power = 0;
   const Matrix* root = nullptr;
   bool triangular = false;  // give R from a QR of the contributions, where RᵀR is the meat
+  // Rows this near each other may be correlated. Those without weight are not counted.
+  Index lags = 0;
+  const Weights* weights = nullptr;
 
   static auto members(auto& self) {
-    return std::tie(self.clusters, self.leverage_power, self.root, self.triangular);
+    return std::tie(self.clusters, self.leverage_power, self.root, self.triangular, self.lags,
+                    self.weights);
   }
+};
+
+struct Meat {
+  Matrix sum;
+  bool triangular = false;  // as it is with lags or few clusters, even if that was not asked for
+  Index clusters = 0;
 };
 
 struct SandwichSums {
   LossTotals totals;
   Matrix hessian;
-  Matrix meat;
+  Meat meat;
 };
 
 // Derivatives are with respect to the coefficients of Z·whitening, or of Z if `whitening` is empty.

@@ -9,14 +9,19 @@ namespace lmfast {
 
 // `automatic` is robust if there are clusters. Otherwise it is classical, unless the fit is
 // penalised, very large, or has more columns than rows.
-enum class Errors : std::uint8_t { none, automatic, classical, hc0, hc1, hc2, hc3 };
+enum class Errors : std::uint8_t { none, automatic, classical, hc0, hc1, hc2, hc3, hac };
 
 struct CovarianceOptions {
   Errors errors = Errors::none;
-  ArrayView cluster;  // whole numbers from 0, for hc0 or hc1; or empty
+  ArrayView cluster;  // one or two columns of whole numbers from 0, for hc0 or hc1; or empty
   // The factor on the variance of any family but least squares. If it is empty, it is estimated
   // from Pearson's statistic.
   std::optional<double> dispersion = 1;
+  std::optional<Index> lags;  // for hac; by default, they grow with the number of rows
+  // How many parameters were absorbed before X was given, and how many of those the correction of
+  // cluster-robust errors counts.
+  Index absorbed = 0;
+  Index absorbed_across_clusters = 0;
 
   [[nodiscard]] bool wanted() const { return errors != Errors::none; }
   [[nodiscard]] bool robust() const { return errors > Errors::classical; }

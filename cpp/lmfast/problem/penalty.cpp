@@ -69,7 +69,9 @@ WorkingPenalty::WorkingPenalty(const Problem& problem, const MeasuredColumns& x,
     return all;
   };
   const Vector factors = penalty.factors.size() > 0 ? penalty.factors : Vector::Ones(cols);
-  const Vector& units = penalty.standardize ? x.deviations : x.columns.coordinates.scale;
+  Vector units = penalty.standardize ? x.deviations : x.columns.coordinates.scale;
+  if (penalty.deviations.size() > 0)
+    units = penalty.deviations.cwiseProduct(x.columns.coordinates.scale);
   l1_units_ = by_parameter(factors.cwiseProduct(units) * weight_scale * response_scale, 0);
   ridge_roots_ = by_parameter(factors.cwiseSqrt().cwiseProduct(units) * std::sqrt(weight_scale), 0);
   deviations_ = by_parameter(x.deviations, 1);

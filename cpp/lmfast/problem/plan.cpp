@@ -201,6 +201,23 @@ Plan plan(const Problem& problem, const SolverOptions& options, Index strengths,
   return chosen;
 }
 
+bool eliminates_factor(const Observations& data, Index levels, const RegressionOptions& options,
+                       const SolverOptions& solver) {
+  const CovarianceOptions& covariance = options.covariance;
+  const bool restrained = options.l1 > 0 || options.l2 > 0 || options.firth ||
+                          options.lower.size() > 0 || options.upper.size() > 0;
+  const bool errors_follow = covariance.errors <= Errors::hc1 && covariance.cluster.cols < 2 &&
+                             (data.y.cols == 1 || !covariance.wanted());
+  if (restrained || !errors_follow || solver.solver != Solver::automatic || solver.method ||
+      solver.start.size() > 0)
+    return false;
+  const auto size = static_cast<double>(data.x.cols);
+  const auto others = static_cast<double>(data.x.cols + 1 - levels);
+  const double eliminating = static_cast<double>(data.x.rows) * (others + 2) * (others + 200);
+  return data.x.cols > kMaxGramSize ? others < kMaxAutomaticCovariance
+                                    : eliminating < square(size) * ((size / 3) + 200);
+}
+
 std::optional<Indices> columns_worth_fitting(const Problem& problem, const SolverOptions& options) {
   const ArrayView& x = problem.x;
   if (!is_sparse(x) || problem.covariance.wanted() || options.method || problem.penalty.firth)

@@ -25,6 +25,11 @@ Plan plan(const Problem& problem, const SolverOptions& options, Index strengths 
 // words, this returns the others.
 std::optional<Indices> columns_worth_fitting(const Problem& problem, const SolverOptions& options);
 
+// Whether a factor of so many levels, whose indicators are among the columns of X, is quicker to
+// eliminate like an absorbed one. The other columns are then held densely.
+bool eliminates_factor(const Observations& data, Index levels, const RegressionOptions& options,
+                       const SolverOptions& solver);
+
 // Beyond this many parameters a covariance costs about as much as the fit, so it must be asked for.
 inline constexpr Index kMaxAutomaticCovariance = 2000;
 
@@ -151,7 +156,7 @@ inline bool solves_in_lanes(const Problem& problem) {
   const Penalty& penalty = problem.penalty;
   return problem.family->is_least_squares() && !penalty.has_kinks() &&
          (problem.intercept || !penalty.standardize) && !problem.covariance.cluster.given() &&
-         problem.size() <= kMaxParameters;
+         problem.covariance.errors != Errors::hac && problem.size() <= kMaxParameters;
 }
 
 // A window of up to this many rows is quicker to fit afresh than to merge from factors.

@@ -36,6 +36,8 @@ void add_bounds(const RegressionOptions& options, Index cols, Penalty& penalty) 
 CovarianceOptions checked_covariance(CovarianceOptions asked, const ArrayView& x, Index parameters,
                                      const Family& family, const Penalty& penalty) {
   Errors& errors = asked.errors;
+  if (asked.lags && errors != Errors::hac) throw InvalidInput("lags applies only to cov='HAC'");
+  if (asked.cluster.cols > 2) throw InvalidInput("cluster can have one or two columns");
   if (asked.cluster.given()) {
     // R's sandwich package corrects for the residual degrees of freedom only in a linear model.
     if (errors == Errors::automatic) errors = family.is_least_squares() ? Errors::hc1 : Errors::hc0;

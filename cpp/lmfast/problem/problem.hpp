@@ -41,22 +41,27 @@ struct Penalty {
   }
 };
 
+class Effects;
+
 struct Problem {
   const ArrayView x;
   const std::shared_ptr<const Family> family;  // It holds y, the weights and the offset.
   const bool intercept = true;
   const Penalty penalty;
   const CovarianceOptions covariance;  // never Errors::automatic
+  // If this is set, there is no intercept, and parameters list the levels' effects after the
+  // slopes.
+  Effects* const effects = nullptr;
 
   [[nodiscard]] const Weights& weights() const { return family->weights(); }
   // The number of parameters of one score. They list the intercept first.
   [[nodiscard]] Index size() const { return Index{intercept} + x.cols; }
 
   [[nodiscard]] Problem with(Penalty other) const {
-    return {x, family, intercept, std::move(other), covariance};
+    return {x, family, intercept, std::move(other), covariance, effects};
   }
   [[nodiscard]] Problem with(std::shared_ptr<const Family> other) const {
-    return {x, std::move(other), intercept, penalty, covariance};
+    return {x, std::move(other), intercept, penalty, covariance, effects};
   }
 };
 

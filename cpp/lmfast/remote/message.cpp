@@ -48,7 +48,12 @@ void Reader::read(ArrayView& view) {
   view = role < count_of(chunk_) ? chunk_[role]
                                  : ArrayView::of(*static_cast<const Matrix*>(evaluate()));
   if (first + cols > view.cols) throw InvalidInput("it has fewer columns than other chunks");
-  if (cols < view.cols) view = cols == 0 ? view.no_columns() : view.column(first);
+  if (cols == view.cols) return;
+  if (cols > 1) {
+    view = view.middle_columns(first, cols);
+  } else {
+    view = cols == 0 ? view.no_columns() : view.column(first);
+  }
 }
 
 void Writer::write(const ArrayView& view) {

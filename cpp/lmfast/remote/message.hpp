@@ -18,7 +18,7 @@ namespace lmfast {
 using Message = std::vector<double>;
 using MessageView = std::span<const double>;
 
-enum class Role : std::uint8_t { x, y, weights, offset, trials, groups, derived };
+enum class Role : std::uint8_t { x, y, weights, offset, trials, groups, factors, derived };
 
 // Some rows of the data. Indexed by Role; an array that is not given is empty.
 using Chunk = std::array<ArrayView, static_cast<std::size_t>(Role::derived)>;

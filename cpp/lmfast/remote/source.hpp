@@ -74,9 +74,6 @@ class Source : Uncopyable {
     known_.emplace_back(Request<Pass, nullptr>::of(arguments...), to_message(result));
   }
 
-  // Codes of Role::groups run from 0 to group_count − 1, and each has a row of positive weight.
-  Index group_count = 0;
-
  protected:
   // Returns the merged answers of all the chunks that have rows.
   virtual Message ask(const Message& request, bool one_chunk) = 0;

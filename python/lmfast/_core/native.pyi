@@ -45,6 +45,7 @@ type View = Array | Table
 class Errors:
     __members__: ClassVar[dict[str, Errors]]
     auto: ClassVar[Errors]
+    none: ClassVar[Errors]
 
 class Solver:
     __members__: ClassVar[dict[str, Solver]]
@@ -55,7 +56,7 @@ class Method:
 # params, stderr, n_obs, status
 type Many = tuple[Floats, Floats, Array, Array]
 
-# An array, or None, for each of X, y, weights, offset, trials and groups.
+# An array, or None, for each of X, y, weights, offset, trials, groups and absorbed factors.
 type Chunk = Sequence[View | None]
 
 eigen: str
@@ -80,6 +81,34 @@ def fit(
     threads: int,
     /,
 ) -> Fields: ...
+
+# `starts` has the number of each factor's first level, and lastly the number of levels.
+def fit_effects(
+    family: str,
+    data: ModelData,
+    one: bool,
+    options: RegressionOptions | None,
+    solver: SolverOptions | None,
+    codes: View,
+    starts: Sequence[int],
+    threads: int,
+    /,
+) -> Fields: ...
+
+# The factor's indicators are the columns of X from `first` on.
+def fit_factor(
+    family: str,
+    data: ModelData,
+    one: bool,
+    options: RegressionOptions | None,
+    solver: SolverOptions | None,
+    codes: View,
+    levels: int,
+    first: int,
+    threads: int,
+    /,
+) -> Fields: ...
+def default_lags(rows: int, /) -> int: ...
 
 # The grid multiplies the penalties in `options`.
 # -> the loss, its gradient, and its observed and expected Hessians

@@ -22,6 +22,7 @@ class RegressionOptions(NamedTuple):
     firth: bool = False
     lower: Floats | None = None
     upper: Floats | None = None
+    lags: int | None = None
     dispersion: float | None = 1.0  # None asks for Pearson's estimate.
 
 

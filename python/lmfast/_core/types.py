@@ -16,7 +16,7 @@ type Names = tuple[Hashable, ...]
 type Data = Any
 
 type Missing = Literal["raise", "drop"] | None
-type Cov = Literal["auto", "classical", "HC0", "HC1", "HC2", "HC3"] | None
+type Cov = Literal["auto", "classical", "HC0", "HC1", "HC2", "HC3", "HAC"] | None
 type Output = Literal["score", "probability", "log_probability", "label"]
 
 # Sparse rows: where each starts (int64), and the columns (int32) and values (float64) of entries.
@@ -39,4 +39,9 @@ type Covariance = tuple[
     Floats | None,
     Floats | None,
     Floats | None,
+    Floats | None,
+    LevelCovariance | None,
+]
+type LevelCovariance = tuple[
+    int, bool, Floats, Floats, Floats, Floats, Floats | None, Floats | None
 ]

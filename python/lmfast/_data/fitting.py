@@ -8,6 +8,7 @@ import numpy as np
 from lmfast._core.checks import require_choice, require_flag
 from lmfast._core.exceptions import RowError
 from lmfast._core.types import Array, Names
+from lmfast._data.absorbed import AbsorbedFactors, LargestFactor, effect_columns, side_by_side
 from lmfast._data.arrays import View
 from lmfast._data.coding import FactorOptions, Observed, learn
 from lmfast._data.columns import Column, Factor, Matrix, Numbers
@@ -19,6 +20,7 @@ from lmfast._data.model_frame import ModelFrame, Request, model_frame
 from lmfast._data.reader import as_numeric
 from lmfast._data.recipe import OF_AN_ARRAY, Recipe
 from lmfast._data.roles import NUMERIC_ROLES, OFFSET_ROLES, takes_classes
+from lmfast._data.several import CLUSTER_ROLES, one_column_each
 from lmfast._data.table import as_view, cells_in, conform, to_table, with_cells
 
 
@@ -26,7 +28,7 @@ class FitFrame(NamedTuple):
     """A model frame, and what else its coding depends on."""
 
     frame: ModelFrame
-    intercept: bool
+    intercept: bool  # Absorbed effects count as one, since they span it.
     options: Mapping[Hashable, FactorOptions]  # of each C()
 
     def observe(self) -> tuple[Observed, ...]:
@@ -55,12 +57,12 @@ def read_fit(request: Request, *, chunk: bool = False, order: Names | None = Non
     require_choice(missing, "missing", (None, "raise", "drop"))
     require_flag(intercept, "fit_intercept")
     X, y = unwrapped(X), unwrapped(y)
-    by_row = {role: unwrapped(values) for role, values in by_row.items()}
+    by_row, effects = one_column_each(by_row, y if isinstance(X, str) else None)
     if isinstance(X, str):
         from lmfast._data.formula_frame import formula_frame
 
         checked = Request(X, y, response, bool(intercept), missing, by_row, n_threads)
-        frame, intercept, options = formula_frame(checked, chunk=chunk)
+        frame, intercept, options = formula_frame(checked, effects, chunk=chunk)
         return FitFrame(_with_numbers(frame), intercept, options)
 
     require_eager(X, "X")
@@ -75,9 +77,13 @@ def read_fit(request: Request, *, chunk: bool = False, order: Names | None = Non
     labels = labels_of(X) if is_frame(X) else None
     names = order if order and labels and set(order) == set(labels) else labels
     drop = missing == "drop"
-    outline = Recipe(names, drop) if drop or names is not None else OF_AN_ARRAY
+    outline = (
+        Recipe(names, drop, effects=effects)
+        if drop or effects or names is not None
+        else OF_AN_ARRAY
+    )
     frame = model_frame(outline, X, labels, y, response, by_row, n_threads)
-    return FitFrame(_with_numbers(frame), bool(intercept), {})
+    return FitFrame(_with_numbers(frame), bool(intercept or effects), {})
 
 
 def _with_numbers(frame: ModelFrame) -> ModelFrame:
@@ -141,7 +147,8 @@ def fit_data(request: Request) -> ModelData:
     frame, n_threads = read.frame, request.n_threads
     if frame.emptied_by:
         raise ValueError(frame.emptied_by)
-    roles, classes, groups, n_folds = frame.roles, None, None, 0
+    roles, classes, absorbed, n_folds = frame.roles, None, None, 0
+    groups: View | None = None
     with UserRows(frame.keep):
         weights, offset, trials = row_numbers(roles) if len(roles) > 1 else (None, None, None)
         recipe = read.learn()
@@ -150,8 +157,12 @@ def fit_data(request: Request) -> ModelData:
             classes, y = encode_classes(labels_in(roles, "y"), weights, n_threads)
         else:
             y = np.asarray(numbers_of(roles, "y"))
-        if "cluster" in roles:
-            groups = cluster_codes(labels_in(roles, "cluster"), weights)
+        if ways := [
+            cluster_codes(labels_in(roles, r), weights) for r in CLUSTER_ROLES if r in roles
+        ]:
+            groups = ways[0] if len(ways) == 1 else side_by_side(ways)
+        if recipe.effects:
+            absorbed = AbsorbedFactors.of(effect_columns(recipe, roles), weights)
         if "cv" in roles:
             folds, groups = sorted_labels(labels_in(roles, "cv"), weights)
             n_folds = len(folds)
@@ -159,7 +170,7 @@ def fit_data(request: Request) -> ModelData:
         X,
         y,
         with_cells(recipe, cells_in(values, recipe)) if recipe.terms else recipe,
-        read.intercept,
+        read.intercept and not absorbed,
         classes,
         weights,
         offset,
@@ -170,4 +181,6 @@ def fit_data(request: Request) -> ModelData:
         frame.keep,
         frame.n_dropped,
         () if offset is None else offsets_in(roles),
+        absorbed=absorbed,
+        largest_factor=None if absorbed else LargestFactor.of(recipe, values, read.intercept),
     )

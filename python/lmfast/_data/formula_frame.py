@@ -14,7 +14,7 @@ from lmfast._data.formulas.syntax import require_row_by_row
 from lmfast._data.frames import labels_of, read_columns
 from lmfast._data.model_data import UserRows
 from lmfast._data.model_frame import ModelFrame, Request, model_frame
-from lmfast._data.recipe import Recipe, Variable
+from lmfast._data.recipe import Effect, Recipe, Variable
 
 # Threads that each began with another of its modules would find them half imported.
 with suppress(ImportError):  # `parse` says how to install it.
@@ -22,9 +22,10 @@ with suppress(ImportError):  # `parse` says how to install it.
 
 
 def formula_frame(
-    request: Request, *, chunk: bool
+    request: Request, effects: tuple[Effect, ...], *, chunk: bool
 ) -> tuple[ModelFrame, bool, dict[Hashable, FactorOptions]]:
-    """The frame, whether it has an intercept, and the options of each C()."""
+    """The frame, whether it has an intercept, and the options of each C(). `effects` are those of
+    `absorb`."""
     text, table, response, intercept, missing, by_row, n_threads = request
     require_eager(table, "the formula's frame")
     if not is_frame(table):
@@ -32,8 +33,11 @@ def formula_frame(
     labels = labels_of(table)
     named = {role: name for role, name in by_row.items() if isinstance(name, str)}
     formula = parse(text, labels, tuple(named.values()))
+    if effects and formula.effects:
+        raise ValueError("give the effects either after the formula's | or as absorb, not both")
     if chunk:
-        for variable in (*formula.response, *formula.variables, *formula.factor_options.values()):
+        variables = formula.response + formula.variables + formula.effect_variables
+        for variable in (*variables, *formula.factor_options.values()):
             require_row_by_row(variable, fitted=False)
     outline = Recipe(
         names=(),
@@ -43,10 +47,13 @@ def formula_frame(
         terms=formula.terms,
         response=formula.response,
         named_arguments=tuple(named.items()),
+        effects=effects or formula.effects,
+        effect_variables=formula.effect_variables,
     )
     frame = model_frame(outline, table, labels, None, response, by_row, n_threads)
     options = {name: _options(maker, table) for name, maker in formula.factor_options.items()}
-    return _declared(frame, options) if options else frame, intercept and formula.intercept, options
+    intercept = bool(outline.effects) or (intercept and formula.intercept)
+    return _declared(frame, options) if options else frame, intercept, options
 
 
 def _options(maker: Variable, table: Data) -> FactorOptions:

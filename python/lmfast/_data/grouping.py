@@ -8,10 +8,10 @@ from lmfast._core.runtime import native
 from lmfast._core.types import Array, Data, Indices
 from lmfast._data.arrays import frozen
 from lmfast._data.columns import Factor, Numbers
-from lmfast._data.containers import is_dask, is_frame, unwrapped
-from lmfast._data.frames import count_rows, labels_of
+from lmfast._data.containers import unwrapped
 from lmfast._data.labels import cluster_codes, sorted_labels
 from lmfast._data.model_data import ModelData, UserRows
+from lmfast._data.several import columns_in
 
 
 class Grouping(NamedTuple):
@@ -22,22 +22,10 @@ class Grouping(NamedTuple):
 
 def key_columns(groups: Data, X: Data, y: Data) -> dict[str, Data]:
     """`groups` as arguments with a value for each row: one, or one for each column of keys."""
-    groups, y = unwrapped(groups), unwrapped(y)
-    if isinstance(X, str) and is_frame(y) and _are_names(groups, y):
-        groups = dict(zip(groups, groups, strict=True))
-    if not is_frame(groups):
+    groups = unwrapped(groups)
+    if (columns := columns_in(groups, unwrapped(y) if isinstance(X, str) else None)) is None:
         return {"groups": groups}
-    return {f"groups[{name!r}]": groups[name] for name in labels_of(groups)}
-
-
-def _are_names(groups: Data, frame: Data) -> bool:
-    """Whether a list names columns, perhaps wrongly, rather than giving a key for each row."""
-    labels = labels_of(frame)
-    if not (isinstance(groups, list | tuple) and 0 < len(groups) <= len(labels)):
-        return False
-    return all(isinstance(name, str) for name in groups) and (
-        set(groups) <= set(labels) or is_dask(frame) or len(groups) != count_rows(frame)
-    )
+    return {f"groups[{name!r}]": own for name, own in columns.items()}
 
 
 def group_rows(data: ModelData) -> Grouping:

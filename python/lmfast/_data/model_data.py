@@ -7,6 +7,7 @@ import numpy as np
 
 from lmfast._core.exceptions import RowError
 from lmfast._core.types import Array, Mask
+from lmfast._data.absorbed import AbsorbedFactors, LargestFactor
 from lmfast._data.arrays import View
 from lmfast._data.columns import Column, Factor, Matrix, Numbers
 from lmfast._data.recipe import OF_AN_ARRAY, Recipe
@@ -58,13 +59,16 @@ class ModelData(NamedTuple):
     weights: View | None = None
     offset: View | None = None
     trials: View | None = None
-    groups: View | None = None  # the index of each row's cluster, or of its fold
+    groups: View | None = None  # the index of each row's fold, or of its cluster in one or two ways
     n_folds: int = 0
     keys: Keys = NO_KEYS
     keep: Mask | None = None  # which of the given rows these are, unless all
     n_dropped: int = 0
     offsets: tuple[str, ...] = ()  # the arguments that make up `offset`
     shape: float | None = None  # Tweedie's power, or a given θ
+    absorbed: AbsorbedFactors | None = None
+    largest_factor: LargestFactor | None = None
+    effect_labels: tuple[Numbers | Factor, ...] = ()  # of new rows
 
     @staticmethod
     def of_numbers(

@@ -10,6 +10,7 @@ import numpy as np
 
 from lmfast._core.runtime import native
 from lmfast._core.types import Data, Mask, Missing, Names
+from lmfast._data.absorbed import crossed, effect_role
 from lmfast._data.arrays import FLOAT64_EPSILON, as_array, as_matrix, epsilon_of, require_rows
 from lmfast._data.columns import (
     Column,
@@ -114,7 +115,7 @@ def model_frame(
     """
     drop = recipe.drops_missing
     outcomes = recipe.response if response and y is None else ()
-    variables = recipe.variables + outcomes
+    variables = recipe.variables + recipe.effect_variables + outcomes
     matrix, read, rows = _read_x(X, labels, recipe, variables)
     roles = _read_roles(X, y, response, by_row, recipe, rows) if by_row or y is not None else {}
     weightless = _weightless(roles) if response else None
@@ -135,6 +136,9 @@ def model_frame(
     if outcomes:
         columns, found = columns[: -len(outcomes)], columns[-len(outcomes) :]
         roles["y"] = _formula_response(found, outcomes)
+    if recipe.effect_variables:
+        columns, found = columns[: len(recipe.variables)], columns[len(recipe.variables) :]
+        roles |= {effect_role(effect): crossed(effect, found) for effect in recipe.effects}
     if response:
         roles["y"] = y = as_response(roles["y"], response, classes=takes_classes(response, roles))
         if isinstance(y, Matrix) and y.labels and recipe.targets is None:

@@ -1,10 +1,12 @@
 """New rows, in the columns that a fit was made on."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from lmfast._core.types import Array, Data
+from lmfast._data.absorbed import effect_columns
 from lmfast._data.arrays import View, width
 from lmfast._data.columns import Factor, Matrix, Numbers, spread
 from lmfast._data.containers import (
@@ -23,6 +25,7 @@ from lmfast._data.model_frame import ModelFrame, model_frame, without
 from lmfast._data.reader import as_numeric, read_column, recode
 from lmfast._data.recipe import Recipe
 from lmfast._data.roles import Response, takes_classes
+from lmfast._data.several import effects_of_new_rows
 from lmfast._data.table import require_seen_cells
 
 _NO_Y = np.empty(0)
@@ -58,7 +61,8 @@ def new_data(
     classes: Array | None = None,
 ) -> ModelData:
     """A role in `by_row` that is None is read from the column that the fit named for it, if any."""
-    if type(X) is dict and not response and not (by_row and _has_roles(recipe, by_row)):
+    plain = not (response or recipe.effects or (by_row and _has_roles(recipe, by_row)))
+    if type(X) is dict and plain:
         from lmfast._data.one_row import one_row
 
         if (row := one_row(X, recipe)) is not None:
@@ -73,9 +77,11 @@ def new_data(
     labels = labels_of(X) if is_frame(X) else None
     if labels is not None and by_row:
         roles = {role: name for role, name in recipe.named_arguments if role in by_row} | roles
+    if recipe.effects or "absorb" in roles:
+        recipe, roles = _with_effects(recipe, roles, X)
     if labels is not None and recipe.names is None:
         names = tuple(f"x{j}" for j in range(n_columns)) if is_dict(X) else labels
-        recipe = Recipe(names, recipe.drops_missing, recipe.targets)
+        recipe = Recipe(names, recipe.drops_missing, recipe.targets, effects=recipe.effects)
     if response and y is None and (labels is None or not recipe.response):
         raise TypeError(
             "y is needed, unless the fit has a formula and X is a frame with its response"
@@ -113,7 +119,23 @@ def new_data(
         trials,
         keep=frame.keep,
         offsets=offsets_in(frame.roles),
+        effect_labels=tuple(effect_columns(recipe, frame.roles)),
     )
+
+
+def _with_effects(
+    recipe: Recipe, roles: dict[str, Data], X: Data
+) -> tuple[Recipe, dict[str, Data]]:
+    """The recipe computes only those effects that `absorb` neither gives nor leaves out."""
+    absorb = roles.pop("absorb", None)
+    if not recipe.effects:
+        raise ValueError("this model has no absorbed effects, so it takes no absorb")
+    if type(absorb) is int and absorb == 0:
+        return replace(recipe, effects=(), effect_variables=()), roles
+    given = effects_of_new_rows(recipe.effects, absorb, X)
+    if given and recipe.effect_variables:
+        recipe = replace(recipe, effect_variables=())
+    return recipe, roles | given
 
 
 def _has_roles(recipe: Recipe, by_row: Mapping[str, Data]) -> bool:

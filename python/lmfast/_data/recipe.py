@@ -16,6 +16,8 @@ type Level = str | int | float | bool
 # What an expression learned from the fit's rows, under the code of the part that learned it.
 type State = dict[str, Data]
 
+_VARIABLES = ("variables", "effect_variables", "response")
+
 
 class Variable(NamedTuple):
     name: Hashable
@@ -46,6 +48,13 @@ class Term(NamedTuple):
     cells: Array | None = None  # the combinations of levels that the fit saw, unless it saw all
 
 
+class Effect(NamedTuple):
+    """An absorbed factor, whose levels are the combinations of some variables' values."""
+
+    name: Hashable
+    variables: tuple[int, ...] = ()  # among `effect_variables`; none if it was passed as `absorb`
+
+
 @dataclass(frozen=True, eq=False)
 class Recipe:
     names: Names | None = None  # of the fit's columns; None for an array's
@@ -58,6 +67,8 @@ class Recipe:
     response: tuple[Variable, ...] = ()
     named_arguments: tuple[tuple[str, str], ...] = ()  # such as ("offset", its column)
     format_2: bool = False  # the variables are evaluated as that format's release did
+    effects: tuple[Effect, ...] = ()
+    effect_variables: tuple[Variable, ...] = ()
 
     def spelled_out(self) -> tuple[tuple[Variable, ...], tuple[Term, ...]]:
         """The variables and the terms, even where the names alone stand for them."""
@@ -87,14 +98,15 @@ class Recipe:
         """The stored form, which names no class."""
         terms = tuple((*t[:2], tuple(map(tuple, t.blocks)), *t[3:]) for t in self.terms)
         plain = {"terms": terms} | {
-            name: tuple(map(tuple, getattr(self, name))) for name in ("variables", "response")
+            name: tuple(map(tuple, getattr(self, name))) for name in ("effects", *_VARIABLES)
         }
         return tuple(plain.get(field.name, getattr(self, field.name)) for field in fields(self))
 
     @classmethod
     def from_tuples(cls, stored: tuple[Data, ...]) -> Self:
         values = {field.name: value for field, value in zip(fields(cls), stored, strict=True)}
-        for name in ("variables", "response"):
+        values["effects"] = tuple(map(Effect._make, values["effects"]))
+        for name in _VARIABLES:
             values[name] = tuple(map(Variable._make, values[name]))
         terms = map(Term._make, values["terms"])
         values["terms"] = tuple(t._replace(blocks=tuple(map(Block._make, t.blocks))) for t in terms)

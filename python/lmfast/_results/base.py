@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Hashable
 from dataclasses import KW_ONLY, dataclass
-from functools import wraps
+from functools import cached_property, wraps
 from inspect import signature
 from typing import Self, cast
 
@@ -17,8 +17,11 @@ from lmfast._data.model_data import ModelData
 from lmfast._data.predicting import new_data, require_width
 from lmfast._data.recipe import Recipe
 from lmfast._data.roles import Response
+from lmfast._results.effects import LevelEffects, StoredEffects
 from lmfast._results.storage import Result, expect, expect_shape
 from lmfast._streaming.chunks import is_source, require_in_memory
+
+_UNIT = np.ones(1)  # the coefficient of a column that is the score already
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -137,6 +140,7 @@ class RegressionFit(Fit):
         aliased: The columns that take part in a linear dependency: indices, or a frame's names.
         solver: The method that produced the fit.
         n_obs: The number of rows with a positive weight.
+        n_removed: The number of other such rows, which absorbed effects fit perfectly.
     """
 
     params: Floats
@@ -145,6 +149,26 @@ class RegressionFit(Fit):
     _aliased: tuple[int, ...]
     solver: str
     n_obs: int
+    _: KW_ONLY
+    n_removed: int = 0
+    _effects: StoredEffects | None = None
+
+    @property
+    def effects(self) -> dict[Hashable, dict[Hashable, float | Floats]]:
+        """For each absorbed factor, the effect of each level that was not removed.
+
+        The first factor stands in for the intercept. Each other has 0 at its first level, in each
+        set of levels that rows connect.
+        """
+        names = (effect.name for effect in self._recipe.effects)
+        return (
+            dict(zip(names, self._level_effects.as_dicts(), strict=True)) if self._effects else {}
+        )
+
+    @cached_property
+    def _level_effects(self) -> LevelEffects:
+        assert self._effects is not None
+        return LevelEffects(self._effects)
 
     @property
     def n_columns(self) -> int:
@@ -180,20 +204,25 @@ class RegressionFit(Fit):
 
     def _check_shapes(self) -> None:
         expect_shape("params", self.params, np.shape(self.params))
-        expect(self.params.ndim in (1, 2) and self.params.size > 0, "params")
+        expect(
+            self.params.ndim in (1, 2) and (self.params.size > 0 or bool(self._effects)), "params"
+        )
+        expect((self._effects is None) == (not self._recipe.effects), "effects")
+        if self._effects is not None:
+            self._level_effects.check_shapes(len(self._recipe.effects), self.params.shape[:-1])
         expect(all(j in range(self.n_columns) for j in self._aliased), "aliased")
         super()._check_shapes()
 
 
 class TakesOffset(RegressionFit):
-    """A fit whose scores may have an offset, which new rows then need too."""
+    """A fit whose scores may have an offset or absorbed effects, which new rows then need too."""
 
     _has_offset: bool
 
-    def _predict_with(self, X: Data, output: Output, offset: Data) -> Floats:
-        if offset is None and not self._has_offset:
+    def _predict_with(self, X: Data, output: Output, offset: Data, absorb: Data) -> Floats:
+        if offset is absorb is self._effects is None and not self._has_offset:
             return self._predict(X, output)
-        with self._with_offset(self._read(X, offset=offset)) as data:
+        with self._with_offset(self._read(X, offset=offset, absorb=absorb)) as data:
             return spread(self._scores(data, output), data.keep)
 
     def _with_offset(self, data: ModelData) -> ModelData:
@@ -202,7 +231,16 @@ class TakesOffset(RegressionFit):
         return data
 
     def _scores(self, data: ModelData, output: Output) -> Floats:
-        return native.predict_linear(data.X, self.params, data.offset, False, output, threads())
+        if not data.effect_labels:
+            return native.predict_linear(data.X, self.params, data.offset, False, output, threads())
+        scores = self._scores(data._replace(effect_labels=()), "score")
+        scores += self._level_effects.sums(data.effect_labels)
+        if output == "score":
+            return scores
+        known = ~np.isnan(scores)
+        return spread(
+            native.predict_linear(scores[known], _UNIT, None, False, output, threads()), known
+        )
 
 
 def named(columns: tuple[int, ...], names: Names | None) -> list[Hashable]:

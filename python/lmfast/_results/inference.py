@@ -3,7 +3,8 @@
 import math
 from abc import abstractmethod
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
 from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from lmfast._data.frames import nearest_hint
 from lmfast._data.matching import by_label
 from lmfast._results.base import RegressionFit
 from lmfast._results.storage import expect, expect_shape
+from lmfast._results.stored_covariance import check_covariance
 from lmfast._results.summary import Columns, Summary, describe_errors, describe_gaps, listed
 
 MOST_AUTOMATIC = 2_000  # parameters, for a covariance that was not asked for by name
@@ -65,10 +67,12 @@ class InferenceFit(RegressionFit):
     _method: Literal["plain", "penalized", "bounded", "firth", "derived"]
     _cov: Cov
     _covariance: Covariance | None
+    _: KW_ONLY
+    _lags: int | None = None  # if they were given
 
     @property
     def cov_type(self) -> str | None:
-        """The kind of covariance held: "classical", "HC0" to "HC3", "cluster", or "posterior"."""
+        """The kind of errors: "classical", "HC0" to "HC3", "HAC", "cluster" or "posterior"."""
         if self._covariance is None:
             return None
         if self._method == "penalized":
@@ -77,8 +81,15 @@ class InferenceFit(RegressionFit):
 
     @property
     def n_clusters(self) -> int | None:
-        """The number of clusters with a row of positive weight, if `cluster` was given."""
+        """The number of clusters with a row of positive weight. Of two ways, it is the smaller."""
         return (self._covariance and self._covariance[0]) or None
+
+    @property
+    def lags(self) -> int | None:
+        """How many rows apart errors may be correlated, if `cov` was "HAC"."""
+        if self._cov != "HAC":
+            return None
+        return native.default_lags(self.n_obs) if self._lags is None else self._lags
 
     @property
     def covariance(self) -> Floats:
@@ -90,7 +101,15 @@ class InferenceFit(RegressionFit):
     @property
     def stderr(self) -> Floats:
         """The standard errors of `params`. One that the data cannot identify is NaN."""
+        return self._stderr.copy()
+
+    @cached_property
+    def _stderr(self) -> Floats:
         return native.standard_errors(self._factors(), threads()).reshape(self.params.shape)
+
+    @cached_property
+    def _dependencies(self) -> list[list[int]]:
+        return native.dependencies(self._factors()) if self._aliased else []
 
     @property
     def tvalues(self) -> Floats:
@@ -171,12 +190,17 @@ class InferenceFit(RegressionFit):
                 columns["pvalue"] = self.pvalues.ravel()
             columns["lower"], columns["upper"] = self.conf_int(level).reshape(-1, 2).T
             no_f_test = math.isnan(np.sum(getattr(self, "f_statistic", 0)))
-            dependencies = native.dependencies(self._factors())
+            ways = 1 if self._factors()[11] is None else 2
             notes = [
-                describe_errors(self.cov_type, self._cov, self.n_clusters, self._df_tests, level),
+                describe_errors(self._errors_in_words(ways), self._df_tests, level),
                 *notes,
                 *describe_gaps(
-                    self.terms, self.stderr, dependencies, self.n_clusters, no_f_test=no_f_test
+                    self.terms,
+                    self.stderr,
+                    self._dependencies,
+                    ways if self.n_clusters else 0,
+                    no_f_test=no_f_test,
+                    absorbed=bool(self._effects),
                 ),
             ]
         except InferenceError as error:
@@ -191,12 +215,43 @@ class InferenceFit(RegressionFit):
                 facts[label] = value
         if self.n_dropped:
             facts["dropped for missing values"] = self.n_dropped
+        if self.n_removed:
+            facts["removed as perfectly fitted"] = self.n_removed
+        if self._effects:
+            for effect, (levels, _) in zip(
+                self._recipe.effects, self._level_effects.estimated(), strict=True
+            ):
+                facts[f"levels of {effect.name}"] = len(levels)
         title = f"{self._title}: {self.formula}" if self.formula else self._title
         return Summary.of(title, facts, columns, notes)
 
+    def _errors_in_words(self, ways: int) -> str | None:
+        if self.cov_type == "posterior":
+            return None
+        if self.n_clusters and ways == 2:
+            return (
+                f"Two-way cluster-robust errors ({self._cov}, {self.n_clusters:,} clusters or more)"
+            )
+        if self.n_clusters:
+            return f"Cluster-robust errors ({self._cov}, {self.n_clusters:,} clusters)"
+        if self.lags is not None:
+            return f"Newey-West errors ({self.lags:,} lags)"
+        return (
+            "Classical errors" if self.cov_type == "classical" else f"Robust errors ({self._cov})"
+        )
+
+    def _row_factors(self) -> Covariance:
+        """The covariance, for questions about single rows."""
+        if self._effects:
+            raise InferenceError(
+                "absorbed effects have no errors, so a row has no interval or leverage; write the "
+                "factors as terms instead"
+            )
+        return self._factors()
+
     @property
     def _n_estimated(self) -> int:
-        return self.rank
+        return self.rank + (self._level_effects.rank if self._effects else 0)
 
     @property
     def _df_tests(self) -> int | None:
@@ -207,7 +262,7 @@ class InferenceFit(RegressionFit):
     def _df_of_variance(self) -> int:
         """The degrees of freedom of t, for a model whose variance is estimated."""
         if self._method == "penalized":
-            return self.n_obs - self.fit_intercept
+            return self.n_obs - self.fit_intercept - (self._n_estimated - self.rank)
         return self.n_clusters - 1 if self.n_clusters else self.df_resid
 
     def _require_freedom(self) -> None:
@@ -228,29 +283,12 @@ class InferenceFit(RegressionFit):
     def _check_shapes(self) -> None:
         super()._check_shapes()
         expect(self._method in ("plain", "firth", *_UNTESTABLE), "method")
+        expect(self._lags is None or type(self._lags) is int, "lags")
         for name in ("l1", "l2"):
             expect_shape(name, getattr(self, name), ())
         if self._covariance is None:
             return
-        expect(len(self._covariance) == 11, "covariance")
-        _, intercept, shift, scale, root, spreads, meats, _, null, slack, lone = self._covariance
-        targets, rank = np.size(self.loglik), len(root)
-        expect(intercept is self.fit_intercept and (null is None) == (slack is None), "covariance")
-        expected = [
-            (shift, (self.n_columns,)),
-            (scale, (self.n_columns,)),
-            (root, (rank, self.params.size // targets)),
-            (spreads, (targets,)),
-            *([] if meats is None else [(meats, (targets * rank, rank))]),
-            *([] if lone is None else [(lone, (len(lone), len(self.terms)))]),
-            *(
-                []
-                if null is None
-                else [(part, (len(null), len(self.terms))) for part in (null, slack)]
-            ),
-        ]
-        for values, shape in expected:
-            expect_shape("covariance", values, shape)
+        check_covariance(self._covariance, self.params, self.n_columns, np.size(self.loglik))
 
     def _notes(self) -> list[str]:
         return []

@@ -106,7 +106,7 @@ class LogOddsFit(LikelihoodFit):
 
     @property
     def _n_estimated(self) -> int:
-        return self.rank * (len(self.classes) - 1)
+        return super()._n_estimated * (len(self.classes) - 1)
 
     def _groups(self) -> list[Hashable]:
         return list(self.classes[1:].tolist())

@@ -37,7 +37,9 @@ def recipe_from_format_2(state: Fields) -> Recipe:
 def fit_from_format_2(state: Fields) -> Fields:
     rest = {name: value for name, value in state.items() if name not in _BEFORE_RECIPES}
     if rest.get("_covariance") is not None:  # Lone directions were not searched for.
-        rest["_covariance"] = (*rest["_covariance"], None)
+        rest["_covariance"] = (*rest["_covariance"], None, None, None)
+    if "_covariance" in rest:  # There were no absorbed effects, and no errors with lags.
+        rest |= {"n_removed": 0, "_effects": None, "_lags": None}
     if "_first_class" in rest:  # The other classes' parameters were left to be added up.
         first = rest.pop("_first_class")
         rest["_by_class"] = None if first is None else np.vstack([first, rest["params"] + first])

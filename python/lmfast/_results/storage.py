@@ -31,7 +31,7 @@ class Result(ABC):
         return dict(_encode(self))
 
     def __repr__(self) -> str:
-        names = self._shown + (("n_dropped",) if getattr(self, "n_dropped", 0) else ())
+        names = self._shown + (tuple(n for n in ("n_dropped", "n_removed") if getattr(self, n, 0)))
         shown = ", ".join(f"{name}={_brief(getattr(self, name))}" for name in names)
         return f"{type(self).__name__}({shown})"
 

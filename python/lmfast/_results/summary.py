@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from lmfast._core.types import Cov, Floats, Names
+from lmfast._core.types import Floats, Names
 
 # Labels are lists, and numbers are arrays.
 type Columns = dict[str, list[Hashable] | Floats]
@@ -31,7 +31,7 @@ class Summary(str):
     ) -> Self:
         cells = [[_HEADINGS.get(name, name), *_cells(name, columns[name])] for name in columns]
         numeric = [isinstance(values, np.ndarray) for values in columns.values()]
-        stated = [f"{label}: {_fact(label, value)}" for label, value in facts.items()]
+        stated = [f"{_printable(label)}: {_fact(label, value)}" for label, value in facts.items()]
         title, notes = _printable(title), [_printable(note) for note in notes]
         summary = cls(_as_text(title, stated, cells, numeric, notes))
         summary._columns = columns
@@ -49,17 +49,11 @@ class Summary(str):
         return self._html
 
 
-def describe_errors(
-    held: str | None, cov: Cov, n_clusters: int | None, df: int | None, level: float
-) -> str:
-    """`held` is the fit's `cov_type`, and `cov` is what was asked for."""
+def describe_errors(kind: str | None, df: int | None, level: float) -> str:
+    """A `kind` of None is a posterior."""
     bounds = f"{100 * level:g}%"
-    if held == "posterior":
+    if kind is None:
         return f"Posterior deviations and {bounds} credible intervals, with the ridge as prior."
-    if n_clusters:
-        kind = f"Cluster-robust errors ({cov}, {n_clusters:,} clusters)"
-    else:
-        kind = "Classical errors" if held == "classical" else f"Robust errors ({cov})"
     law = "the normal distribution" if df is None else f"t({df:,})"
     return f"{kind}; tests and {bounds} intervals use {law}."
 
@@ -68,14 +62,17 @@ def describe_gaps(
     terms: Names,
     stderr: Floats,
     dependencies: Sequence[Sequence[int]],
-    n_clusters: int | None,
+    ways: int,
     *,
     no_f_test: bool,
+    absorbed: bool,
 ) -> list[str]:
-    """Why some standard errors or tests are NaN."""
+    """Why some standard errors or tests are NaN, with clusters in so many `ways`."""
     notes = []
     for group in dependencies[:10]:
         how = "depend on each other" if len(group) > 1 else "is 0 in every row"
+        if absorbed:
+            how = f"{how}, given the effects" if len(group) > 1 else "is explained by the effects"
         notes.append(f"Not identified: {listed([terms[j] for j in group])} {how}.")
     if len(dependencies) > 10:
         notes.append(f"There are {len(dependencies) - 10} more dependencies.")
@@ -83,12 +80,15 @@ def describe_gaps(
     vanishing[[j for group in dependencies for j in group]] = False
     if vanishing.any():
         names = listed([terms[j] for j in np.flatnonzero(vanishing)])
-        unit = "cluster" if n_clusters else "row"
+        unit = "cluster" if ways else "row"
         notes.append(
             f"No robust error for {names}: each rests on a single {unit}, or on residuals that "
             "vanish, so nothing shows how much it varies."
         )
-    if no_f_test and n_clusters:
+        notes += ["Or its two-way variance is not positive, as few clusters can make it."] * (
+            ways > 1
+        )
+    if no_f_test and ways and len(terms) > 0:
         notes.append("There is no F test: the clusters are too few for all the slopes.")
     return notes
 

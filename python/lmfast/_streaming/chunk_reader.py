@@ -9,6 +9,7 @@ import numpy as np
 
 from lmfast._core.runtime import native
 from lmfast._core.types import Array, Floats
+from lmfast._data.absorbed import effect_role
 from lmfast._data.arrays import View
 from lmfast._data.columns import Factor, Numbers
 from lmfast._data.fitting import FitFrame, code, labels_in, numbers_of, read_fit, row_numbers
@@ -18,13 +19,14 @@ from lmfast._data.model_data import UserRows
 from lmfast._data.model_frame import ModelFrame, Request
 from lmfast._data.recipe import Recipe
 from lmfast._data.roles import takes_classes
+from lmfast._data.several import CLUSTER_ROLES
 from lmfast._data.splits import RandomFolds
 from lmfast._data.table import cells_in
 from lmfast._streaming.chunks import Piece, naming_chunk
 from lmfast._streaming.first_pass import FirstPass, Layout, Moments, Schema
 
 # The core's arrays, in order. "groups" are clusters, or the folds of cross-validation.
-ROLES = ("X", "y", "sample_weight", "offset", "trials", "groups")
+ROLES = ("X", "y", "sample_weight", "offset", "trials", "groups", "factors")
 
 type Arrays = Mapping[str, View | None]
 
@@ -66,7 +68,7 @@ class ChunkReader:
         recipe = self.recipe or read.learn()
         X, values = code(frame, recipe, n_threads)
         arrays, labels = self._arrays(frame, X, index)
-        numeric = {**arrays, **dict.fromkeys(labels, np.empty((frame.rows, 0)))}
+        numeric = {**arrays, **dict.fromkeys(labels.keys() & ROLES, np.empty((frame.rows, 0)))}
         with_targets = self.request.response in ("a number", "numbers")
         sums = native.first_pass(
             _in_order(numeric), read.intercept, with_targets, self.with_gram, n_threads
@@ -88,7 +90,7 @@ class ChunkReader:
                 arrays, labels = self._arrays(frame, X, index)
                 coded = {role: _recoded(own, self.indexes[role]) for role, own in labels.items()}
                 message = native.answer(
-                    request, _in_order({**arrays, **coded}), self.request.n_threads
+                    request, _in_order({**arrays, **_joined(coded)}), self.request.n_threads
                 )
             return Answer(message, self._checksums(arrays, labels))
 
@@ -108,7 +110,7 @@ class ChunkReader:
         """The roles that hold numbers, and those that hold labels."""
         roles, labels = frame.roles, {}
         arrays: dict[str, View | None] = dict(
-            zip(ROLES[1:-1], (numbers_of(roles, "y"), *row_numbers(roles)), strict=True)
+            zip(ROLES[1:-2], (numbers_of(roles, "y"), *row_numbers(roles)), strict=True)
         )
         if takes_classes(self.request.response, roles):
             y = labels_in(roles, "y")
@@ -118,6 +120,9 @@ class ChunkReader:
             labels["y"] = complete_factor(y)
         for role in roles.keys() & {"cluster", "cv"}:
             labels["groups"] = complete_factor(labels_in(roles, role))
+        for role in (CLUSTER_ROLES[1], *map(effect_role, frame.recipe.effects)):
+            if role in roles:
+                labels[role] = complete_factor(labels_in(roles, role))
         if self.folds is not None:
             folds = self.folds.deal(frame.rows, index)
             labels["groups"] = Factor("cv", folds, np.arange(self.folds.n_folds))
@@ -125,7 +130,7 @@ class ChunkReader:
 
     def _checksums(self, arrays: Arrays, labels: dict[str, Factor]) -> Floats:
         stamps = {role: _at_codes(_stamps(own.levels), own) for role, own in labels.items()}
-        return native.checksums(_in_order({**arrays, **stamps}), self.request.n_threads)
+        return native.checksums(_in_order({**arrays, **_joined(stamps)}), self.request.n_threads)
 
 
 def _is_empty(frame: ModelFrame) -> bool:
@@ -135,6 +140,15 @@ def _is_empty(frame: ModelFrame) -> bool:
 
 def _in_order(arrays: Arrays) -> list[View | None]:
     return [arrays.get(role) for role in ROLES]
+
+
+def _joined(coded: dict[str, Array]) -> dict[str, Array]:
+    """With both ways of clusters as one array, and all the absorbed factors as another."""
+    joined = {role: own for role, own in coded.items() if role in ROLES}
+    others = {role: own for role, own in coded.items() if role not in ROLES}
+    if CLUSTER_ROLES[1] in others:
+        joined["groups"] = np.array([joined["groups"], others.pop(CLUSTER_ROLES[1])]).T
+    return joined | {"factors": np.array(list(others.values())).T} if others else joined
 
 
 def _stamps(labels: Array) -> Array:

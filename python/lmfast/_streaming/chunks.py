@@ -18,8 +18,8 @@ class Chunks:
     Args:
         make_iter: Called for each pass, to yield the same rows afresh, in any order and in chunks
             of any size. A chunk is `(X, y)`, `(X, y, weights)`, or `(X, y, others)` for a dict of
-            "sample_weight", "cluster", "offset", "exposure" or "trials". For a formula it is a data
-            frame.
+            "sample_weight", "cluster", "absorb", "offset", "exposure" or "trials". For a formula it
+            is a data frame.
         progress: Show a bar for each pass, which needs tqdm.
 
     >>> from lmfast import ols

@@ -74,7 +74,7 @@ class Moments(NamedTuple):
     sums: Floats
     checksums: Floats
     cells: Cells
-    tallies: dict[str, Tally]  # of the classes and of the groups
+    tallies: dict[str, Tally]  # of the classes, the groups and any absorbed factors
     rows: int
     largest: tuple[int, int]  # the rows and the index of an early, large chunk
 

@@ -23,7 +23,8 @@ def predict_lazily(
     """A method's results: a Dask array for a Dask collection, and an iterator for `Chunks`."""
     wanted = set(signature(method).parameters) - {k for k, v in arguments.items() if v is not None}
     if not recipe.format_2:
-        for variable in recipe.variables + (recipe.response if "y" in wanted else ()):
+        outcomes = recipe.response if "y" in wanted else ()
+        for variable in recipe.variables + recipe.effect_variables + outcomes:
             require_row_by_row(variable, fitted=True)
     by_row = {k: v for k, v in arguments.items() if is_source(v) or np.ndim(v)}
     method = partial(method, **{k: v for k, v in arguments.items() if k not in by_row})
@@ -34,10 +35,14 @@ def predict_lazily(
     from lmfast._streaming.dask_passes import map_rows
 
     # One made-up row shows the shape and dtype of a result.
-    example = {k: np.ones((1, *getattr(v, "shape", ())[1:])) for k, v in by_row.items()}
+    example: dict[str, Data] = {
+        k: np.ones((1, *getattr(v, "shape", ())[1:])) for k, v in by_row.items()
+    }
     named = {role for role, _ in recipe.named_arguments} & wanted
     named |= {k for k, v in arguments.items() if k in NUMERIC_ROLES and isinstance(v, str)}
     example |= dict.fromkeys(named, np.ones(1))
+    if recipe.effects and "absorb" in signature(method).parameters:
+        example["absorb"] = 0
     if "y" in wanted and recipe.response:
         example["y"] = np.ones((1, len(recipe.targets)) if recipe.targets else 1)
     return map_rows(method, X, by_row, method(np.zeros((1, n_columns)), **example))

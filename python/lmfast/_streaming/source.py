@@ -10,12 +10,14 @@ import numpy as np
 from lmfast._core.checks import require_choice
 from lmfast._core.runtime import native
 from lmfast._core.types import Data, Floats
+from lmfast._data.absorbed import AbsorbedFactors, effect_role
 from lmfast._data.arrays import frozen
 from lmfast._data.coding import learn
 from lmfast._data.fitting import offsets_in
 from lmfast._data.labels import LabelIndex, plainest
 from lmfast._data.model_data import ModelData
 from lmfast._data.model_frame import Request
+from lmfast._data.several import CLUSTER_ROLES, columns_in, may_be_names
 from lmfast._data.splits import RandomFolds
 from lmfast._data.table import with_cells
 from lmfast._streaming.chunk_reader import ROLES, Answer, ChunkReader
@@ -41,9 +43,13 @@ def source_data(request: Request, roles: tuple[str, ...], *, with_gram: bool) ->
     require_choice(request.missing, "missing", (None, "raise", "drop"))
     by_row = dict(request.by_row)
     folds = by_row.pop("cv") if isinstance(by_row.get("cv"), RandomFolds) else None
-    shared = {name: value for name, value in by_row.items() if np.isscalar(value)}
-    arrays = {name: value for name, value in by_row.items() if name not in shared}
     formula = request.X if isinstance(request.X, str) else None
+    shared = {
+        role: value
+        for role, value in by_row.items()
+        if np.isscalar(value) or (formula and _names_columns(value, request.y))
+    }
+    arrays = {name: value for name, value in by_row.items() if name not in shared}
     X, y = (request.y, None) if formula else (request.X, request.y)
     passes = _open(X, y, arrays, formula=formula is not None)
     accepted = tuple(role for role in roles if role in arrays or role not in request.by_row)
@@ -62,7 +68,8 @@ def source_data(request: Request, roles: tuple[str, ...], *, with_gram: bool) ->
         raise ValueError(_CHANGED)
 
     tallies = {role: tally.checked() for role, tally in moments.tallies.items()}
-    for role in tallies if "cv" in roles else tallies.keys() & {"y"}:
+    factors = list(map(effect_role, moments.recipe.effects))
+    for role in tallies if "cv" in roles else tallies.keys() & {"y", *factors}:
         tallies[role] = tallies[role].in_order()
     indexes = {role: LabelIndex.of(own.levels) for role, own in tallies.items()}
     reader = replace(reader, recipe=moments.recipe, indexes=indexes)
@@ -70,6 +77,10 @@ def source_data(request: Request, roles: tuple[str, ...], *, with_gram: bool) ->
     shapes: dict[str, tuple[int, ...]] = dict.fromkeys([*layout.arguments, *tallies], ())
     if offsets := offsets_in(layout.arguments):
         shapes["offset"] = ()
+    if CLUSTER_ROLES[1] in tallies:
+        shapes["groups"] = (2,)
+    if factors:
+        shapes["factors"] = (len(factors),)
     shapes |= {"X": (layout.columns if names is None else len(names),), "y": layout.response}
     tables = native.remote_tables(
         partial(_ask, passes, reader, moments, layout),
@@ -77,14 +88,15 @@ def source_data(request: Request, roles: tuple[str, ...], *, with_gram: bool) ->
         [shapes.get(role) for role in ROLES],
         [tallies[r].counts.astype(float) if r in tallies else np.empty(0) for r in ("y", "groups")],
     )
-    X, y, weights, offset, trials, groups = tables
+    X, y, weights, offset, trials, groups, codes = tables
+    levels = tuple(frozen(plainest(tallies[role].levels)) for role in factors)
     assert X is not None
     assert y is not None
     return ModelData(
         X,
         y,
         with_cells(moments.recipe, moments.cells),
-        schema.intercept,
+        schema.intercept and not factors,
         frozen(plainest(tallies["y"].levels)) if "y" in tallies else None,
         weights,
         offset,
@@ -93,7 +105,12 @@ def source_data(request: Request, roles: tuple[str, ...], *, with_gram: bool) ->
         len(tallies["groups"].levels) if "groups" in tallies and "cv" in roles else 0,
         n_dropped=found.n_dropped,
         offsets=offsets,
+        absorbed=None if codes is None else AbsorbedFactors(codes, levels),
     )
+
+
+def _names_columns(given: Data, frame: Data) -> bool:
+    return may_be_names(given) and (isinstance(frame, Chunks) or bool(columns_in(given, frame)))
 
 
 def _open(X: Data, y: Data, arrays: dict[str, Data], *, formula: bool) -> Passes:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from lmfast._core.types import Data, Names
 from lmfast._data.formulas.references import resolve
 from lmfast._data.frames import require_columns
-from lmfast._data.recipe import Block, Term, Variable, sources_of
+from lmfast._data.recipe import Block, Effect, Term, Variable, sources_of
 
 _QUOTED = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`([^`]*)`""")
 _STAND_IN = re.compile(r"_quoted\d+_")
@@ -29,6 +29,8 @@ class Formula(NamedTuple):
     terms: tuple[Term, ...]  # each as one block, in which nothing is reduced yet
     intercept: bool
     factor_options: dict[Hashable, Variable]  # for each C(), by name, what gives its FactorOptions
+    effects: tuple[Effect, ...]
+    effect_variables: tuple[Variable, ...]
 
 
 @lru_cache(64)  # It takes longer than a small fit.
@@ -49,7 +51,9 @@ class _Parser:
         self._given, self._columns = text, columns
         self._stand_ins: dict[str, str] = {}
         self._calls: list[str] = []
-        self._text = self._without_calls(_QUOTED.sub(self._stand_in, text))
+        self._text, *self._absorbed = self._without_calls(_QUOTED.sub(self._stand_in, text)).split(
+            "|"
+        )
         self._quoted = {stand_in: name for name, stand_in in self._stand_ins.items()}
         self._context: dict[str, Data] = {}
         self._options: dict[Hashable, Variable] = {}
@@ -81,12 +85,14 @@ class _Parser:
     def formula(self, reserved: tuple[str, ...]) -> Formula:
         from formulaic.parser import DefaultFormulaParser
 
+        if len(self._absorbed) > 1 or any(
+            bar.count(")") > bar.count("(") for bar in self._absorbed
+        ):
+            raise self._misshapen()
         tree: Data = DefaultFormulaParser().get_ast(self._text, context=self._context)
         two_sided = _symbol(tree) == "~" and len(tree.args) == 2
-        if not two_sided or any(_symbol(node) == "|" for node in _operations(tree)):
-            raise ValueError(
-                f"a formula must have the form 'response ~ terms', not {self._given!r}"
-            )
+        if not two_sided:
+            raise self._misshapen()
         left, right = tree.args
         self._context["__formulaic_variables_used_lhs__"] = []
         outcomes = (
@@ -97,9 +103,10 @@ class _Parser:
                 f"the response of {self._given!r} must be one or more variables, joined by +; for "
                 "arithmetic, write I(…) around it"
             )
-        response = tuple(self._variable(term.factors[0]) for term in outcomes)
+        response = tuple(self._variable(term.factors[0].expr) for term in outcomes)
 
-        taken = {*reserved, *sources_of(response)}
+        effects, effect_variables = self._effects()
+        taken = {*reserved, *sources_of(response + effect_variables)}
         rest = [name for name in self._columns if name not in taken]
         # formulaic would take the name "1" for the intercept.
         odd = [name for name in rest if not isinstance(name, str) or name == "1"]
@@ -114,11 +121,38 @@ class _Parser:
         factors = {f.expr: f for term in products for f in term.factors if not _is_literal(f)}
         if _ODD in factors:
             raise ValueError(f"the '.' of a formula cannot take the column {odd[0]!r}; rename it")
-        variables = tuple(map(self._variable, factors.values()))
-        require_columns(sources_of(response + variables), self._columns)
+        variables = tuple(map(self._variable, factors))
+        require_columns(sources_of(response + variables + effect_variables), self._columns)
         places = {code: place for place, code in enumerate(factors)}
         terms = tuple(_term(term, places, variables) for term in products if term.degree)
-        return Formula(response, variables, terms, len(terms) < len(products), self._options)
+        intercept = len(terms) < len(products)
+        return Formula(
+            response, variables, terms, intercept, self._options, effects, effect_variables
+        )
+
+    def _misshapen(self) -> ValueError:
+        return ValueError(
+            "a formula must have the form 'response ~ terms' or 'response ~ terms | factors', not "
+            f"{self._given!r}"
+        )
+
+    def _effects(self) -> tuple[tuple[Effect, ...], tuple[Variable, ...]]:
+        """The factors after the bar. Both `a:b` and fixest's `a^b` have a level for each pair."""
+        products = [
+            tuple(dict.fromkeys(map(str.strip, re.split("[:^]", product))))
+            for bar in self._absorbed
+            for product in bar.split("+")
+        ]
+        codes = list(dict.fromkeys(code for product in products for code in product))
+        if not all(map(str.isidentifier, codes)):
+            raise ValueError(
+                f"after the | of {self._given!r} must come factors, joined by + or crossed by :"
+            )
+        variables = tuple(map(self._variable, codes))
+        places = {frozenset(own): tuple(map(codes.index, own)) for own in reversed(products)}
+        ordered = dict.fromkeys(places[frozenset(own)] for own in products)
+        names = (":".join(str(variables[j].name) for j in own) for own in ordered)
+        return tuple(map(Effect, names, ordered, strict=True)), variables
 
     def _terms(self, node: Data) -> list[Data]:
         return list(node.to_terms(context=self._context))
@@ -138,7 +172,7 @@ class _Parser:
             absent = [term for term in last if str(term) != "1" and term not in had]
             idle = bool(absent)
             if any(_symbol(node) == "." for node in _operations(operation)):
-                lone = [self._variable(f) for term in absent for f in term.factors]
+                lone = [self._variable(f.expr) for term in absent for f in term.factors]
                 require_columns(sources_of(tuple(lone)), self._columns)
                 idle = False
         else:
@@ -158,11 +192,11 @@ class _Parser:
         text = _CALL_STAND_IN.sub(lambda match: self._calls[int(match[0][5:-1])], str(code))
         return _STAND_IN.sub(lambda match: f"`{self._quoted[match[0]]}`", text)
 
-    def _variable(self, factor: Data) -> Variable:
-        if not _CALL_STAND_IN.fullmatch(factor.expr):
-            name = self._quoted.get(factor.expr, factor.expr)
+    def _variable(self, expression: str) -> Variable:
+        if not _CALL_STAND_IN.fullmatch(expression):
+            name = self._quoted.get(expression, expression)
             return Variable(name, (name,))
-        name, code = self._written(factor.expr), self._calls[int(factor.expr[5:-1])]
+        name, code = self._written(expression), self._calls[int(expression[5:-1])]
         call = ast.parse(code, mode="eval").body
         function = ast.unparse(call.func) if isinstance(call, ast.Call) else ""
         if function in ("C", "hashed") and isinstance(call, ast.Call) and call.args:

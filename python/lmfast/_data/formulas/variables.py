@@ -99,4 +99,10 @@ class Variables:
             for j, variable in enumerate(self._variables)
         )
         count = len(recipe.variables)
-        return replace(recipe, variables=variables[:count], response=variables[count:])
+        stop = count + len(recipe.effect_variables)
+        return replace(
+            recipe,
+            variables=variables[:count],
+            effect_variables=variables[count:stop],
+            response=variables[stop:],
+        )

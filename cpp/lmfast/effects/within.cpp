@@ -1,0 +1,238 @@
+#include "lmfast/effects/within.hpp"
+
+#include "lmfast/data/precision.hpp"
+#include "lmfast/linalg/rank.hpp"
+#include "lmfast/pass/gram.hpp"
+
+namespace lmfast {
+namespace {
+
+// If some combination of the columns keeps less of its size than this, they are refined.
+constexpr double kLeastSafeShare = 1e-3;
+
+// Reads a block of a design by rows, four columns at a time, less the effects of each row's levels.
+class RowReader {
+ public:
+  RowReader(const Design& design, const Factors& factors, const Matrix& fits)
+      : design_(design),
+        factors_(factors),
+        fits_(fits),
+        panel_(kRows, round_up(design.cols(), 4)),
+        codes_(factors.count(), kRows) {
+    panel_.top(kRows).setZero();
+  }
+
+  // Calls visit(row, its levels, first column, four values) for each row and four columns.
+  void for_each(RowRange rows, const auto& visit) {
+    const PanelView<double> z = panel_.top(rows.count);
+    design_.pack(rows, columns(z, 0, design_.cols()));
+    factors_.read(rows, codes_.data());
+    const Index count = codes_.rows();
+    const Index width = z.cols();
+    const Index stride = z.outerStride();
+    const double* fits = fits_.size() > 0 ? fits_.data() : nullptr;
+    for (Index i = 0; i < rows.count; ++i) {
+      const std::span<const Code> levels(codes_.data() + (i * count), count);
+      for (Index j = 0; j < width; j += 4) {
+        const double* first = z.data() + i + (j * stride);
+        Quad values(first[0], first[stride], first[2 * stride], first[3 * stride]);
+        for (const Code level : fits != nullptr ? levels : levels.first(0))
+          values -= Quad::Map(fits + (level * width) + j);
+        visit(i, levels, j, values);
+      }
+    }
+  }
+
+  static constexpr Index kRows = 256;
+
+ private:
+  const Design& design_;
+  const Factors& factors_;
+  const Matrix& fits_;
+  Panel<> panel_;
+  Codes codes_;
+};
+
+// For R = Z − D·fits, returns (DᵀWR)ᵀ and then one more column with the diagonal of RᵀWR.
+Matrix level_sums(const Design& design, const Factors& factors, const Weights& weights,
+                  const Matrix& fits) {
+  if (Source* source = design.source())
+    return source->run<level_sums>(design, factors, weights, fits);
+  const Index width = round_up(design.cols(), 4);
+  const Index levels = factors.levels();
+  const Partition tasks(design.rows(), RowReader::kRows,
+                        static_cast<double>(10 * width * (1 + factors.count())),
+                        merge_cost(width * levels));
+  tasks.require_room(width * levels);
+  return reduce(tasks, [&](RowRange task) {
+    Matrix sums = zeros(width, levels + 1)();
+    RowReader reader(design, factors, fits);
+    std::array<double, RowReader::kRows> weight{};
+    for_each_block(task, RowReader::kRows, [&](RowRange rows) {
+      weights.read(rows, weight.data());
+      reader.for_each(rows, [&weight, width, levels, out = sums.data()](
+                                Index i, std::span<const Code> own, Index j, const Quad& values) {
+        const Quad weighted = weight[i] * values;
+        for (const Code level : own) Quad::Map(out + (level * width) + j) += weighted;
+        Quad::Map(out + (levels * width) + j) += weighted * values;
+      });
+    });
+    return sums;
+  });
+}
+
+// Returns Z − D·fits, with each column times its unit.
+Matrix less_effects(const Design& design, const Factors& factors, const Matrix& fits,
+                    const Vector& units) {
+  const Index cols = design.cols();
+  if (design.rows() * cols > static_cast<Index>(kSmallWorkspace))
+    require_workspace(static_cast<double>(design.rows() * cols));
+  Matrix out = allocate_matrix(design.rows(), cols);
+  const auto cost = static_cast<double>(10 * fits.rows() * (1 + factors.count()));
+  for_each_task(Partition(design.rows(), RowReader::kRows, cost), [&](RowRange task) {
+    RowReader reader(design, factors, fits);
+    Matrix block(fits.rows(), RowReader::kRows);
+    for_each_block(task, RowReader::kRows, [&](RowRange rows) {
+      reader.for_each(rows, [data = block.data(), width = block.rows()](Index i, auto, Index j,
+                                                                        const Quad& values) {
+        Quad::Map(data + (i * width) + j) = values;
+      });
+      for (Index j = 0; j < cols; ++j)
+        out.col(j).segment(rows.first, rows.count) = units[j] * block.row(j).head(rows.count);
+    });
+  });
+  return out;
+}
+
+// Whether some combination of the columns is shorter than this share of their sizes.
+bool has_short_direction(const ConstMatrixRef& gram, const Vector& sizes, double share) {
+  const Indices varying = indices_where(sizes.size(), [&](Index j) { return sizes[j] > 0; });
+  if (varying.empty()) return false;
+  const Factor factor = cholesky(gram(at(varying), at(varying)));
+  return factor.rank() < count_of(varying) ||
+         factor.inverse_norm(sizes(at(varying))) * square(share) > 1;
+}
+
+}  // namespace
+
+Within::Within(const Factors& factors, LevelSolver& solver, SizedColumns x)
+    : factors_(factors), solver_(solver), x_(std::move(x)) {}
+
+void Within::transform(const SizedColumns& y, const Weights& weights, double tolerance) {
+  targets_ = y.columns.values.cols;
+  coordinates_ = x_.columns.coordinates.followed_by(y.columns.coordinates);
+  const InputDesign design(false, x_.columns, &y.columns);
+  const Index size = design.cols();
+  const Index width = round_up(size, 4);
+  const Index levels = factors_.levels();
+  const double root_weight = std::sqrt(weights.total());
+  Vector norms = Vector::Zero(width);
+  norms.head(size) << root_weight * x_.spreads, root_weight * y.spreads;
+  Vector units = coordinates_.scale.cwiseInverse();
+  const auto subtract = [&] {
+    values_ = {};
+    values_ = RowValues::of<less_effects>(design.source(), design.rows(), size, design, factors_,
+                                          fits_, units);
+  };
+
+  Vector errors(width);
+  Matrix gram;
+  for (const bool refining : {false, true}) {
+    Matrix sums = level_sums(design, factors_, weights, fits_);
+    const Vector sizes = sums.col(levels).cwiseSqrt();
+    for (Index j = 0; j < width; j += 4) {
+      const Quad own = sizes.segment<4>(j);
+      Quads part = sums.block(j, 0, 4, levels);
+      errors.segment<4>(j) = solver_.solve(
+          part, {own, refining ? 0 : tolerance,
+                 (50 * kEpsilon * own) + (kEpsilon * norms.segment<4>(j).array())});
+      sums.block(j, 0, 4, levels) = part;
+    }
+    sums.conservativeResize(width, levels);
+    fits_ = fits_.size() > 0 ? Matrix(fits_ + sums) : std::move(sums);
+    subtract();
+
+    const Standardized own_x{values_.view().middle_columns(0, cols()), x_.columns.coordinates.unshifted()};
+    const Standardized own_y{this->y(), y.columns.coordinates.unshifted()};
+    gram = linear_moments(false, own_x, &own_y, weights);
+    bool in_doubt = has_short_direction(gram.topLeftCorner(cols(), cols()), sizes.head(cols()),
+                                        kLeastSafeShare);
+    for (Index j = cols(); j < size; ++j)
+      in_doubt = in_doubt || diagonal_entry(gram, j) < square(kLeastSafeShare * sizes[j]);
+    if (!in_doubt) break;
+  }
+
+  // The rank rule (linalg/rank.hpp) needs the rounding of the columns as they were stored.
+  const Vector left = gram.diagonal().head(cols()).cwiseSqrt();
+  const Standardizer& own = x_.columns.coordinates;
+  const Vector stored =
+      norms.head(cols()) + (root_weight * own.shift.cwiseProduct(own.scale).cwiseAbs());
+  Vector declared = x_.columns.values.epsilons();
+  Vector by_value = declared;
+  const double coarsest = std::max(kFloatEpsilon, declared.lpNorm<Eigen::Infinity>());
+  if (has_short_direction(gram.topLeftCorner(cols(), cols()), stored, 40 * coarsest)) {
+    by_value = epsilons_by_value(x_.columns.values, weights).cwiseMax(kEpsilon);
+    // A lone widened column shares its rounding with any that were computed from it.
+    const bool several_coarse = (by_value.array() > kEpsilon).count() > 1;
+    declared = several_coarse ? by_value : Vector(by_value.cwiseMin(declared));
+  }
+  errors_ = (1000 * kEpsilon * norms.head(cols())) + (10 * errors.head(cols()));
+  const Vector budgets = rounding_budget(declared, stored, left) + errors_;
+  const Eigen::ArrayX<bool> explained =
+      left.array() <= (rounding_budget(by_value, stored, left) + errors_).array();
+  epsilons_ = explained.select(kEpsilon, (budgets.array() / (4 * left.array())).max(kEpsilon));
+  errors_ = budgets.cwiseQuotient(own.scale) / root_weight;
+  if (!(explained && left.array() > 0).any()) return;
+  units.head(cols()) = explained.select(0, units.head(cols()));
+  subtract();
+}
+
+void Within::expect(const Vector& slopes, const Vector& effects) {
+  if (fits_.size() == 0) return;
+  fits_.row(cols()) = effects.transpose() + (slopes.transpose() * x_effects());
+}
+
+ArrayView Within::x() const {
+  ArrayView view = values_.view().middle_columns(0, cols());
+  view.column_epsilons = epsilons_.data();
+  view.epsilons_are_judged = true;
+  return view;
+}
+
+// The first factor takes the columns' shifts.
+Matrix Within::in_given_units(const Matrix& combinations) const {
+  const auto& [shift, scale] = x_.columns.coordinates;
+  const Matrix scaled = scale.cwiseInverse().asDiagonal() * combinations;
+  Matrix all = scaled.transpose() * fits_.topRows(scaled.rows());
+  all.leftCols(factors_.starts[1]).colwise() += combinations.transpose() * shift;
+  return all;
+}
+
+Matrix Within::effects(const Matrix& slopes) const {
+  Matrix all = coordinates_.scale.tail(targets_).cwiseInverse().asDiagonal() *
+               fits_.middleRows(cols(), targets_);
+  all.leftCols(factors_.starts[1]).colwise() += coordinates_.shift.tail(targets_);
+  return all - in_given_units(slopes);
+}
+
+Matrix Within::x_effects() const { return in_given_units(Matrix::Identity(cols(), cols())); }
+
+Matrix scores_with_effects(const ArrayView& x, const Factors& factors, const Matrix& params) {
+  Matrix out = allocate_matrix(factors.codes.rows, 1);
+  const double* effects = params.data() + x.cols;
+  const InputDesign design(false, x);
+  const Workload workload{.products = 1, .other_work = 20 * factors.count()};
+  visit_blocks(design, workload, [&](Block& block) {
+    const RowRange rows = block.rows();
+    auto own = out.col(0).segment(rows.first, rows.count);
+    own = block.scores(params.topRows(x.cols)).col(0).head(rows.count);
+    std::array<Code, kMaxBlockRows> levels{};
+    for (Index f = 0; f < factors.count(); ++f) {
+      read_codes(factors.codes.column(f), rows, factors.starts[f], levels.data());
+      for (Index i = 0; i < rows.count; ++i) own[i] += effects[levels[i]];
+    }
+  });
+  return out;
+}
+
+}  // namespace lmfast
