@@ -159,6 +159,12 @@ PYBIND11_MODULE(LMFAST_MODULE, module) {
   module.def("distinct_labels", [](py::handle y, int threads) {
     return released(threads, [y = view(y)] { return distinct_labels(y); });
   });
+  module.def("occurring", [](const Packed<std::int64_t>& values) -> py::object {
+    const auto found = released(1, [own = values_of(values)] { return occurring(own); });
+    if (!found) return py::none();
+    return py::make_tuple(found->first,
+                          py::array_t<std::uint8_t>(found->second.size(), found->second.data()));
+  });
   module.def("lda", generative<fit_lda, double, bool>);
   module.def("qda", generative<fit_qda, double, double, bool>);
   module.def("gaussian_nb", generative<fit_gaussian_nb, bool, double>);

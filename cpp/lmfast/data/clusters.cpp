@@ -27,22 +27,26 @@ void Clusters::number_as_they_appear(const ArrayView& codes) {
   std::vector<Code> number_of;
   std::array<Code, kMaxBlockRows> block{};
   std::array<double, kMaxBlockRows> weight{};
+  std::array<Index, kMaxBlockRows> numbers{};
   Index current = 0;  // a row without weight adds nothing, so it may join its neighbour
   for_each_block({0, codes.rows}, kMaxBlockRows, [&](RowRange rows) {
     read_codes(codes, rows, 0, block.data());
     weights_.read(rows, weight.data());
+    const Index most = *std::max_element(block.begin(), block.begin() + rows.count);
+    if (most >= count_of(number_of)) number_of.resize((2 * most) + 1, kUnseen);
+    for (Index i = 0; i < rows.count; ++i) numbers[i] = number_of[block[i]];
     for (Index i = 0; i < rows.count; ++i) {
-      if (weight[i] > 0) {
-        const Index code = block[i];
-        if (code >= count_of(number_of)) number_of.resize((2 * code) + 1, kUnseen);
-        if (number_of[code] == kUnseen) {
-          number_of[code] = static_cast<Code>(codes_.size());
-          codes_.push_back(code);
+      if (weight[i] > 0 && numbers[i] == kUnseen) {
+        Code& number = number_of[block[i]];
+        if (number == kUnseen) {
+          number = static_cast<Code>(codes_.size());
+          codes_.push_back(block[i]);
         }
-        current = number_of[code];
+        numbers[i] = number;
       }
-      of_rows_.push_back(current);
+      current = numbers[i] = weight[i] > 0 ? numbers[i] : current;
     }
+    of_rows_.insert(of_rows_.end(), numbers.begin(), numbers.begin() + rows.count);
   });
 }
 
@@ -85,11 +89,20 @@ void ClusterSums::operator+=(const ClusterSums& other) {
 
 void add_by_cluster(const ConstMatrixRef& z, const ConstMatrixRef& factors,
                     std::span<const Index> slots, Matrix& sums) {
+  constexpr Index kAhead = 16;
+  const Index rows = count_of(slots);
+  const Index cols = z.cols();
+  const Index stride = z.outerStride();
+  const Index size = sums.rows();
+  const double* values = z.data();
   for (Index k = 0; k < factors.cols(); ++k) {
-    for (Index i = 0; i < count_of(slots); ++i) {
-      double* sum = sums.col(slots[i]).data() + (k * z.cols());
-      const double factor = factors(i, k);
-      for (Index j = 0; j < z.cols(); ++j) sum[j] += factor * z(i, j);
+    double* first = sums.data() + (k * cols);
+    const double* own = factors.col(k).data();
+    for (Index i = 0; i < rows; ++i) {
+      __builtin_prefetch(first + (size * slots[std::min(i + kAhead, rows - 1)]));
+      double* sum = first + (size * slots[i]);
+      const double factor = own[i];
+      for (Index j = 0; j < cols; ++j) sum[j] += factor * values[i + (j * stride)];
     }
   }
 }

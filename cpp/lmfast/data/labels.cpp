@@ -55,6 +55,23 @@ std::optional<std::vector<double>> distinct_labels(const ArrayView& y) {
   return reduce(Partition(y.rows, kBlock, 16), collect).labels();
 }
 
+std::optional<std::pair<std::int64_t, Eigen::ArrayX<std::uint8_t>>> occurring(
+    std::span<const std::int64_t> values) {
+  std::int64_t least = values[0];
+  std::int64_t most = values[0];
+  for (const std::int64_t value : values) {
+    least = std::min(least, value);
+    most = std::max(most, value);
+  }
+  const auto span = static_cast<std::uint64_t>(most) - static_cast<std::uint64_t>(least);
+  if (span >= 4 * values.size()) return std::nullopt;
+  Eigen::ArrayX<std::uint8_t> flags =
+      Eigen::ArrayX<std::uint8_t>::Zero(static_cast<Index>(span) + 1);
+  std::uint8_t* out = flags.data();
+  for (const std::int64_t value : values) out[value - least] = 1;
+  return std::pair(least, std::move(flags));
+}
+
 Vector class_totals(const ArrayView& y, const Weights& weights, Index classes) {
   if (Source* source = y.source()) return source->run<class_totals>(y, weights, classes);
   return reduce(Partition(y.rows, kBlock, 16), [&](RowRange task) {

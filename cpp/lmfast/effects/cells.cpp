@@ -85,79 +85,83 @@ MergedCells merged_cells(const Factors& factors, const ArrayView& y, const Weigh
   return merged;
 }
 
-Code rows_in(std::uint8_t flags) {
-  return Code{flags != 0} + Code{(flags & Cells::kSecondRow) != 0};
+using Tally = simd::Quad<std::uint32_t>;
+
+Tally tally_of(std::uint32_t flags, Index cell) {
+  const Tally has = (Tally{Cells::kRow, Cells::kFloor, Cells::kCeiling, Cells::kRow} & flags) != 0;
+  return has & Tally{1, 1, 1, static_cast<std::uint32_t>(cell)};
 }
 
-// Removing a cell can leave another level perfect. A level of one row is removed at once, since the
-// exclusive or of its cells' numbers is then that of its last. Larger ones wait for a scan.
+void add(Tally tally, std::uint32_t* level) {
+  Tally sum;
+  std::memcpy(&sum, level, sizeof sum);
+  sum += tally;
+  std::memcpy(level, &sum, sizeof sum);
+}
+
+// Removing a cell can leave another level perfect. A level of one cell is removed at once, since
+// the sum of its cells' numbers names that cell. Larger ones wait for a scan.
 class Pruner {
  public:
-  explicit Pruner(Cells& cells) : cells_(cells), tallies_(cells.rows.size()) {
-    for (Code cell = 0; cell < cells.size(); ++cell) count(cell, 1);
-  }
+  explicit Pruner(Cells& cells) : cells_(cells), doomed_(cells.tallies.cols()) {}
 
-  void run() {
-    for (bool found = true; found;) {
-      for (Code level = 0; level < count_of(tallies_); ++level) note_if_single(level);
+  // Returns whether it removed any.
+  bool run() {
+    for (Code level = 0; level < cells_.tallies.cols(); ++level) note_if_single(level);
+    do {
       remove_singles();
-      found = std::ranges::any_of(tallies_, &Tally::runs_off);
-      for (Code cell = 0; found && cell < cells_.size(); ++cell) {
-        const auto runs_off = [&](Code level) { return tallies_[level].runs_off(); };
-        if (cells_.flags[cell] != 0 && std::ranges::any_of(levels_of(cell), runs_off)) remove(cell);
-      }
       poll_for_cancellation();
-    }
-    std::ranges::transform(tallies_, cells_.rows.begin(), &Tally::rows);
+    } while (remove_larger_levels());
+    return removed_;
   }
 
  private:
-  struct Tally {
-    Code rows = 0;
-    Code floors = 0;
-    Code ceilings = 0;
-    Code last_cell = 0;
-
-    [[nodiscard]] bool runs_off() const { return rows > 0 && (floors == 0 || ceilings == 0); }
-  };
-
-  [[nodiscard]] std::span<const Code> levels_of(Code cell) const {
-    return {cells_.codes.col(cell).data(), static_cast<std::size_t>(cells_.codes.rows())};
-  }
-
-  void count(Code cell, Code sign) {
-    const std::uint8_t flags = cells_.flags[cell];
-    if (flags == 0) return;
-    for (const Code level : levels_of(cell)) {
-      Tally& tally = tallies_[level];
-      tally.rows += sign * rows_in(flags);
-      tally.floors += sign * Code{(flags & Cells::kFloor) != 0};
-      tally.ceilings += sign * Code{(flags & Cells::kCeiling) != 0};
-      tally.last_cell ^= cell;
-    }
-  }
+  [[nodiscard]] auto levels_of(Index cell) const { return cells_.codes.col(cell); }
 
   void note_if_single(Code level) {
-    if (tallies_[level].rows == 1) singles_.push_back(level);
+    if (cells_.cells_in(level) == 1) singles_.push_back(level);
   }
 
-  void remove(Code cell) {
-    count(cell, -1);
-    cells_.flags[cell] = 0;
-    for (const Code level : levels_of(cell)) note_if_single(level);
+  [[nodiscard]] bool runs_off(Index level) const {
+    return cells_.cells_in(level) > 0 &&
+           (cells_.tallies(1, level) == 0 || cells_.tallies(2, level) == 0);
+  }
+
+  void remove(Index cell) {
+    const Tally tally = tally_of(std::exchange(cells_.flags[cell], 0), cell);
+    for (const Code level : levels_of(cell)) {
+      add(-tally, &cells_.tallies(0, level));
+      note_if_single(level);
+    }
+    removed_ = true;
   }
 
   void remove_singles() {
     while (!singles_.empty()) {
-      const Tally tally = tallies_[singles_.back()];
+      const Code level = singles_.back();
       singles_.pop_back();
-      if (tally.rows == 1) remove(tally.last_cell);
+      if (cells_.cells_in(level) != 1) continue;
+      const Index cell = cells_.tallies(3, level);
+      if (runs_off(level) || (cells_.flags[cell] & Cells::kSecondRow) == 0) remove(cell);
     }
   }
 
+  bool remove_larger_levels() {
+    for (Index level = 0; level < doomed_.size(); ++level) doomed_[level] = runs_off(level);
+    if (!doomed_.any()) return false;
+    for (Index cell = 0; cell < cells_.size(); ++cell) {
+      const auto is_doomed = [&](Code level) { return doomed_[level]; };
+      if (std::ranges::any_of(std::span(levels_of(cell).data(), cells_.codes.rows()), is_doomed) &&
+          cells_.flags[cell] != 0)
+        remove(cell);
+    }
+    return true;
+  }
+
   Cells& cells_;
-  std::vector<Tally> tallies_;
+  Eigen::ArrayX<bool> doomed_;
   std::vector<Code> singles_;
+  bool removed_ = false;
 };
 
 }  // namespace
@@ -173,27 +177,31 @@ Cells Cells::of(const Factors& factors, const Family& family) {
     for (const double flags : table.row(factors.count() + 1))
       cells.flags.push_back(static_cast<std::uint8_t>(flags));
   }
-  cells.count_rows();
+  cells.count_by_level();
   return cells;
 }
 
 Index Cells::levels_in_use(Index f) const {
-  return std::count_if(rows.begin() + starts[f], rows.begin() + starts[f + 1], std::identity());
+  return (tallies.row(0).segment(starts[f], levels(f).count) > 0).count();
 }
 
-void Cells::count_rows() {
-  rows.assign(starts.back(), 0);
-  for_each_index(codes.rows(), 20 * static_cast<double>(size()), [&](Index f) {
-    for (Index cell = 0; cell < size(); ++cell) rows[codes(f, cell)] += rows_in(flags[cell]);
+void Cells::count_by_level() {
+  const Index count = codes.rows();
+  const Partition tasks(size(), 1, static_cast<double>(20 * count), merge_cost(2 * starts.back()));
+  tallies = reduce(tasks, [&](RowRange task) {
+    decltype(tallies) own = decltype(tallies)::Zero(4, starts.back());
+    std::uint32_t* out = own.data();
+    const std::uint8_t* flag = flags.data();
+    const Code* levels = codes.col(task.first).data();
+    for (Index cell = task.first; cell < task.end(); ++cell, levels += count) {
+      const Tally tally = tally_of(flag[cell], cell);
+      for (Index f = 0; f < count; ++f) add(tally, out + (Index{4} * levels[f]));
+    }
+    return own;
   });
 }
 
-bool Cells::remove_perfect_levels(Edges edges) {
-  if (edges == Edges::none && std::ranges::find(rows, 1) == rows.end()) return false;
-  const std::vector<Code> before = rows;
-  Pruner(*this).run();
-  return rows != before;
-}
+bool Cells::remove_perfect_levels() { return Pruner(*this).run(); }
 
 Vector cell_weights(const Factors& factors, const Weights& weights) {
   return merged_cells(factors, {}, weights, Edges::none).table.row(factors.count());

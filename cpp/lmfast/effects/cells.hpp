@@ -17,8 +17,11 @@ struct Cells {
 
   Codes codes;
   std::vector<std::uint8_t> flags;
-  Indices starts;          // as in Factors
-  std::vector<Code> rows;  // of each level, counting at most two for a cell
+  Indices starts;  // as in Factors
+
+  // Each level has a column that counts its cells, those with a floor and those with a ceiling,
+  // and lastly sums their numbers, which wraps around.
+  Eigen::Array<std::uint32_t, 4, Eigen::Dynamic> tallies;
 
   static Cells of(const Factors& factors, const Family& family);
 
@@ -26,11 +29,14 @@ struct Cells {
   [[nodiscard]] RowRange levels(Index f) const { return {starts[f], starts[f + 1] - starts[f]}; }
   [[nodiscard]] Index levels_in_use(Index f) const;
 
-  void count_rows();
+  [[nodiscard]] Index cells_in(Index level) const { return tallies(0, level); }
+
+  // Fills in `tallies`.
+  void count_by_level();
 
   // Removes the levels that their own effect fits perfectly, until none is left: those of one row,
   // and those with no floor or no ceiling. Returns whether there were any.
-  bool remove_perfect_levels(Edges edges);
+  bool remove_perfect_levels();
 };
 
 // Returns the working weight of each cell of a source, in the order of Cells::of().

@@ -114,12 +114,13 @@ const Connections::Sets& Connections::sets(Index f, Index g) {
   }
   found.of_level.assign(levels, kNone);
   for (auto level = static_cast<Code>(cells_.starts[g]); level < cells_.starts[g + 1]; ++level) {
-    if (cells_.rows[level] == 0) continue;
+    if (cells_.cells_in(level) == 0) continue;
     const Code first = joined.find(level);
-    found.of_level[level] = first == level ? static_cast<Code>(found.count++) : found.of_level[first];
+    found.of_level[level] =
+        first == level ? static_cast<Code>(found.count++) : found.of_level[first];
   }
   for (Index level = cells_.starts[f]; level < cells_.starts[f + 1]; ++level) {
-    if (cells_.rows[level] > 0)
+    if (cells_.cells_in(level) > 0)
       found.of_level[level] = apart == 1 ? 0 : found.of_level[partners[level]];
   }
   return found;
@@ -136,7 +137,7 @@ Index Connections::shared_rank(Index f, std::span<const Index> others) {
   const RowRange levels = cells_.levels(f);
   Cells inner{Codes::Zero(count_of(divided), levels.count), {}, {0}};
   for (Index k = 0; k < levels.count; ++k)
-    inner.flags.push_back(cells_.rows[levels.first + k] > 0 ? Cells::kRow : 0);
+    inner.flags.push_back(cells_.cells_in(levels.first + k) > 0 ? Cells::kRow : 0);
   for (Index d = 0; d < count_of(divided); ++d) {
     for (Index k = 0; k < levels.count; ++k) {
       inner.codes(d, k) =
@@ -144,7 +145,7 @@ Index Connections::shared_rank(Index f, std::span<const Index> others) {
     }
     inner.starts.push_back(inner.starts[d] + divided[d]->count);
   }
-  inner.count_rows();
+  inner.count_by_level();
   return Connections(inner).rank();
 }
 
@@ -185,7 +186,8 @@ Index Connections::exact_rank(const Indices& factors, Index bound) const {
 }
 
 Index Connections::rank(Indices factors) {
-  std::ranges::stable_sort(factors, std::greater(), [&](Index f) { return cells_.levels(f).count; });
+  std::ranges::stable_sort(factors, std::greater(),
+                           [&](Index f) { return cells_.levels(f).count; });
   Index bound = 0;
   for (Index k = 0; k < count_of(factors); ++k) {
     bound += cells_.levels_in_use(factors[k]);
@@ -196,7 +198,8 @@ Index Connections::rank(Indices factors) {
 
 void Connections::normalize(Matrix& effects) {
   for (Index g = cells_.codes.rows() - 1; g > 0; --g) {
-    const Index f = std::ranges::max(first_indices(g), {}, [&](Index k) { return sets(k, g).count; });
+    const Index f =
+        std::ranges::max(first_indices(g), {}, [&](Index k) { return sets(k, g).count; });
     const Sets& linked = sets(f, g);
     Matrix moved(effects.rows(), linked.count);
     for (Index level = cells_.starts[g + 1] - 1; level >= cells_.starts[g]; --level) {

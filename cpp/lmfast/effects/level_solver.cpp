@@ -1,7 +1,5 @@
 #include "lmfast/effects/level_solver.hpp"
 
-#include <numeric>
-
 #include "lmfast/base/reduce.hpp"
 
 namespace lmfast {
@@ -13,6 +11,8 @@ constexpr Index kFewLevels = 64;
 constexpr double kIterationsWorthFactoring = 40;
 // Every solve cuts its first residual by this much, so that a Newton step is never lost.
 constexpr double kLeastReduction = 1e-4;
+
+constexpr Index kNone = -1;
 
 Eigen::ArrayXd inverses_of(const Eigen::ArrayXd& totals) {
   return (totals > 1e-290).select(totals.inverse(), 0);
@@ -26,7 +26,7 @@ Quad dots(const Quads& a, const Quads& b) {
 
 }  // namespace
 
-LevelSolver::LevelSolver(const Cells& cells, bool weighted) {
+LevelSolver::LevelSolver(const Cells& cells, bool weighted) : weighted_(weighted) {
   const Index factors = cells.codes.rows();
   const Index top =
       std::ranges::max(first_indices(factors), {}, [&](Index f) { return cells.levels_in_use(f); });
@@ -37,37 +37,84 @@ LevelSolver::LevelSolver(const Cells& cells, bool weighted) {
       others_.push_back({cells.starts[f] - (f > top ? top_.count : 0), cells.levels(f).count});
   }
 
-  // This is a counting sort.
-  starts_.assign(top_.count + 1, 0);
-  for (Index cell = 0; cell < cells.size(); ++cell)
-    starts_[cells.codes(top, cell) - top_.first + 1] += Code{cells.flags[cell] != 0};
-  std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
-  cells_.resize(factors - 1, starts_.back());
-  order_.resize(weighted ? starts_.back() : 0);
-  std::vector<Code> next = starts_;
-  for (Code cell = 0; (weighted || factors > 1) && cell < cells.size(); ++cell) {
-    if (cells.flags[cell] == 0) continue;
-    const Code place = next[cells.codes(top, cell) - top_.first]++;
-    for (Index f = 0; f < top; ++f) cells_(f, place) = cells.codes(f, cell);
-    for (Index f = top + 1; f < factors; ++f)
-      cells_(f - 1, place) = cells.codes(f, cell) - static_cast<Code>(top_.count);
-    if (weighted) order_[place] = cell;
-  }
+  if (weighted || factors > 1) sort_cells(cells, top);
   if (weighted) return;
-  const Eigen::ArrayXd rows =
-      Eigen::Map<const Eigen::ArrayX<Code>>(cells.rows.data(), count_of(cells.rows)).cast<double>();
+  places_.resize(0);
+  const Eigen::ArrayXd rows = cells.tallies.row(0).cast<double>();
   top_inverses_ = inverses_of(rows.segment(top_.first, top_.count));
   other_inverses_.resize(other_levels_);
   other_inverses_ << inverses_of(rows.head(top_.first)),
       inverses_of(rows.tail(rows.size() - top_.end()));
 }
 
+// This is a counting sort. Only finding the places has to go in order.
+void LevelSolver::sort_cells(const Cells& cells, Index top) {
+  const Index factors = cells.codes.rows();
+  starts_.assign(1, 0);
+  for (Index g = 0; g < top_.count; ++g)
+    starts_.push_back(starts_.back() + static_cast<Code>(cells.cells_in(top_.first + g)));
+  std::vector<Code> next = starts_;
+  places_.resize(cells.size());
+  const Code* codes = cells.codes.data();
+  const std::uint8_t* flags = cells.flags.data();
+  const auto [first, count] = top_;
+  for (Index cell = 0, size = cells.size(); cell < size; ++cell) {
+    const bool counts = flags[cell] != 0;
+    Code& place = next[counts ? codes[(cell * factors) + top] - first : count];
+    places_[cell] = place;
+    place += Code{counts};
+  }
+  const Code end = starts_.back();
+  cells_.resize(factors - 1, end);
+  for_each_task(Partition(cells.size(), 1, 20 * static_cast<double>(factors - 1)),
+                [&](RowRange task) {
+                  for (Index f = 0; f < factors - 1; ++f) {
+                    const Code* own = codes + (f < top ? f : f + 1);
+                    const auto shift = static_cast<Code>(f < top ? 0 : count);
+                    scatter(task, cells_.data() + f, factors - 1,
+                            [=](Index cell) { return own[cell * factors] - shift; });
+                  }
+                });
+  shared_.assign(count, kNone);
+  for_each_index(top_.count, 50 * static_cast<double>(factors - 1), [&](Index g) {
+    for (Code f = 0; f < factors - 1 && shared_[g] == kNone; ++f) {
+      if (cells_agree(g, f)) shared_[g] = f;
+    }
+  });
+}
+
+bool LevelSolver::cells_agree(Index group, Index f) const {
+  for (Index cell = starts_[group] + 1; cell < starts_[group + 1]; ++cell) {
+    if (cells_(f, cell) != cells_(f, cell - 1)) return false;
+  }
+  return true;
+}
+
+// Writes value(cell) at each cell's place, unless it does not count.
+template <class T>
+void LevelSolver::scatter(RowRange cells, T* out, Index stride, const auto& value) const {
+  constexpr Index kAhead = 24;
+  const Code* places = places_.data();
+  const Code end = starts_.back();
+  const Index last = places_.size() - 1;
+  for (Index cell = cells.first; cell < cells.end(); ++cell) {
+    __builtin_prefetch(out + (places[std::min(cell + kAhead, last)] * stride));
+    if (places[cell] < end) out[places[cell] * stride] = value(cell);
+  }
+}
+
 void LevelSolver::weigh(const Factors& factors, const Weights& weights) {
-  if (order_.empty()) return;
-  const Vector merged = factors.codes.source() != nullptr ? cell_weights(factors, weights) : Vector();
-  weights_.resize(count_of(order_));
-  for_each_index(weights_.size(), 30, [&](Index k) {
-    weights_[k] = merged.size() > 0 ? merged[order_[k]] : weights[order_[k]];
+  if (!weighted_) return;
+  const Vector merged =
+      factors.codes.source() != nullptr ? cell_weights(factors, weights) : Vector();
+  if (weights_.size() == 0) weights_ = allocate_matrix(starts_.back(), 1);
+  for_each_task(Partition(places_.size(), kMaxBlockRows, 30), [&](RowRange task) {
+    std::array<double, kMaxBlockRows> block{};
+    for_each_block(task, kMaxBlockRows, [&](RowRange cells) {
+      if (merged.size() == 0) weights.read(cells, block.data());
+      const double* own = merged.size() > 0 ? &merged[cells.first] : block.data();
+      scatter(cells, weights_.data(), 1, [=](Index cell) { return own[cell - cells.first]; });
+    });
   });
   add_up_weights();
   blocks_.reset();
@@ -75,15 +122,16 @@ void LevelSolver::weigh(const Factors& factors, const Weights& weights) {
 
 void LevelSolver::add_up_weights() {
   Eigen::ArrayXd top_totals(top_.count);
-  const double cells_per_group = static_cast<double>(cells_.cols()) / static_cast<double>(top_.count);
+  const double cells_per_group =
+      static_cast<double>(cells_.cols()) / static_cast<double>(top_.count);
   const Partition tasks(top_.count, 1, 20 * cells_per_group, merge_cost(other_levels_));
   other_inverses_ = inverses_of(reduce(tasks, [&](RowRange groups) {
     Eigen::ArrayXd totals = Eigen::ArrayXd::Zero(other_levels_);
     for (Index g = groups.first; g < groups.end(); ++g) {
-      top_totals[g] = weights_.segment(starts_[g], starts_[g + 1] - starts_[g]).sum();
+      top_totals[g] = weights_.col(0).segment(starts_[g], starts_[g + 1] - starts_[g]).sum();
     }
     for (Index cell = starts_[groups.first]; cell < starts_[groups.end()]; ++cell) {
-      for (const Code level : cells_.col(cell)) totals[level] += weights_[cell];
+      for (const Code level : cells_.col(cell)) totals[level] += weights_(cell);
     }
     return totals;
   }));
@@ -101,27 +149,38 @@ void LevelSolver::sweep_groups(RowRange groups, const Quads& x, Quads* top, bool
   double* out = sums.data();
   const auto sum_at = [=](Index cell) {
     Quad sum = Quad::Map(values + (Index{4} * codes[cell * others]));
-    for (Index f = 1; f < others; ++f) sum += Quad::Map(values + (Index{4} * codes[(cell * others) + f]));
+    for (Index f = 1; f < others; ++f)
+      sum += Quad::Map(values + (Index{4} * codes[(cell * others) + f]));
     return sum;
   };
   const auto weighed = [=](Index cell, const Quad& value) -> Quad {
     if constexpr (Weighted) return weights[cell] * value;
     return value;
   };
+  const Code* starts = starts_.data();
+  const double* inverses = top_inverses_.data();
+  double* given = top != nullptr ? top->col(top_.first).data() : nullptr;
   for (Index g = groups.first; g < groups.end(); ++g) {
-    const Index first = starts_[g];
-    const Index end = starts_[g + 1];
-    Quad effect = top != nullptr ? Quad(top->col(top_.first + g)) : Quad::Zero();
-    for (Index cell = first; cell < end; ++cell) effect -= weighed(cell, sum_at(cell));
-    effect *= top_inverses_[g];
+    const Index first = starts[g];
+    const Index end = starts[g + 1];
+    // A level that all the cells share gets a sum of 0 from S, so they need not be added to it.
+    const Index skipped = given == nullptr ? shared_[g] : kNone;
+    if (Others == 1 && skipped != kNone) continue;
+    Quad effect = given != nullptr ? Quad(Quad::Map(given + (4 * g))) : Quad::Zero();
+    for (Index cell = first; cell < end; ++cell) {
+      effect -= weighed(cell, sum_at(cell));
+      if constexpr (Others > 1) __builtin_prefetch(out + (Index{4} * codes[cell * others]));
+    }
+    effect *= inverses[g];
     if (finishing) {
-      top->col(top_.first + g) = effect;
+      Quad::Map(given + (4 * g)) = effect;
       continue;
     }
     for (Index cell = first; cell < end; ++cell) {
       const Quad fitted = weighed(cell, sum_at(cell) + effect);
-      for (Index f = 0; f < others; ++f)
-        Quad::Map(out + (Index{4} * codes[(cell * others) + f])) += fitted;
+      for (Index f = 0; f < others; ++f) {
+        if (f != skipped) Quad::Map(out + (Index{4} * codes[(cell * others) + f])) += fitted;
+      }
     }
   }
 }
@@ -131,11 +190,12 @@ void LevelSolver::sweep_groups(RowRange groups, const Quads& x, Quads* top, bool
 // S·x. If `finishing`, it writes the eliminated levels' effects to `top` instead.
 Quads LevelSolver::sweep(const Quads& x, Quads* top, bool finishing) const {
   const Index levels = finishing ? 0 : other_levels_;
-  const double group_cost = 30 * static_cast<double>(cells_.size()) / static_cast<double>(top_.count);
+  const double group_cost =
+      30 * static_cast<double>(cells_.size()) / static_cast<double>(top_.count);
   return reduce(Partition(top_.count, 1, group_cost, merge_cost(4 * levels)), [&](RowRange groups) {
     Quads sums = Quads::Zero(4, levels);
     simd::with_size<3>(cells_.rows(), [&]<int Others>() {
-      if (order_.empty()) return sweep_groups<Others, false>(groups, x, top, finishing, sums);
+      if (!weighted_) return sweep_groups<Others, false>(groups, x, top, finishing, sums);
       sweep_groups<Others, true>(groups, x, top, finishing, sums);
     });
     return sums;
@@ -148,11 +208,10 @@ void LevelSolver::factor_blocks() {
   std::vector<LaplacianFactor::Edge> star;
   for (Index f = 0; f < count_of(others_); ++f) {
     for (Index g = 0; others_[f].count > kFewLevels && g < top_.count; ++g) {
-      const auto levels = cells_.row(f).segment(starts_[g], starts_[g + 1] - starts_[g]);
-      if (levels.size() == 0 || (levels.array() == levels[0]).all()) continue;
+      if (cells_agree(g, f)) continue;
       star.clear();
-      for (Index k = 0; k < levels.size(); ++k)
-        star.push_back({levels[k], order_.empty() ? 1 : weights_[starts_[g] + k]});
+      for (Index cell = starts_[g]; cell < starts_[g + 1]; ++cell)
+        star.push_back({cells_(f, cell), weighted_ ? weights_(cell) : 1});
       blocks_->add_star(star);
     }
   }
@@ -164,7 +223,8 @@ Quads LevelSolver::precondition(const Quads& residual) const {
   if (blocks_) blocks_->solve(z);
   for (const RowRange levels : others_) {
     if (blocks_ && levels.count > kFewLevels) continue;
-    for (Index j = levels.first; j < levels.end(); ++j) z.col(j) = residual.col(j) * other_inverses_[j];
+    for (Index j = levels.first; j < levels.end(); ++j)
+      z.col(j) = residual.col(j) * other_inverses_[j];
   }
   return z;
 }
@@ -199,7 +259,8 @@ Quad LevelSolver::conjugate_gradients(Quads residual, const Accuracy& accuracy, 
     active = active && squares > targets && !turned;
 
     const auto left = (targets / squares).log() / (squares / before).min(0.99).log();
-    if (!poorly_connected_ && iteration >= 2 && (active && left > kIterationsWorthFactoring).any()) {
+    if (!poorly_connected_ && iteration >= 1 &&
+        (active && left > kIterationsWorthFactoring).any()) {
       poorly_connected_ = true;
       return conjugate_gradients(std::move(residual), accuracy, x);
     }

@@ -22,7 +22,7 @@ class LevelSolver {
 
   // Errors are in the norm of √W·D·a.
   struct Accuracy {
-    Quad sizes;  // of the columns whose sums b holds
+    Quad sizes;        // of the columns whose sums b holds
     double tolerance;  // the error to leave, relative to those
     Quad floors;       // no smaller error is of use
   };
@@ -34,18 +34,24 @@ class LevelSolver {
   template <int Others, bool Weighted>
   void sweep_groups(RowRange groups, const Quads& x, Quads* top, bool finishing, Quads& sums) const;
   Quads sweep(const Quads& x, Quads* top = nullptr, bool finishing = false) const;
+  void sort_cells(const Cells& cells, Index top);
+  template <class T>
+  void scatter(RowRange cells, T* out, Index stride, const auto& value) const;
+  [[nodiscard]] bool cells_agree(Index group, Index f) const;
   void add_up_weights();
   void factor_blocks();
   [[nodiscard]] Quads precondition(const Quads& residual) const;
   Quad conjugate_gradients(Quads residual, const Accuracy& accuracy, Quads& x);
 
-  RowRange top_;                 // the levels that are eliminated
+  RowRange top_;                  // the levels that are eliminated
   std::vector<RowRange> others_;  // the other factors' levels, numbered without those
   Index other_levels_;
   std::vector<Code> starts_;  // of the cells of each eliminated level
   Codes cells_;               // the other levels of each cell
-  std::vector<Code> order_;   // where each cell came from, if it is weighted
-  Vector weights_;
+  std::vector<Code> shared_;  // for each eliminated level, any factor on which its cells agree
+  bool weighted_;
+  Eigen::VectorX<Code> places_;  // where each cell went; those that do not count go to the end
+  Matrix weights_;
   Eigen::ArrayXd top_inverses_;  // of the levels' total weights; 0 for those with none
   Eigen::ArrayXd other_inverses_;
   bool poorly_connected_ = false;

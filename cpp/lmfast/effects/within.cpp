@@ -8,49 +8,87 @@ namespace lmfast {
 namespace {
 
 // If some combination of the columns keeps less of its size than this, they are refined.
-constexpr double kLeastSafeShare = 1e-3;
+constexpr double kLeastSafeShare = 1e-2;
 
-// Reads a block of a design by rows, four columns at a time, less the effects of each row's levels.
+// A block of a design, which is read by rows, four columns at a time.
 class RowReader {
  public:
-  RowReader(const Design& design, const Factors& factors, const Matrix& fits)
+  static constexpr Index kRows = 256;
+
+  RowReader(const Design& design, const Factors& factors)
       : design_(design),
         factors_(factors),
-        fits_(fits),
         panel_(kRows, round_up(design.cols(), 4)),
+        values_(round_up(design.cols(), 4), kRows),
         codes_(factors.count(), kRows) {
     panel_.top(kRows).setZero();
   }
 
-  // Calls visit(row, its levels, first column, four values) for each row and four columns.
-  void for_each(RowRange rows, const auto& visit) {
-    const PanelView<double> z = panel_.top(rows.count);
+  // Returns a column for each of the rows, less the effects in `fits` of its levels.
+  Matrix& read(RowRange rows, const Matrix& fits) {
+    count_ = rows.count;
+    const PanelView<double> z = panel_.top(round_up(count_, 4));
     design_.pack(rows, columns(z, 0, design_.cols()));
     factors_.read(rows, codes_.data());
-    const Index count = codes_.rows();
-    const Index width = z.cols();
-    const Index stride = z.outerStride();
-    const double* fits = fits_.size() > 0 ? fits_.data() : nullptr;
-    for (Index i = 0; i < rows.count; ++i) {
-      const std::span<const Code> levels(codes_.data() + (i * count), count);
+    for (Index j = 0; j < z.cols(); j += 4) {
+      for (Index i = 0; i < z.rows(); i += 4)
+        values_.block<4, 4>(j, i) = transposed(z.block<4, 4>(i, j));
+    }
+    if (fits.size() > 0)
+      with_levels(fits.data(),
+                  [](double* row, const double* level) { Quad::Map(row) -= Quad::Map(level); });
+    return values_;
+  }
+
+  // Writes what read() returned into rows of `out`, with each column times its unit.
+  void write(const Vector& units, MatrixRef out) {
+    PanelView<double> z = panel_.top(round_up(count_, 4));
+    for (Index j = 0; j < z.cols(); j += 4) {
+      for (Index i = 0; i < z.rows(); i += 4)
+        z.block<4, 4>(i, j) = transposed(values_.block<4, 4>(j, i));
+    }
+    for (Index j = 0; j < out.cols(); ++j) out.col(j) = units[j] * z.col(j).head(count_);
+  }
+
+  // Adds what read() returned, as it now stands, to the columns of each row's levels.
+  void add_to(Matrix& sums) {
+    with_levels(sums.data(),
+                [](const double* row, double* level) { Quad::Map(level) += Quad::Map(row); });
+  }
+
+ private:
+  // Eigen transposes in packets only in place.
+  static Eigen::Matrix4d transposed(Eigen::Matrix4d square) {
+    square.transposeInPlace();
+    return square;
+  }
+
+  // Short loops and prefetching keep many of these random reads in flight.
+  template <class T>
+  void with_levels(T* by_level, const auto& combine) {
+    constexpr Index kAhead = 16;
+    const Index width = values_.rows();
+    const Index stride = codes_.rows();
+    const Index count = count_;
+    for (Index f = 0; f < stride; ++f) {
+      const Code* codes = codes_.data() + f;
       for (Index j = 0; j < width; j += 4) {
-        const double* first = z.data() + i + (j * stride);
-        Quad values(first[0], first[stride], first[2 * stride], first[3 * stride]);
-        for (const Code level : fits != nullptr ? levels : levels.first(0))
-          values -= Quad::Map(fits + (level * width) + j);
-        visit(i, levels, j, values);
+        double* rows = values_.data() + j;
+        T* levels = by_level + j;
+        for (Index i = 0; i < count; ++i) {
+          __builtin_prefetch(levels + (width * codes[stride * std::min(i + kAhead, count - 1)]));
+          combine(rows + (i * width), levels + (width * codes[stride * i]));
+        }
       }
     }
   }
 
-  static constexpr Index kRows = 256;
-
- private:
   const Design& design_;
   const Factors& factors_;
-  const Matrix& fits_;
   Panel<> panel_;
+  Matrix values_;
   Codes codes_;
+  Index count_ = 0;
 };
 
 // For R = Z − D·fits, returns (DᵀWR)ᵀ and then one more column with the diagonal of RᵀWR.
@@ -66,16 +104,21 @@ Matrix level_sums(const Design& design, const Factors& factors, const Weights& w
   tasks.require_room(width * levels);
   return reduce(tasks, [&](RowRange task) {
     Matrix sums = zeros(width, levels + 1)();
-    RowReader reader(design, factors, fits);
+    RowReader reader(design, factors);
     std::array<double, RowReader::kRows> weight{};
     for_each_block(task, RowReader::kRows, [&](RowRange rows) {
       weights.read(rows, weight.data());
-      reader.for_each(rows, [&weight, width, levels, out = sums.data()](
-                                Index i, std::span<const Code> own, Index j, const Quad& values) {
-        const Quad weighted = weight[i] * values;
-        for (const Code level : own) Quad::Map(out + (level * width) + j) += weighted;
-        Quad::Map(out + (levels * width) + j) += weighted * values;
-      });
+      double* values = reader.read(rows, fits).data();
+      for (Index j = 0; j < width; j += 4) {
+        Quad squares = Quad::Zero();
+        for (Index i = 0; i < rows.count; ++i) {
+          const Quad own = Quad::Map(values + (i * width) + j);
+          squares += weight[i] * own * own;
+          Quad::Map(values + (i * width) + j) = weight[i] * own;
+        }
+        sums.block<4, 1>(j, levels) += squares.matrix();
+      }
+      reader.add_to(sums);
     });
     return sums;
   });
@@ -85,20 +128,14 @@ Matrix level_sums(const Design& design, const Factors& factors, const Weights& w
 Matrix less_effects(const Design& design, const Factors& factors, const Matrix& fits,
                     const Vector& units) {
   const Index cols = design.cols();
-  if (design.rows() * cols > static_cast<Index>(kSmallWorkspace))
-    require_workspace(static_cast<double>(design.rows() * cols));
+  require_workspace(static_cast<double>(design.rows() * cols));
   Matrix out = allocate_matrix(design.rows(), cols);
   const auto cost = static_cast<double>(10 * fits.rows() * (1 + factors.count()));
   for_each_task(Partition(design.rows(), RowReader::kRows, cost), [&](RowRange task) {
-    RowReader reader(design, factors, fits);
-    Matrix block(fits.rows(), RowReader::kRows);
+    RowReader reader(design, factors);
     for_each_block(task, RowReader::kRows, [&](RowRange rows) {
-      reader.for_each(rows, [data = block.data(), width = block.rows()](Index i, auto, Index j,
-                                                                        const Quad& values) {
-        Quad::Map(data + (i * width) + j) = values;
-      });
-      for (Index j = 0; j < cols; ++j)
-        out.col(j).segment(rows.first, rows.count) = units[j] * block.row(j).head(rows.count);
+      reader.read(rows, fits);
+      reader.write(units, out.middleRows(rows.first, rows.count));
     });
   });
   return out;
@@ -143,16 +180,17 @@ void Within::transform(const SizedColumns& y, const Weights& weights, double tol
     for (Index j = 0; j < width; j += 4) {
       const Quad own = sizes.segment<4>(j);
       Quads part = sums.block(j, 0, 4, levels);
-      errors.segment<4>(j) = solver_.solve(
-          part, {own, refining ? 0 : tolerance,
-                 (50 * kEpsilon * own) + (kEpsilon * norms.segment<4>(j).array())});
+      errors.segment<4>(j) =
+          solver_.solve(part, {own, refining ? 0 : tolerance,
+                               (50 * kEpsilon * own) + (kEpsilon * norms.segment<4>(j).array())});
       sums.block(j, 0, 4, levels) = part;
     }
     sums.conservativeResize(width, levels);
     fits_ = fits_.size() > 0 ? Matrix(fits_ + sums) : std::move(sums);
     subtract();
 
-    const Standardized own_x{values_.view().middle_columns(0, cols()), x_.columns.coordinates.unshifted()};
+    const Standardized own_x{values_.view().middle_columns(0, cols()),
+                             x_.columns.coordinates.unshifted()};
     const Standardized own_y{this->y(), y.columns.coordinates.unshifted()};
     gram = linear_moments(false, own_x, &own_y, weights);
     bool in_doubt = has_short_direction(gram.topLeftCorner(cols(), cols()), sizes.head(cols()),

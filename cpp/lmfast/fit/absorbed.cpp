@@ -14,7 +14,7 @@ namespace lmfast {
 namespace {
 
 // The error of a within transformation that errors are taken from. That of slopes is its square.
-constexpr double kTight = 1e-10;
+constexpr double kTight = 1e-8;
 constexpr double kForSteps = 1e-5;
 
 SizedColumns sized(const MeasuredColumns& measured) { return {measured.columns, measured.spreads}; }

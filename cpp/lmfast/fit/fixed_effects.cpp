@@ -12,15 +12,14 @@
 namespace lmfast {
 namespace {
 
-// The weights as given, with 0 wherever `scores` is further than kLeastMove from 0.
-Matrix weights_of_still_rows(const ArrayView& weights, const ArrayView& scores) {
-  Matrix kept = allocate_matrix(scores.rows, 1);
-  for_each_task(Partition(scores.rows, kMaxBlockRows, 10), [&](RowRange task) {
+// The weights as given, with 0 for the rows whose scores this direction moves.
+Matrix weights_of_still_rows(const ArrayView& weights, const ArrayView& x, const Factors& factors,
+                             const Matrix& direction) {
+  Matrix kept = scores_with_effects(x, factors, direction);
+  for_each_task(Partition(x.rows, kMaxBlockRows, 10), [&](RowRange task) {
     auto own = kept.col(0).segment(task.first, task.count).array();
-    own.setOnes();
-    if (weights.given()) weights.read(task, own.data());
-    own = (matrix_of(scores).col(0).segment(task.first, task.count).array().abs() > kLeastMove)
-              .select(0, own);
+    own = (own.abs() <= kLeastMove).cast<double>();
+    for (Index i = task.first; weights.given() && i < task.end(); ++i) kept(i) *= weights(i);
   });
   return kept;
 }
@@ -28,14 +27,16 @@ Matrix weights_of_still_rows(const ArrayView& weights, const ArrayView& scores) 
 // Some of the rows, with what is known of their levels.
 class Sample : Uncopyable {
  public:
-  Sample(const Observations& data, const Factors& factors, std::string_view family,
+  Sample(const Observations& data, const Factors& factors, std::string_view name,
          RegressionOptions options)
-      : data_(data), factors_(factors), name_(family), options_(std::move(options)) {
+      : data_(data), factors_(factors), name_(name), options_(std::move(options)) {
     options_.intercept = false;
     check_shapes(data, true);
     require_rows(factors.codes, "absorb", data.x.rows);
-    read_response();
-    cells = Cells::of(factors, *this->family);
+    const Weights weights(data_.x.rows, data_.sample_weight);
+    weights.require_positive();
+    family = find_family(name_).make(data_, weights);
+    cells = Cells::of(factors, *family);
   }
 
   // The rows of another that this direction, of the slopes and the effects, does not move.
@@ -48,10 +49,15 @@ class Sample : Uncopyable {
   [[nodiscard]] Index rows() const { return family ? family->weights().positive_rows() : 0; }
 
   void remove_perfect_levels() {
-    if (!cells.remove_perfect_levels(family->edges())) return;
-    keep_still_rows(data_.x.no_columns(), Vector::NullaryExpr(factors_.levels(), [&](Index level) {
-                      return cells.rows[level] == 0 ? 1.0 : 0.0;
-                    }));
+    if (!cells.remove_perfect_levels()) return;
+    const ArrayView& given = data_.sample_weight;
+    if (data_.x.source() == nullptr) {  // Then each cell is a row.
+      Matrix kept = allocate_matrix(cells.size(), 1);
+      for (Index i = 0; i < cells.size(); ++i) kept(i) = cells.flags[i] != 0 ? 1 : 0;
+      for (Index i = 0; given.given() && i < cells.size(); ++i) kept(i) *= given(i);
+      return reweigh(RowValues(std::move(kept)));
+    }
+    keep_still_rows(data_.x.no_columns(), (cells.tallies.row(0).transpose() == 0).cast<double>());
   }
 
   // Fits these rows, whose effects have this rank. Parameters list the effects after the slopes.
@@ -79,21 +85,17 @@ class Sample : Uncopyable {
   Cells cells;
 
  private:
-  void read_response() {
-    const Weights weights(data_.x.rows, data_.sample_weight);
-    weights.require_positive();
-    family = find_family(name_).make(data_, weights);
+  void keep_still_rows(const ArrayView& x, const Matrix& direction) {
+    reweigh(RowValues::of<weights_of_still_rows>(x.source(), x.rows, 1, data_.sample_weight, x,
+                                                 factors_, direction));
   }
 
-  void keep_still_rows(const ArrayView& x, const Matrix& direction) {
-    const auto scores =
-        RowValues::of<scores_with_effects>(x.source(), x.rows, 1, x, factors_, direction);
+  void reweigh(RowValues weights) {
     family.reset();
-    const RowValues before = weights_;  // which the new ones are made from
-    weights_ = RowValues::of<weights_of_still_rows>(x.source(), x.rows, 1, data_.sample_weight,
-                                                    scores.view());
+    weights_ = std::move(weights);
     data_.sample_weight = weights_.view();
-    if (Weights(x.rows, weights_.view()).positive_rows() > 0) read_response();
+    const Weights kept(data_.x.rows, data_.sample_weight);
+    if (kept.positive_rows() > 0) family = find_family(name_).make(data_, kept);
   }
 
   Observations data_;
@@ -230,7 +232,7 @@ FixedEffectsFit fit_fixed_effects(const Observations& data, const Factors& facto
     fit.params = Matrix(fit.params.topRows(data.x.cols));
     connections.normalize(effects);
     for (Index level = 0; level < factors.levels(); ++level) {
-      if (sample->cells.rows[level] == 0) effects.col(level).setConstant(kNaN);
+      if (sample->cells.cells_in(level) == 0) effects.col(level).setConstant(kNaN);
     }
     return {std::move(fit), std::move(effects), connections.marks(), rank,
             given_rows - sample->rows()};
@@ -266,7 +268,7 @@ Fit fit_with_factor(const Observations& data, const Factors& factor, Index first
   if (fit.separated) {
     const Sample still(sample, fit.direction);
     lost = indices_where(levels,
-                         [&](Index k) { return still.rows() > 0 && still.cells.rows[k] == 0; });
+                         [&](Index k) { return still.rows() > 0 && still.cells.cells_in(k) == 0; });
     Indices columns = separating_columns(sample, still, fit, pose(rest.x, sample.family, wanted));
     if (lost.empty() && columns.empty() && still.rows() > 0) {
       SolverOptions trusting = solver;

@@ -11,7 +11,7 @@ namespace {
 // a sum has lost its small directions, and then `retake` must find them by QR.
 Meat whitened(const Meat& meat, const Matrix& root, const auto& retake) {
   Matrix triangle = Matrix::Zero(root.cols(), root.cols());
-  if (!meat.triangular) {
+  if (!meat.triangular && triangle.size() > 0) {
     const Matrix white = product(root.transpose(), product(meat.sum, root));
     const Factor factor = cholesky(white);
     const Vector size = Vector::Constant(white.cols(), std::sqrt(white.diagonal().maxCoeff()));
@@ -21,7 +21,8 @@ Meat whitened(const Meat& meat, const Matrix& root, const auto& retake) {
       return {triangle, true, meat.clusters};
     }
   }
-  append_rows(triangle, product(meat.triangular ? meat.sum : retake().sum, root));
+  if (triangle.size() > 0)
+    append_rows(triangle, product(meat.triangular ? meat.sum : retake().sum, root));
   return {triangle, true, meat.clusters};
 }
 

@@ -8,8 +8,11 @@
 namespace lmfast {
 namespace {
 
-// A clique of up to this many nodes saves more in iterations than its edges cost.
-constexpr Index kMaxExactDegree = 5;
+// A clique of up to this many nodes always saves more in iterations than its edges cost. Larger
+// ones do while they mostly repeat each other's edges, as they do where links are local.
+constexpr Index kSmallClique = 4;
+constexpr Index kLargeClique = 64;
+constexpr Index kMaxGrowthOfEdges = 3;
 
 }  // namespace
 
@@ -38,9 +41,9 @@ void LaplacianFactor::add_edge(std::int32_t a, std::int32_t b, double weight) {
 }
 
 // In the tree, each neighbour is joined to a heavier one, drawn in proportion to weight.
-void LaplacianFactor::join_neighbours(std::vector<Edge>& star, double total) {
+void LaplacianFactor::join_neighbours(std::vector<Edge>& star, double total, Index largest_clique) {
   const Index count = count_of(star);
-  if (count <= kMaxExactDegree) {
+  if (count <= largest_clique) {
     for (Index a = 0; a < count; ++a) {
       for (Index b = 0; b < a; ++b)
         add_edge(star[a].node, star[b].node, star[a].weight * (star[b].weight / total));
@@ -59,23 +62,29 @@ void LaplacianFactor::join_neighbours(std::vector<Edge>& star, double total) {
 
 void LaplacianFactor::add_star(std::vector<Edge>& star) {
   const double total = merge_repeats(star);
-  join_neighbours(star, total);
+  join_neighbours(star, total, kSmallClique);
 }
 
 void LaplacianFactor::factor() {
   std::vector<std::int32_t> left(edges_.size());
   std::iota(left.begin(), left.end(), 0);
-  for (Index limit = 1; !left.empty(); limit += 1 + (limit / 4)) {
+  Index largest_clique = kLargeClique;
+  Index first_edges = 0;
+  for (Index limit = 0; !left.empty(); limit += 1 + (limit / 4)) {
+    Index edges = 0;
     std::erase_if(left, [&](std::int32_t node) {
       const double total = merge_repeats(edges_[node]);
+      edges += count_of(edges_[node]);
       if (count_of(edges_[node]) > limit) return false;
       std::vector<Edge> star = std::move(edges_[node]);
       places_[node] = kEliminated;
       for (const Edge& edge : star) shares_.push_back({edge.node, edge.weight / total});
       pivots_.push_back({node, star.empty() ? 0 : 1 / total, count_of(shares_)});
-      join_neighbours(star, total);
+      join_neighbours(star, total, largest_clique);
       return true;
     });
+    if (limit == 0) first_edges = edges;
+    if (edges > kMaxGrowthOfEdges * first_edges) largest_clique = kSmallClique;
     poll_for_cancellation();
   }
 }

@@ -45,7 +45,7 @@ class LaplacianFactor {
   };
 
   double merge_repeats(std::vector<Edge>& star);
-  void join_neighbours(std::vector<Edge>& star, double total);
+  void join_neighbours(std::vector<Edge>& star, double total, Index largest_clique);
   void add_edge(std::int32_t a, std::int32_t b, double weight);
 
   std::vector<std::vector<Edge>> edges_;

@@ -108,6 +108,9 @@ def fit_factor(
     threads: int,
     /,
 ) -> Fields: ...
+
+# -> the least of some int64 values, and for each number from there on whether it occurs
+def occurring(values: Array, /) -> tuple[int, Array] | None: ...
 def default_lags(rows: int, /) -> int: ...
 
 # The grid multiplies the penalties in `options`.

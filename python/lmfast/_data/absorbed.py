@@ -9,7 +9,7 @@ from lmfast._core.runtime import native
 from lmfast._core.types import Array, Data, Indices
 from lmfast._data.arrays import FLOAT64_EPSILON, View, frozen
 from lmfast._data.columns import Column, Factor, Matrix, Numbers
-from lmfast._data.labels import as_factor, sorted_labels
+from lmfast._data.labels import as_factor, cluster_codes, sorted_labels
 from lmfast._data.reader import distinct_values
 from lmfast._data.recipe import Effect, Recipe
 
@@ -20,11 +20,6 @@ _FEWEST_ELIMINATED = 32
 class AbsorbedFactors(NamedTuple):
     codes: View  # a column for each factor
     levels: tuple[Array, ...]
-
-    @classmethod
-    def of(cls, columns: Sequence[Numbers | Factor], weights: Array | None) -> AbsorbedFactors:
-        levels, codes = zip(*(sorted_labels(column, weights) for column in columns), strict=True)
-        return cls(side_by_side(codes), tuple(map(frozen, levels)))
 
     @property
     def starts(self) -> list[int]:
@@ -51,7 +46,32 @@ class LargestFactor(NamedTuple):
         return max(found, key=lambda factor: factor.levels, default=None)
 
 
-def side_by_side(codes: Sequence[Array]) -> native.Table:
+def code_factors(
+    absorbed: Sequence[Numbers | Factor],
+    clusters: Sequence[Numbers | Factor],
+    weights: Array | None,
+) -> tuple[AbsorbedFactors | None, View | None]:
+    """Clusters that are also absorbed share those codes, so the core sees that they nest."""
+    coded = [sorted_labels(column, weights) for column in absorbed]
+    codes = [np.asarray(own, np.int64) for _, own in coded]
+    ways = []
+    for way in clusters:
+        same = [own for column, own in zip(absorbed, codes, strict=True) if _is_same(way, column)]
+        ways.append(same[0] if same else cluster_codes(way, weights))
+    levels = tuple(frozen(own.view()) for own, _ in coded)
+    return (
+        AbsorbedFactors(_side_by_side(codes), levels) if codes else None,
+        _side_by_side(ways) if len(ways) > 1 else next(iter(ways), None),
+    )
+
+
+def _is_same(a: Numbers | Factor, b: Numbers | Factor) -> bool:
+    first, second = (own.values if isinstance(own, Numbers) else own.codes for own in (a, b))
+    alike = type(a) is type(b) and first.dtype == second.dtype
+    return alike and np.array_equal(first[:64], second[:64]) and np.array_equal(first, second)
+
+
+def _side_by_side(codes: Sequence[Array]) -> native.Table:
     """Columns of codes as one table, without copying those that the core can read."""
     columns = [(j, np.asarray(own, np.int64)) for j, own in enumerate(codes)]
     return native.Table((len(codes[0]), len(codes)), columns, None, [], FLOAT64_EPSILON, [], 1)

@@ -8,13 +8,13 @@ import numpy as np
 from lmfast._core.checks import require_choice, require_flag
 from lmfast._core.exceptions import RowError
 from lmfast._core.types import Array, Names
-from lmfast._data.absorbed import AbsorbedFactors, LargestFactor, effect_columns, side_by_side
+from lmfast._data.absorbed import LargestFactor, code_factors, effect_columns
 from lmfast._data.arrays import View
 from lmfast._data.coding import FactorOptions, Observed, learn
 from lmfast._data.columns import Column, Factor, Matrix, Numbers
 from lmfast._data.containers import is_column, is_frame, require_eager, unwrapped
 from lmfast._data.frames import as_frame, labels_of, require_same_index
-from lmfast._data.labels import cluster_codes, encode_classes, sorted_labels
+from lmfast._data.labels import encode_classes, sorted_labels
 from lmfast._data.model_data import ModelData, UserRows
 from lmfast._data.model_frame import ModelFrame, Request, model_frame
 from lmfast._data.reader import as_numeric
@@ -157,12 +157,9 @@ def fit_data(request: Request) -> ModelData:
             classes, y = encode_classes(labels_in(roles, "y"), weights, n_threads)
         else:
             y = np.asarray(numbers_of(roles, "y"))
-        if ways := [
-            cluster_codes(labels_in(roles, r), weights) for r in CLUSTER_ROLES if r in roles
-        ]:
-            groups = ways[0] if len(ways) == 1 else side_by_side(ways)
-        if recipe.effects:
-            absorbed = AbsorbedFactors.of(effect_columns(recipe, roles), weights)
+        if recipe.effects or "cluster" in roles:
+            ways = [labels_in(roles, role) for role in CLUSTER_ROLES if role in roles]
+            absorbed, groups = code_factors(effect_columns(recipe, roles), ways, weights)
         if "cv" in roles:
             folds, groups = sorted_labels(labels_in(roles, "cv"), weights)
             n_folds = len(folds)

@@ -30,26 +30,33 @@ def as_factor(column: Numbers | Factor) -> Factor:
         raise TypeError(f"{column.name} holds {held}; labels must be real numbers, dates or text")
     keep = None if (missing := column.missing()) is None else ~missing
     values = column.values if keep is None else column.values[keep]
-    if (offsets := _offsets(values)) is None:
+    if (found := _offsets(values)) is None:
         levels, codes = distinct_values(values)
     else:
-        used = np.flatnonzero(occurs := np.bincount(offsets) > 0)
-        levels = (values.min() + used.astype(values.dtype)).astype(values.dtype)
-        codes = offsets if len(used) == len(occurs) else (np.cumsum(occurs) - 1).take(offsets)
+        offsets, least, occurs = found
+        used = np.flatnonzero(occurs)
+        levels = (least + used).astype(values.dtype)
+        codes = (
+            offsets
+            if len(used) == len(occurs)
+            else (np.cumsum(occurs, dtype=np.intp) - 1).take(offsets)
+        )
     return Factor(column.name, spread(codes, keep, -1), levels)
 
 
-def _offsets(values: Array) -> Indices | None:
-    """Whole numbers less the least of them, if they lie close enough together to index an array."""
+def _offsets(values: Array) -> tuple[Indices, int, Array] | None:
+    """Whole numbers less the least of them, that least, and which offsets occur; if they lie close
+    enough together to index an array."""
     if values.dtype.kind not in "fiu" or not len(values):
         return None
-    least, greatest = values.min().item(), values.max().item()
-    if not (greatest - least < 4 * len(values) and -(2**62) < least < 2**62):
-        return None
-    whole = values.astype(np.intp, copy=False)
+    with np.errstate(invalid="ignore"):
+        whole = values.astype(np.int64, copy=False)
     if values.dtype.kind == "f" and not np.array_equal(whole, values):
         return None
-    return whole - int(least) if least else whole
+    found = native.occurring(whole)
+    if found is None or not (0 if values.dtype.kind == "u" else -(2**62)) <= found[0] < 2**62:
+        return None
+    return whole - found[0] if found[0] else whole, *found
 
 
 def complete_factor(column: Numbers | Factor) -> Factor:
@@ -165,8 +172,8 @@ def _require_unambiguous(factor: Factor, weights: Array | None) -> None:
 
 def cluster_codes(column: Numbers | Factor, weights: Array | None = None) -> Indices:
     """A small whole number for each row, the same for rows with the same label."""
-    if isinstance(column, Numbers) and (offsets := _offsets(column.with_nan())) is not None:
-        return offsets
+    if isinstance(column, Numbers) and (found := _offsets(column.with_nan())) is not None:
+        return found[0]
     factor = complete_factor(column)
     _require_unambiguous(factor, weights)
     return factor.codes.astype(np.intp, copy=False)
