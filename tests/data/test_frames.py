@@ -101,6 +101,8 @@ def test_thousands_of_levels(rng):
     means = (np.bincount(group, y) / np.maximum(counts, 1))[counts > 0]
     assert_allclose(lmfast.ols(table, y, fit_intercept=False).coef, means, atol=1e-9)
     with pytest.raises(ValueError, match="column of identifiers"):
+        lmfast.multinomial(table, y > 0)
+    with pytest.raises(lmfast.SeparationError, match=r"g\[T\.1\]"):
         lmfast.logistic(table, y > 0)
 
 
@@ -348,7 +350,7 @@ def test_path_takes_a_formula_and_a_column_of_folds(data):
     ("formula", "options", "message"),
     [
         ("x + w", {}, "response ~ terms"),
-        ("y ~ x | w", {}, "response ~ terms"),
+        ("y ~ x | w | x", {}, "response ~ terms"),
         ("y ~ (x", {}, "cannot be read"),
         ("y ~ age", {}, r"lacks the columns \['age'\]"),
         ("y ~ np.log(age)", {}, "cannot be evaluated.*age"),

@@ -202,6 +202,8 @@ def test_rows_that_two_effects_fit_perfectly_together_are_removed(rng):
     fit, same = (lmfast.glm("y ~ x | a + b", t, family="poisson") for t in (table, table[~linking]))
     assert (fit.n_removed, fit.df_resid) == (25, same.df_resid)
     assert_allclose([fit.coef, fit.stderr], [same.coef, same.stderr], 1e-9)
+    table["z"] = linking * table.x.abs()
+    assert lmfast.glm("y ~ x + z | a + b", table, family="poisson").aliased == ["z"]
 
 
 @pytest.mark.parametrize("name", ["poisson", "estimated theta", "tweedie", "logit", "probit"])
@@ -316,10 +318,40 @@ def test_any_thread_count_gives_the_same_bits(rng):
         assert (one.coef, one.stderr, one.effects) == (many.coef, many.stderr, many.effects)
 
 
-def test_one_treated_cluster_has_no_robust_error(table):
-    table["treated"] = (table.a == 0) & (table.b > 3)
-    fit = lmfast.ols("y ~ x + treated | a + b", table, cluster="a")
+@pytest.mark.parametrize("model", [lmfast.ols, EVERY_MODEL["poisson"]])
+@pytest.mark.parametrize(
+    "treated", ["(a == 0) & (b > 3)", "(a != 0) & (b > 3)", "b + (a == 0) * (b > 3)"]
+)
+def test_one_treated_cluster_has_no_robust_error(rng, model, treated):
+    a, b, _ = np.indices((20, 8, 2)).reshape(3, -1)
+    table = pd.DataFrame({"a": a, "b": b, "x": rng.normal(size=320), "y": rng.poisson(5, 320)})
+    table["treated"] = 1.0 * table.eval(treated, engine="python")
+    fit = model("y ~ x + treated | a + b", table, cluster="a")
     assert np.isnan(fit.stderr).tolist() == [False, True]
+    assert np.isfinite(
+        model("y ~ x + I((a < 3) * (b > 3)) | a + b", table, cluster="a").stderr
+    ).all()
+
+
+@pytest.mark.parametrize("seed", range(70, 100))
+def test_weights_over_twenty_orders_of_magnitude(seed):
+    rng = np.random.default_rng(seed)
+    codes, X = np.c_[rng.integers(0, 60, 300), rng.integers(0, 40, 300)], rng.normal(size=(300, 2))
+    y, w = X @ [0.5, 0.3] + rng.normal(size=300), rng.lognormal(0, 10, 300)
+    table = pd.DataFrame(np.c_[X, codes], columns=list("xzab"))
+    full = lmfast.ols(with_indicators(table, "ab"), y, sample_weight=w, fit_intercept=False)
+    assert_allclose(lmfast.ols(X, y, absorb=codes, sample_weight=w).coef, full.coef[:2], 1e-6)
+
+
+def test_factors_may_be_expressions_and_lists(table):
+    table["day"] = pd.Timestamp("2000-06-01") + pd.to_timedelta(365 * table.b + table.c, "D")
+    table["firm.id"] = table.a
+    expected = lmfast.ols("y ~ x | a + b", table, cluster=["a", "b"]).stderr
+    for fit in (
+        lmfast.ols("y ~ x | firm.id + day.dt.year", table, cluster=["a", table.b]),
+        lmfast.ols("y ~ x", table, absorb=[list(table.a), list(table.b)], cluster=["a", "b"]),
+    ):
+        assert_allclose(fit.stderr, expected, 1e-10)
 
 
 @pytest.mark.parametrize(

@@ -213,7 +213,7 @@ def test_robust_variance_that_vanishes_by_construction_is_nan(rng):
         (lambda X, y: lmfast.ols(X, y, cluster=np.zeros(60)), "single cluster"),
         (lambda X, y: lmfast.ols(X, y, cluster=y > 1, sample_weight=y > 1), "single cluster"),
         (lambda X, y: lmfast.ols(X, y, cluster=[1, 2]), "cluster has 2 rows"),
-        (lambda X, y: lmfast.ols(X, y, cluster=X), "cluster must have one value"),
+        (lambda X, y: lmfast.ols(X, y, cluster=np.c_[X, X, X]), "one or two columns"),
         (
             lambda X, y: lmfast.ols(X, y, cluster=np.r_[1, np.nan, y[2:]]),
             "cluster has nan at row 1",

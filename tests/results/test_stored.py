@@ -193,7 +193,7 @@ def test_any_array_of_another_shape_is_refused(name):
         {"type": "__import__"},
         {"format": "2"},
         {"format": 1},
-        {"_recipe": [None, False, None, "y ~ print(1)", [], [], [], [], False]},
+        {"_recipe": [None, False, None, "y ~ print(1)", [], [], [], [], False, [], []]},
         {
             "_recipe": [
                 None,
@@ -205,13 +205,15 @@ def test_any_array_of_another_shape_is_refused(name):
                 [],
                 [],
                 False,
+                [],
+                [],
             ]
         },
         {"params": None},
         {"params": {"dtype": "<f8", "shape": [2], "data": [1, 2]}},
         {"params": {"dtype": "<f8", "shape": [10**12], "data": [1]}},
         {"rank": "3"},
-        {"_recipe": [["only one"], False, None, None, [], [], [], [], False]},
+        {"_recipe": [["only one"], False, None, None, [], [], [], [], False, [], []]},
         {"_covariance": []},
     ],
 )

@@ -1,18 +1,8 @@
 #include "lmfast/data/clusters.hpp"
 
-#include <numeric>
-
 #include "lmfast/data/block.hpp"
-#include "lmfast/data/factors.hpp"
 
 namespace lmfast {
-
-RowsByGroup::RowsByGroup(std::span<const Index> codes, Index count)
-    : rows(codes.size()), starts(count + 1) {
-  for (const Index code : codes) ++starts[code];
-  std::partial_sum(starts.begin(), starts.end(), starts.begin());
-  for (Index i = count_of(codes) - 1; i >= 0; --i) rows[--starts[codes[i]]] = i;
-}
 
 Clusters::Clusters(const ArrayView& codes, const Weights& weights)
     : given_(codes), weights_(weights) {
@@ -22,31 +12,25 @@ Clusters::Clusters(const ArrayView& codes, const Weights& weights)
 }
 
 void Clusters::number_as_they_appear(const ArrayView& codes) {
-  constexpr Code kUnseen = -1;
-  of_rows_.reserve(codes.rows);
   std::vector<Code> number_of;
   std::array<Code, kMaxBlockRows> block{};
-  std::array<double, kMaxBlockRows> weight{};
-  std::array<Index, kMaxBlockRows> numbers{};
-  Index current = 0;  // a row without weight adds nothing, so it may join its neighbour
   for_each_block({0, codes.rows}, kMaxBlockRows, [&](RowRange rows) {
     read_codes(codes, rows, 0, block.data());
-    weights_.read(rows, weight.data());
     const Index most = *std::max_element(block.begin(), block.begin() + rows.count);
-    if (most >= count_of(number_of)) number_of.resize((2 * most) + 1, kUnseen);
-    for (Index i = 0; i < rows.count; ++i) numbers[i] = number_of[block[i]];
+    if (most >= count_of(number_of)) number_of.resize((2 * most) + 1, kNone);
+    const Code* numbers = number_of.data();
     for (Index i = 0; i < rows.count; ++i) {
-      if (weight[i] > 0 && numbers[i] == kUnseen) {
-        Code& number = number_of[block[i]];
-        if (number == kUnseen) {
-          number = static_cast<Code>(codes_.size());
-          codes_.push_back(block[i]);
-        }
-        numbers[i] = number;
-      }
-      current = numbers[i] = weight[i] > 0 ? numbers[i] : current;
+      if (numbers[block[i]] != kNone || weights_[rows.first + i] == 0) continue;
+      number_of[block[i]] = static_cast<Code>(codes_.size());
+      codes_.push_back(block[i]);
     }
-    of_rows_.insert(of_rows_.end(), numbers.begin(), numbers.begin() + rows.count);
+  });
+  // A cluster that has no weight adds nothing, so its rows may join the first.
+  of_rows_.resize(codes.rows);
+  for_each_task(Partition(codes.rows, kMaxBlockRows, 10), [&](RowRange task) {
+    Code* own = of_rows_.data();
+    read_codes(codes, task, 0, own + task.first);
+    for (Index i = task.first; i < task.end(); ++i) own[i] = std::max(number_of[own[i]], 0);
   });
 }
 
@@ -56,7 +40,7 @@ void Clusters::number_pairs() {
   const Clusters first(given_.column(0), weights_);
   const Clusters second(given_.column(1), weights_);
   const RowsByGroup sorted(first.of_rows(), std::max<Index>(first.count(), 1));
-  of_rows_.resize(given_.rows);
+  of_rows_.setZero(given_.rows);
   Indices latest(second.count(), -1);  // the last pair that each of the second was in
   for (Index k = 0; k < first.count(); ++k) {
     const Index earlier = count();
@@ -68,7 +52,7 @@ void Clusters::number_pairs() {
         latest[other] = count();
         codes_.push_back((first.codes()[k] * kCodesPerColumn) + second.codes()[other]);
       }
-      of_rows_[row] = latest[other];
+      of_rows_[row] = static_cast<Code>(latest[other]);
     }
   }
 }
@@ -88,7 +72,7 @@ void ClusterSums::operator+=(const ClusterSums& other) {
 }
 
 void add_by_cluster(const ConstMatrixRef& z, const ConstMatrixRef& factors,
-                    std::span<const Index> slots, Matrix& sums) {
+                    std::span<const Code> slots, Matrix& sums) {
   constexpr Index kAhead = 16;
   const Index rows = count_of(slots);
   const Index cols = z.cols();
@@ -126,14 +110,14 @@ void ClusterDesign::pack(RowRange range, MatrixRef out) const {
   Matrix sums = Matrix::Zero(cols(), range.count);
   Panel<> z(kGathered, base_.cols());
   Matrix factors(kGathered, factors_.cols());
-  Indices slots;
+  std::vector<Code> slots;
   const Index first = members_.starts[range.first];
   for_each_block({first, members_.starts[range.end()] - first}, kGathered, [&](RowRange part) {
     const auto rows = std::span(members_.rows).subspan(part.first, part.count);
     slots.clear();
     for (const Index row : rows) {
       for (Index k = 0; k < factors.cols(); ++k) factors(count_of(slots), k) = factors_(row, k);
-      slots.push_back(clusters_.of_rows()[row] - range.first);
+      slots.push_back(static_cast<Code>(clusters_.of_rows()[row] - range.first));
     }
     gather(rows, z.top(part.count));
     add_by_cluster(z.top(part.count), factors, slots, sums);

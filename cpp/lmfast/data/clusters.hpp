@@ -1,13 +1,20 @@
 // Groups of rows whose errors may be correlated.
 #pragma once
 
+#include <numeric>
+
 #include "lmfast/data/design.hpp"
+#include "lmfast/data/factors.hpp"
 
 namespace lmfast {
 
 // Sorts rows by their group codes, which run from 0 to count − 1 (a counting sort).
 struct RowsByGroup {
-  RowsByGroup(std::span<const Index> codes, Index count);
+  RowsByGroup(const auto& codes, Index count) : rows(codes.size()), starts(count + 1) {
+    for (const auto code : codes) ++starts[code];
+    std::partial_sum(starts.begin(), starts.end(), starts.begin());
+    for (Index i = count_of(codes) - 1; i >= 0; --i) rows[--starts[codes[i]]] = i;
+  }
 
   Indices rows;
   Indices starts;  // where each group begins in `rows`, and lastly the number of rows
@@ -22,7 +29,9 @@ class Clusters final : public Portable {
 
   // These three know only of rows in memory.
   [[nodiscard]] Index count() const { return count_of(codes_); }
-  [[nodiscard]] const Indices& of_rows() const { return of_rows_; }
+  [[nodiscard]] std::span<const Code> of_rows() const {
+    return {of_rows_.data(), static_cast<std::size_t>(of_rows_.size())};
+  }
   [[nodiscard]] const Indices& codes() const { return codes_; }
   void serialize(Writer& out) const override { out.construct<Clusters>(given_, weights_); }
 
@@ -32,7 +41,7 @@ class Clusters final : public Portable {
 
   ArrayView given_;
   const Weights& weights_;
-  Indices of_rows_;
+  Eigen::VectorX<Code> of_rows_;
   Indices codes_;
 };
 
@@ -47,7 +56,7 @@ struct ClusterSums {
 
 // Adds factorsᵢ ⊗ zᵢ to column slots[i] of `sums`, for each of the first slots.size() rows.
 void add_by_cluster(const ConstMatrixRef& z, const ConstMatrixRef& factors,
-                    std::span<const Index> slots, Matrix& sums);
+                    std::span<const Code> slots, Matrix& sums);
 
 // A row Σ factorsᵢ ⊗ zᵢ for each cluster. It gathers the rows of a few clusters at a time, so the
 // sums of very many are never held at once.

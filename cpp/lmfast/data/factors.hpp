@@ -10,6 +10,8 @@ namespace lmfast {
 using Code = std::int32_t;
 using Codes = Eigen::MatrixX<Code>;  // a column for each row, with its level of each factor
 
+inline constexpr Code kNone = -1;  // in place of a level, a cluster or a cell
+
 // Writes `first` plus each of these rows' codes, `stride` places apart.
 inline void read_codes(const ArrayView& column, RowRange rows, Index first, Code* out,
                        Index stride = 1) {

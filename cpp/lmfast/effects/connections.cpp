@@ -9,7 +9,6 @@ namespace {
 
 // A Gram matrix of so many levels is factored in about ten milliseconds.
 constexpr Index kMaxLevelsForExactRank = 1000;
-constexpr Code kNone = -1;
 
 // Union and find, with path halving.
 class DisjointSets {

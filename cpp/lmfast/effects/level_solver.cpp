@@ -1,18 +1,21 @@
 #include "lmfast/effects/level_solver.hpp"
 
 #include "lmfast/base/reduce.hpp"
+#include "lmfast/data/clusters.hpp"
 
 namespace lmfast {
 namespace {
 
-// Conjugate gradients resolve a factor of so few levels, however they are connected.
+// Conjugate gradients soon resolve a factor of so few levels, however they are connected. Its
+// Laplacian is worth forming only from few cells.
 constexpr Index kFewLevels = 64;
+constexpr Index kFewCells = 65536;
+// After so many iterations the caller starts afresh, from the residuals of the rows.
+constexpr Index kIterationsPerRound = 2000;
 // Factoring the blocks and then converging takes about as long as this many plain iterations.
 constexpr double kIterationsWorthFactoring = 40;
 // Every solve cuts its first residual by this much, so that a Newton step is never lost.
 constexpr double kLeastReduction = 1e-4;
-
-constexpr Index kNone = -1;
 
 Eigen::ArrayXd inverses_of(const Eigen::ArrayXd& totals) {
   return (totals > 1e-290).select(totals.inverse(), 0);
@@ -50,10 +53,20 @@ LevelSolver::LevelSolver(const Cells& cells, bool weighted) : weighted_(weighted
 // This is a counting sort. Only finding the places has to go in order.
 void LevelSolver::sort_cells(const Cells& cells, Index top) {
   const Index factors = cells.codes.rows();
-  starts_.assign(1, 0);
+  // Neighbouring groups are put in order of size, so that the processor foresees where loops end.
+  constexpr Index kNeighbours = 4096;
+  constexpr Index kSizes = 64;
+  Indices sizes(top_.count);
   for (Index g = 0; g < top_.count; ++g)
-    starts_.push_back(starts_.back() + static_cast<Code>(cells.cells_in(top_.first + g)));
-  std::vector<Code> next = starts_;
+    sizes[g] = (g / kNeighbours * kSizes) + std::min(cells.cells_in(top_.first + g), kSizes - 1);
+  groups_ = RowsByGroup(sizes, ceil_div(top_.count, kNeighbours) * kSizes).rows;
+  starts_.assign(1, 0);
+  std::vector<Code> next(top_.count + 1);
+  for (const Index g : groups_) {
+    next[g] = starts_.back();
+    starts_.push_back(next[g] + static_cast<Code>(cells.cells_in(top_.first + g)));
+  }
+  next.back() = starts_.back();
   places_.resize(cells.size());
   const Code* codes = cells.codes.data();
   const std::uint8_t* flags = cells.flags.data();
@@ -128,7 +141,8 @@ void LevelSolver::add_up_weights() {
   other_inverses_ = inverses_of(reduce(tasks, [&](RowRange groups) {
     Eigen::ArrayXd totals = Eigen::ArrayXd::Zero(other_levels_);
     for (Index g = groups.first; g < groups.end(); ++g) {
-      top_totals[g] = weights_.col(0).segment(starts_[g], starts_[g + 1] - starts_[g]).sum();
+      top_totals[groups_[g]] =
+          weights_.col(0).segment(starts_[g], starts_[g + 1] - starts_[g]).sum();
     }
     for (Index cell = starts_[groups.first]; cell < starts_[groups.end()]; ++cell) {
       for (const Code level : cells_.col(cell)) totals[level] += weights_(cell);
@@ -166,14 +180,15 @@ void LevelSolver::sweep_groups(RowRange groups, const Quads& x, Quads* top, bool
     // A level that all the cells share gets a sum of 0 from S, so they need not be added to it.
     const Index skipped = given == nullptr ? shared_[g] : kNone;
     if (Others == 1 && skipped != kNone) continue;
-    Quad effect = given != nullptr ? Quad(Quad::Map(given + (4 * g))) : Quad::Zero();
+    const Index level = groups_[g];
+    Quad effect = given != nullptr ? Quad(Quad::Map(given + (4 * level))) : Quad::Zero();
     for (Index cell = first; cell < end; ++cell) {
       effect -= weighed(cell, sum_at(cell));
       if constexpr (Others > 1) __builtin_prefetch(out + (Index{4} * codes[cell * others]));
     }
-    effect *= inverses[g];
+    effect *= inverses[level];
     if (finishing) {
-      Quad::Map(given + (4 * g)) = effect;
+      Quad::Map(given + (4 * level)) = effect;
       continue;
     }
     for (Index cell = first; cell < end; ++cell) {
@@ -202,12 +217,16 @@ Quads LevelSolver::sweep(const Quads& x, Quads* top, bool finishing) const {
   });
 }
 
+bool LevelSolver::is_factored(RowRange levels) const {
+  return levels.count > kFewLevels || cells_.cols() <= kFewCells;
+}
+
 // Each eliminated level was the centre of a star, whose points are the levels that its cells have.
 void LevelSolver::factor_blocks() {
   blocks_.emplace(other_levels_);
   std::vector<LaplacianFactor::Edge> star;
   for (Index f = 0; f < count_of(others_); ++f) {
-    for (Index g = 0; others_[f].count > kFewLevels && g < top_.count; ++g) {
+    for (Index g = 0; is_factored(others_[f]) && g < top_.count; ++g) {
       if (cells_agree(g, f)) continue;
       star.clear();
       for (Index cell = starts_[g]; cell < starts_[g + 1]; ++cell)
@@ -222,7 +241,7 @@ Quads LevelSolver::precondition(const Quads& residual) const {
   Quads z = residual;
   if (blocks_) blocks_->solve(z);
   for (const RowRange levels : others_) {
-    if (blocks_ && levels.count > kFewLevels) continue;
+    if (blocks_ && is_factored(levels)) continue;
     for (Index j = levels.first; j < levels.end(); ++j)
       z.col(j) = residual.col(j) * other_inverses_[j];
   }
@@ -241,9 +260,7 @@ Quad LevelSolver::conjugate_gradients(Quads residual, const Accuracy& accuracy, 
   Quad least = squares;
   Eigen::Array<bool, 4, 1> active = squares > targets;
   Index iteration = 0;
-  for (; active.any(); ++iteration) {
-    if (iteration > 1000 + (10 * other_levels_))
-      throw InvalidInput("the absorbed effects cannot be resolved; do the weights differ hugely?");
+  for (; active.any() && iteration < kIterationsPerRound; ++iteration) {
     const Quads image = sweep(direction);
     const Quad curvature = dots(direction, image);
     active = active && curvature > 0;

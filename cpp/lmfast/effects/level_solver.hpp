@@ -39,6 +39,7 @@ class LevelSolver {
   void scatter(RowRange cells, T* out, Index stride, const auto& value) const;
   [[nodiscard]] bool cells_agree(Index group, Index f) const;
   void add_up_weights();
+  [[nodiscard]] bool is_factored(RowRange levels) const;
   void factor_blocks();
   [[nodiscard]] Quads precondition(const Quads& residual) const;
   Quad conjugate_gradients(Quads residual, const Accuracy& accuracy, Quads& x);
@@ -46,9 +47,10 @@ class LevelSolver {
   RowRange top_;                  // the levels that are eliminated
   std::vector<RowRange> others_;  // the other factors' levels, numbered without those
   Index other_levels_;
-  std::vector<Code> starts_;  // of the cells of each eliminated level
+  Indices groups_;  // The cells of each eliminated level are a group, and they lie in this order.
+  std::vector<Code> starts_;  // of each group's cells
   Codes cells_;               // the other levels of each cell
-  std::vector<Code> shared_;  // for each eliminated level, any factor on which its cells agree
+  std::vector<Code> shared_;  // for each group, any factor on which its cells agree
   bool weighted_;
   Eigen::VectorX<Code> places_;  // where each cell went; those that do not count go to the end
   Matrix weights_;

@@ -10,6 +10,10 @@ namespace {
 // If some combination of the columns keeps less of its size than this, they are refined.
 constexpr double kLeastSafeShare = 1e-2;
 
+// Each refinement starts from the residuals of the rows, until so small a share of them is error.
+constexpr double kRefinedError = 1e-11;
+constexpr int kMaxRefinements = 8;
+
 // A block of a design, which is read by rows, four columns at a time.
 class RowReader {
  public:
@@ -172,16 +176,16 @@ void Within::transform(const SizedColumns& y, const Weights& weights, double tol
                                           fits_, units);
   };
 
-  Vector errors(width);
+  Vector solver_errors(width);
   Matrix gram;
-  for (const bool refining : {false, true}) {
+  for (int round = 0;; ++round) {
     Matrix sums = level_sums(design, factors_, weights, fits_);
     const Vector sizes = sums.col(levels).cwiseSqrt();
     for (Index j = 0; j < width; j += 4) {
       const Quad own = sizes.segment<4>(j);
       Quads part = sums.block(j, 0, 4, levels);
-      errors.segment<4>(j) =
-          solver_.solve(part, {own, refining ? 0 : tolerance,
+      solver_errors.segment<4>(j) =
+          solver_.solve(part, {own, round > 0 ? 0 : tolerance,
                                (50 * kEpsilon * own) + (kEpsilon * norms.segment<4>(j).array())});
       sums.block(j, 0, 4, levels) = part;
     }
@@ -197,7 +201,11 @@ void Within::transform(const SizedColumns& y, const Weights& weights, double tol
                                         kLeastSafeShare);
     for (Index j = cols(); j < size; ++j)
       in_doubt = in_doubt || diagonal_entry(gram, j) < square(kLeastSafeShare * sizes[j]);
-    if (!in_doubt) break;
+    const auto allowed =
+        (round > 0 ? kRefinedError : 1e4 * tolerance) * sizes + (100 * kEpsilon * norms);
+    if ((round > 0 || !in_doubt) && (solver_errors.array() <= allowed.array()).all()) break;
+    if (round == kMaxRefinements)
+      throw InvalidInput("the absorbed effects cannot be resolved; do the weights differ hugely?");
   }
 
   // The rank rule (linalg/rank.hpp) needs the rounding of the columns as they were stored.
@@ -214,10 +222,11 @@ void Within::transform(const SizedColumns& y, const Weights& weights, double tol
     const bool several_coarse = (by_value.array() > kEpsilon).count() > 1;
     declared = several_coarse ? by_value : Vector(by_value.cwiseMin(declared));
   }
-  errors_ = (1000 * kEpsilon * norms.head(cols())) + (10 * errors.head(cols()));
-  const Vector budgets = rounding_budget(declared, stored, left) + errors_;
+  const Vector computing =
+      (1000 * kEpsilon * norms.head(cols())) + (10 * solver_errors.head(cols()));
+  const Vector budgets = rounding_budget(declared, stored, left) + computing;
   const Eigen::ArrayX<bool> explained =
-      left.array() <= (rounding_budget(by_value, stored, left) + errors_).array();
+      left.array() <= (rounding_budget(by_value, stored, left) + computing).array();
   epsilons_ = explained.select(kEpsilon, (budgets.array() / (4 * left.array())).max(kEpsilon));
   errors_ = budgets.cwiseQuotient(own.scale) / root_weight;
   if (!(explained && left.array() > 0).any()) return;

@@ -13,9 +13,12 @@
 namespace lmfast {
 namespace {
 
-// The error of a within transformation that errors are taken from. That of slopes is its square.
-constexpr double kTight = 1e-8;
+// The error to leave in a within transformation that only has to give a step.
 constexpr double kForSteps = 1e-5;
+
+// The same for one that effects or errors are taken from. That of the slopes is its square. On few
+// rows, going on to rounding is nearly free.
+double final_tolerance(const ArrayView& x) { return x.rows <= 4 * kFewValues ? 1e-13 : 1e-8; }
 
 SizedColumns sized(const MeasuredColumns& measured) { return {measured.columns, measured.spreads}; }
 
@@ -108,9 +111,17 @@ class AbsorbedNewton {
     begin();
     const int limit = options_.max_iterations.value_or(kMaxSteps);
     Solution found{.history = {here_.value}, .converged = false, .solver = Solver::newton};
+    Matrix last_step;
     while (!found.converged && !found.separated && count_of(found.history) <= limit) {
       const Point before = here_;
-      if (!advance(newton_point(here_.scores.view()))) break;
+      const std::optional<Matrix> next =
+          try_newton_point(count_of(found.history) > kStepsInDirection);
+      if (!next) {
+        found.separated = !options_.provisional;
+        found.direction = last_step;
+      }
+      if (!next || !advance(*next)) break;
+      last_step = here_.params - before.params;
       found.history.push_back(here_.value);
       judge(before, found);
     }
@@ -214,6 +225,17 @@ class AbsorbedNewton {
     return params;
   }
 
+  // As separated rows lose their curvature, the least-squares problem can become too lopsided to
+  // solve. That is no fault of the data, once a few steps have accepted them.
+  std::optional<Matrix> try_newton_point(bool under_way) {
+    try {
+      return newton_point(here_.scores.view());
+    } catch (const InvalidInput&) {
+      if (!under_way || family_.edges() == Edges::none || problem_.x.source() != nullptr) throw;
+      return std::nullopt;
+    }
+  }
+
   // Halves the step until the objective does not visibly rise.
   bool advance(Matrix params) {
     for (halvings_ = 0; halvings_ < 60; ++halvings_) {
@@ -234,7 +256,7 @@ class AbsorbedNewton {
         furthest_moves(before.scores.view(), here_.scores.view(), family_) / family_.score_size();
     const double move = moves.maxCoeff();
     // Newton's method squares the error, unless the curvature is only the expected one.
-    const double left = family_.is_convex() ? 10 * square(move) : move;
+    const double left = family_.is_convex() ? square(move) : move;
     const double scale = std::abs(here_.value) + family_.weights().mean();
     flat_steps_ = before.value - here_.value < 1e-10 * scale ? flat_steps_ + 1 : 0;
     found.converged = halvings_ == 0 && left <= std::max(options_.tolerance, 1e-14);
@@ -256,7 +278,7 @@ class AbsorbedNewton {
   // The transformed columns have the coefficient 0 beside an offset that holds the whole score.
   void add_errors(Solution& found) {
     const ArrayView& scores = here_.scores.view();
-    const Weights weights = transform(scores, Curvature::expected, kTight);
+    const Weights weights = transform(scores, Curvature::expected, final_tolerance(problem_.x));
     const auto whole =
         RowValues::of<plus_offset>(scores.source(), scores.rows, 1, scores, family_.offset());
     Response response = family_.response();
@@ -297,7 +319,7 @@ Fit fit_least_squares(const Problem& problem) {
   const MeasuredColumns y(problem.family->y(), weights, true, "y");
   effects.solver.weigh(effects.factors, weights);
   Within within(effects.factors, effects.solver, sized(x));
-  within.transform(sized(y), weights, kTight);
+  within.transform(sized(y), weights, final_tolerance(problem.x));
   Fit fit = fit_model({within.x(), std::make_shared<Gaussian>(Response{within.y(), weights}), false,
                        measured_ridge(problem.penalty, x), problem.covariance});
 

@@ -72,6 +72,17 @@ class Sample : Uncopyable {
     return fit_model({plain.x, family, false, plain.penalty, plain.covariance, &effects}, solver);
   }
 
+  // Returns a direction, with 0 for each slope, in which the effects alone seem to separate some
+  // rows; or nothing.
+  [[nodiscard]] Matrix separation_by_effects() const {
+    Effects effects(factors_, cells, true);
+    const Fit fit = fit_model({data_.x.no_columns(), family, false, {}, {}, &effects});
+    if (!fit.separated) return {};
+    Matrix direction = Matrix::Zero(data_.x.cols + factors_.levels(), 1);
+    direction.bottomRows(factors_.levels()) = fit.direction;
+    return direction;
+  }
+
   // Gives the rank and the dependent columns of X in these rows, given the effects.
   [[nodiscard]] Solution analyze_columns() const {
     if (rows() == 0) return {.aliased = first_indices(data_.x.cols)};
@@ -216,15 +227,18 @@ FixedEffectsFit fit_fixed_effects(const Observations& data, const Factors& facto
         rank_across_clusters(connections, rank, factors, cluster, sample->family->weights());
     Fit fit = sample->fit(rank, across, how, false);
     if (fit.separated) {
-      auto still = std::make_unique<Sample>(*sample, fit.direction);
-      const Problem problem = pose(data.x, sample->family, wanted);
-      Indices columns = separating_columns(*sample, *still, fit, problem);
-      if (columns.empty()) {
-        // Either the effects alone fit those rows perfectly, or the rows are only far out.
-        how.provisional = still->rows() > 0 && Connections(still->cells).rank() >= rank;
-        if (!how.provisional) earlier.push_back(std::exchange(sample, std::move(still)));
+      // Rows that the effects alone fit perfectly go first, since they can make a column look
+      // guilty.
+      const Matrix direction = sample->separation_by_effects();
+      auto rest = direction.size() > 0 ? std::make_unique<Sample>(*sample, direction) : nullptr;
+      if (rest && (rest->rows() == 0 || Connections(rest->cells).rank() < rank)) {
+        earlier.push_back(std::exchange(sample, std::move(rest)));
         continue;
       }
+      Indices columns = separating_columns(*sample, Sample(*sample, fit.direction), fit,
+                                           pose(data.x, sample->family, wanted));
+      how.provisional = columns.empty();  // Then the rows that moved are only far out.
+      if (how.provisional) continue;
       report_separation(fit, std::move(columns), *sample->family);
     }
 

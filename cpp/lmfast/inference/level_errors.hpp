@@ -2,6 +2,7 @@
 // pair of levels, unless that is what was asked for.
 #pragma once
 
+#include "lmfast/data/factors.hpp"
 #include "lmfast/inference/covariance.hpp"
 
 namespace lmfast {
@@ -22,8 +23,6 @@ class LevelErrors {
   [[nodiscard]] Eigen::ArrayXX<bool> involved() const { return null_vectors().first.array() != 0; }
 
  private:
-  static constexpr Index kNone = -1;
-
   // Each of these is a combination of the slopes, plus the μ of one level, less that of another.
   struct Combinations {
     Matrix slopes;  // a column for each, in working coordinates

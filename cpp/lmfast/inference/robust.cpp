@@ -56,8 +56,8 @@ RobustErrors::RobustErrors(const CovarianceOptions& options, const Weights& weig
   recipe_.lags = options.lags.value_or(default_lags(rows));
   recipe_.weights = &weights;
   if (recipe_.lags >= rows) {
-    throw InvalidInput("lags must be less than the number of rows, " + std::to_string(rows) +
-                       ", but is " + std::to_string(recipe_.lags));
+    throw InvalidInput("lags must be less than the number of rows, which is " +
+                       std::to_string(rows));
   }
 }
 

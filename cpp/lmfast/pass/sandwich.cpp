@@ -148,8 +148,7 @@ class SandwichPass {
     sums.totals += loss_.differentiate(rows, derivative, curvature_, roots);
     if (held_clusters_ > 0) {
       add_by_cluster(block.panel(), derivative,
-                     std::span(clusters_->of_rows()).subspan(rows.first, rows.count),
-                     sums.clusters.sums);
+                     clusters_->of_rows().subspan(rows.first, rows.count), sums.clusters.sums);
     } else if (clusters_ != nullptr) {
       derivatives_.middleRows(rows.first, rows.count) = derivative.topRows(rows.count);
     }

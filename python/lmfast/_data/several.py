@@ -1,6 +1,6 @@
 """Arguments that may hold several columns: `groups`, `cluster` and `absorb`."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 
@@ -43,15 +43,21 @@ def _factors_in(given: Data, role: str, frame: Data) -> dict[Hashable, Data]:
     parts = [given]
     if isinstance(given, np.ndarray) and given.ndim == 2:
         parts = list(given.T)
-    elif isinstance(given, list | tuple) and given and all(map(_is_vector, given)):
+    elif isinstance(given, list | tuple) and _are_columns(given):
         parts = list(given)
     names = [own if isinstance(own, str) else getattr(own, "name", None) for own in parts]
     named = all(isinstance(name, str) and name for name in names) and len({*names}) == len(names)
     return dict(zip(names if named else range(len(parts)), parts, strict=True))
 
 
-def _is_vector(given: Data) -> bool:
-    return is_column(given) or (isinstance(given, np.ndarray) and given.ndim == 1)
+def _are_columns(items: Sequence[Data]) -> bool:
+    """Whether a list holds columns, perhaps beside names, rather than a label for each row."""
+    others = (item for item in items if not isinstance(item, str))
+    if (first := next(others, None)) is None:
+        return False
+    if isinstance(first, list):
+        return len(first) > len(items)
+    return is_column(first) or (isinstance(first, np.ndarray) and first.ndim == 1)
 
 
 def one_column_each(

@@ -92,7 +92,9 @@ def _holds_code(result: Result) -> bool:
     recipe = getattr(result, "_recipe", None)
     if recipe is None:
         return False
-    computed = any(v.code or v.contrasts for v in recipe.variables + recipe.response)
+    computed = any(
+        v.code or v.contrasts for v in recipe.variables + recipe.effect_variables + recipe.response
+    )
     return computed or recipe.format_2 or recipe.formula is not None
 
 

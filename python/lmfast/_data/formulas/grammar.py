@@ -144,15 +144,23 @@ class _Parser:
             for product in bar.split("+")
         ]
         codes = list(dict.fromkeys(code for product in products for code in product))
-        if not all(map(str.isidentifier, codes)):
+        if not all(part.isidentifier() for code in codes for part in code.split(".")):
             raise ValueError(
-                f"after the | of {self._given!r} must come factors, joined by + or crossed by :"
+                f"after the | of {self._given!r} must come factors, joined by + or crossed by :; "
+                "for arithmetic, write I(…) around it"
             )
-        variables = tuple(map(self._variable, codes))
+        variables = tuple(self._variable(self._as_call(code)) for code in codes)
         places = {frozenset(own): tuple(map(codes.index, own)) for own in reversed(products)}
         ordered = dict.fromkeys(places[frozenset(own)] for own in products)
         names = (":".join(str(variables[j].name) for j in own) for own in ordered)
         return tuple(map(Effect, names, ordered, strict=True)), variables
+
+    def _as_call(self, code: str) -> str:
+        """A dotted name that is no column, such as `date.dt.year`, is Python."""
+        if "." not in code or code in self._columns:
+            return code
+        self._calls.append(code)
+        return f"_call{len(self._calls) - 1}_"
 
     def _terms(self, node: Data) -> list[Data]:
         return list(node.to_terms(context=self._context))
