@@ -4,6 +4,7 @@
 #include "inference.hpp"
 #include "lmfast/fit/fit.hpp"
 #include "lmfast/fit/fixed_effects.hpp"
+#include "lmfast/fit/large_factor.hpp"
 #include "lmfast/fit/path.hpp"
 #include "lmfast/fit/ridge_search.hpp"
 #include "lmfast/pass/derivatives.hpp"

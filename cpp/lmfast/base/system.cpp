@@ -16,16 +16,11 @@ void require_workspace(double values) {
   munmap(room, bytes);
 }
 
-Matrix allocate_matrix(Index rows, Index cols) {
-  Matrix values(rows, cols);
+void prefer_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] std::size_t bytes) {
 #ifdef MADV_HUGEPAGE
-  constexpr std::size_t kHugePage = 1U << 21U;
-  void* start = values.data();
-  std::size_t bytes = values.size() * sizeof(double);
-  if (bytes >= 2 * kHugePage && std::align(kHugePage, kHugePage, start, bytes) != nullptr)
+  if (std::align(kHugePage, kHugePage, start, bytes) != nullptr)
     madvise(start, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
 #endif
-  return values;
 }
 
 int available_cpus() {

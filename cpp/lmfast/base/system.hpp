@@ -27,9 +27,20 @@ inline constexpr double kSmallWorkspace = 1e7;
 // Throws NoRoom early for too large a fit, by mapping room for `values` doubles and unmapping it.
 void require_workspace(double values);
 
+inline constexpr std::size_t kHugePage = 1U << 21U;
+
+void prefer_huge_pages(void* start, std::size_t bytes);
+
 // Returns a matrix whose values are not set. A large one gets huge pages where the system has them,
 // since faulting in small ones would take longer than filling it.
-Matrix allocate_matrix(Index rows, Index cols);
+template <class Values = Matrix>
+Values allocate_matrix(Index rows, Index cols) {
+  Values values;
+  values.resize(rows, cols);
+  const std::size_t bytes = values.size() * sizeof(typename Values::Scalar);
+  if (bytes >= kHugePage) prefer_huge_pages(values.data(), bytes);
+  return values;
+}
 
 inline Matrix copy_of(const ConstMatrixRef& values) {
   Matrix copy = allocate_matrix(values.rows(), values.cols());

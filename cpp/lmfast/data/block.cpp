@@ -6,6 +6,9 @@
 namespace lmfast {
 namespace {
 
+constexpr Index kStripRows = 32;
+static_assert(kStripRows % kRowUnit == 0);
+
 const Standardized* array_to_read_in_place(const Design& design, const Workload& workload) {
   const DesignParts parts = design.parts();
   const bool plain = parts.x != nullptr && parts.targets == nullptr && !parts.indicators;
@@ -78,7 +81,7 @@ Partition BlockPlan::partition() const {
 
 Block::Block(const BlockPlan& plan)
     : plan_(plan),
-      panel_(plan.block_rows_, packed_cols()),
+      panel_(packs_strips() ? kStripRows : plan.block_rows_, packed_cols()),
       scaled_(plan.block_rows_, !narrow() && plan.workload_.grams > 1 ? packed_cols() : 0),
       narrow_(plan.block_rows_, narrow() ? packed_cols() : 0) {
   if (plan.sparse_) sparse_.emplace(*plan.sparse_, plan.block_rows_);
@@ -93,10 +96,22 @@ void Block::load(RowRange rows, RowRange next) {
   rows_ = rows;
   if (sparse_) return sparse_->load(rows);
   if (plan_.in_place_ != nullptr) return;
-  plan_.design_.pack(rows, panel_.top(rows.count));
-  panel_.zero_padded(rows.count);
+  if (!packs_strips()) {
+    plan_.design_.pack(rows, panel_.top(rows.count));
+    panel_.zero_padded(rows.count);
+  }
   ahead_ = next.count > 0 ? plan_.design_.lookahead(next) : Lookahead{};
   ahead_.spread_over(rows.count * plan_.row_work_);
+}
+
+void Block::pack_narrow(const double* roots) {
+  PanelView<float> all = narrow_.top(padded(rows_.count));
+  for_each_block({0, rows_.count}, kStripRows, [&](RowRange strip) {
+    plan_.design_.pack({rows_.first + strip.first, strip.count}, panel_.top(strip.count));
+    const PanelView<float> part(&all(strip.first, 0), padded(strip.count), cols(),
+                                Eigen::OuterStride<>(all.outerStride()));
+    kernel::scale_rows(panel_.zero_padded(strip.count), roots + strip.first, part);
+  });
 }
 
 void Block::multiply(const ConstMatrixRef& coef, MatrixRef out) {
@@ -123,6 +138,10 @@ void Block::add_cross(const ConstMatrixRef& values, MatrixRef out) {
 void Block::add_gram(const double* roots, MatrixRef out) {
   if (sparse_) return sparse_->add_gram(roots, out);
   if (roots == nullptr) return kernel::add_gram(panel(), out, ahead_);
+  if (packs_strips()) {
+    pack_narrow(roots);
+    return kernel::add_gram(narrow_.top(padded(rows_.count)), out, ahead_);
+  }
   const auto add_through = [&](auto& target) {
     kernel::scale_rows(panel(), roots, target.top(padded(rows_.count)));
     kernel::add_gram(target.top(padded(rows_.count)), out, ahead_);

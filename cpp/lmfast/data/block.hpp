@@ -100,7 +100,11 @@ class Block {
     return plan_.in_place_ != nullptr || plan_.sparse_ ? 0 : cols();
   }
   [[nodiscard]] bool narrow() const { return plan_.workload_.precision == Precision::float32; }
+  // A pass that takes only a Gram matrix in float32 packs a few rows at a time as it converts them,
+  // since a whole panel of doubles would crowd the next block out of the cache.
+  [[nodiscard]] bool packs_strips() const { return narrow() && plan_.workload_.products == 0; }
   void load(RowRange rows, RowRange next);
+  void pack_narrow(const double* roots);
 
   const BlockPlan& plan_;
   RowRange rows_;

@@ -14,19 +14,26 @@ Clusters::Clusters(const ArrayView& codes, const Weights& weights)
 void Clusters::number_as_they_appear(const ArrayView& codes) {
   std::vector<Code> number_of;
   std::array<Code, kMaxBlockRows> block{};
+  std::array<Code, kMaxBlockRows> fresh{};
+  std::array<double, kMaxBlockRows> weight{};
   for_each_block({0, codes.rows}, kMaxBlockRows, [&](RowRange rows) {
     read_codes(codes, rows, 0, block.data());
     const Index most = *std::max_element(block.begin(), block.begin() + rows.count);
     if (most >= count_of(number_of)) number_of.resize((2 * most) + 1, kNone);
-    const Code* numbers = number_of.data();
+    weights_.read(rows, weight.data());
+    // New clusters come at random, so they are found without a branch.
+    Code* numbers = number_of.data();
+    Index found = 0;
     for (Index i = 0; i < rows.count; ++i) {
-      if (numbers[block[i]] != kNone || weights_[rows.first + i] == 0) continue;
-      number_of[block[i]] = static_cast<Code>(codes_.size());
-      codes_.push_back(block[i]);
+      const Code is_new = Code{numbers[block[i]] == kNone} & Code{weight[i] > 0};
+      numbers[block[i]] += is_new * static_cast<Code>(count() + found + 1);
+      fresh[found] = block[i];
+      found += is_new;
     }
+    codes_.insert(codes_.end(), fresh.begin(), fresh.begin() + found);
   });
   // A cluster that has no weight adds nothing, so its rows may join the first.
-  of_rows_.resize(codes.rows);
+  of_rows_ = allocate_matrix<Eigen::VectorX<Code>>(codes.rows, 1);
   for_each_task(Partition(codes.rows, kMaxBlockRows, 10), [&](RowRange task) {
     Code* own = of_rows_.data();
     read_codes(codes, task, 0, own + task.first);

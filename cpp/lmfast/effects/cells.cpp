@@ -10,7 +10,8 @@ Cells each_row(const Factors& factors, const ArrayView& y, const Weights& weight
   if (rows > std::numeric_limits<Code>::max())
     throw InvalidInput("absorbed effects are limited to 2³¹ − 1 rows at a time");
   constexpr auto kHeld = Cells::kRow | Cells::kFloor | Cells::kCeiling;
-  Cells cells{Codes(factors.count(), rows), std::vector<std::uint8_t>(rows, kHeld), factors.starts};
+  Cells cells{allocate_matrix<Codes>(factors.count(), rows), std::vector<std::uint8_t>(rows, kHeld),
+              factors.starts};
   for_each_task(Partition(rows, kMaxBlockRows, 20), [&](RowRange task) {
     std::array<double, kMaxBlockRows> weight{};
     std::array<double, kMaxBlockRows> outcome{};

@@ -67,7 +67,7 @@ void LevelSolver::sort_cells(const Cells& cells, Index top) {
     starts_.push_back(next[g] + static_cast<Code>(cells.cells_in(top_.first + g)));
   }
   next.back() = starts_.back();
-  places_.resize(cells.size());
+  places_ = allocate_matrix<Eigen::VectorX<Code>>(cells.size(), 1);
   const Code* codes = cells.codes.data();
   const std::uint8_t* flags = cells.flags.data();
   const auto [first, count] = top_;
@@ -78,7 +78,7 @@ void LevelSolver::sort_cells(const Cells& cells, Index top) {
     place += Code{counts};
   }
   const Code end = starts_.back();
-  cells_.resize(factors - 1, end);
+  cells_ = allocate_matrix<Codes>(factors - 1, end);
   for_each_task(Partition(cells.size(), 1, 20 * static_cast<double>(factors - 1)),
                 [&](RowRange task) {
                   for (Index f = 0; f < factors - 1; ++f) {
@@ -154,7 +154,7 @@ void LevelSolver::add_up_weights() {
 
 // `Others` is the number of other factors, or 3 for any more than two.
 template <int Others, bool Weighted>
-void LevelSolver::sweep_groups(RowRange groups, const Quads& x, Quads* top, bool finishing,
+void LevelSolver::sweep_groups(RowRange groups, const Quads& x, Sums* top, bool finishing,
                                Quads& sums) const {
   const Index others = Others < 3 ? Others : cells_.rows();
   const Code* codes = cells_.data();
@@ -181,14 +181,15 @@ void LevelSolver::sweep_groups(RowRange groups, const Quads& x, Quads* top, bool
     const Index skipped = given == nullptr ? shared_[g] : kNone;
     if (Others == 1 && skipped != kNone) continue;
     const Index level = groups_[g];
-    Quad effect = given != nullptr ? Quad(Quad::Map(given + (4 * level))) : Quad::Zero();
+    Quad effect =
+        given != nullptr ? Quad(Quad::Map(given + (top->outerStride() * level))) : Quad::Zero();
     for (Index cell = first; cell < end; ++cell) {
       effect -= weighed(cell, sum_at(cell));
       if constexpr (Others > 1) __builtin_prefetch(out + (Index{4} * codes[cell * others]));
     }
     effect *= inverses[level];
     if (finishing) {
-      Quad::Map(given + (4 * level)) = effect;
+      Quad::Map(given + (top->outerStride() * level)) = effect;
       continue;
     }
     for (Index cell = first; cell < end; ++cell) {
@@ -203,7 +204,7 @@ void LevelSolver::sweep_groups(RowRange groups, const Quads& x, Quads* top, bool
 // Gives the other levels the effects x, and the eliminated ones those that then meet their part of
 // `top`, which is 0 if null. Returns the other levels' part of DᵀWD·a, so that without `top` it is
 // S·x. If `finishing`, it writes the eliminated levels' effects to `top` instead.
-Quads LevelSolver::sweep(const Quads& x, Quads* top, bool finishing) const {
+Quads LevelSolver::sweep(const Quads& x, Sums* top, bool finishing) const {
   const Index levels = finishing ? 0 : other_levels_;
   const double group_cost =
       30 * static_cast<double>(cells_.size()) / static_cast<double>(top_.count);
@@ -286,7 +287,7 @@ Quad LevelSolver::conjugate_gradients(Quads residual, const Accuracy& accuracy, 
   return squares.max(0.0).sqrt() * static_cast<double>(1 + iteration);
 }
 
-Quad LevelSolver::solve(Quads& b, const Accuracy& accuracy) {
+Quad LevelSolver::solve(Sums b, const Accuracy& accuracy) {
   if (others_.empty()) {
     b.rowwise() *= top_inverses_.transpose();
     return Quad::Zero();

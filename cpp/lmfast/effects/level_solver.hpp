@@ -20,6 +20,8 @@ class LevelSolver {
 
   [[nodiscard]] Vector eliminated_weights() const { return top_inverses_.inverse(); }
 
+  using Sums = Eigen::Map<Quads, Eigen::Unaligned, Eigen::OuterStride<>>;
+
   // Errors are in the norm of √W·D·a.
   struct Accuracy {
     Quad sizes;        // of the columns whose sums b holds
@@ -28,12 +30,12 @@ class LevelSolver {
   };
 
   // Overwrites b with a solution. Returns an estimate of its errors.
-  Quad solve(Quads& b, const Accuracy& accuracy);
+  Quad solve(Sums b, const Accuracy& accuracy);
 
  private:
   template <int Others, bool Weighted>
-  void sweep_groups(RowRange groups, const Quads& x, Quads* top, bool finishing, Quads& sums) const;
-  Quads sweep(const Quads& x, Quads* top = nullptr, bool finishing = false) const;
+  void sweep_groups(RowRange groups, const Quads& x, Sums* top, bool finishing, Quads& sums) const;
+  Quads sweep(const Quads& x, Sums* top = nullptr, bool finishing = false) const;
   void sort_cells(const Cells& cells, Index top);
   template <class T>
   void scatter(RowRange cells, T* out, Index stride, const auto& value) const;

@@ -183,14 +183,13 @@ void Within::transform(const SizedColumns& y, const Weights& weights, double tol
     const Vector sizes = sums.col(levels).cwiseSqrt();
     for (Index j = 0; j < width; j += 4) {
       const Quad own = sizes.segment<4>(j);
-      Quads part = sums.block(j, 0, 4, levels);
       solver_errors.segment<4>(j) =
-          solver_.solve(part, {own, round > 0 ? 0 : tolerance,
-                               (50 * kEpsilon * own) + (kEpsilon * norms.segment<4>(j).array())});
-      sums.block(j, 0, 4, levels) = part;
+          solver_.solve(LevelSolver::Sums(&sums(j, 0), 4, levels, Eigen::OuterStride<>(width)),
+                        {own, round > 0 ? 0 : tolerance,
+                         (50 * kEpsilon * own) + (kEpsilon * norms.segment<4>(j).array())});
     }
-    sums.conservativeResize(width, levels);
-    fits_ = fits_.size() > 0 ? Matrix(fits_ + sums) : std::move(sums);
+    if (fits_.size() > 0) sums += fits_;
+    fits_ = std::move(sums);
     subtract();
 
     const Standardized own_x{values_.view().middle_columns(0, cols()),
@@ -236,7 +235,7 @@ void Within::transform(const SizedColumns& y, const Weights& weights, double tol
 
 void Within::expect(const Vector& slopes, const Vector& effects) {
   if (fits_.size() == 0) return;
-  fits_.row(cols()) = effects.transpose() + (slopes.transpose() * x_effects());
+  fits_.row(cols()).head(effects.size()) = effects.transpose() + (slopes.transpose() * x_effects());
 }
 
 ArrayView Within::x() const {
@@ -250,14 +249,14 @@ ArrayView Within::x() const {
 Matrix Within::in_given_units(const Matrix& combinations) const {
   const auto& [shift, scale] = x_.columns.coordinates;
   const Matrix scaled = scale.cwiseInverse().asDiagonal() * combinations;
-  Matrix all = scaled.transpose() * fits_.topRows(scaled.rows());
+  Matrix all = scaled.transpose() * fits_.topLeftCorner(scaled.rows(), factors_.levels());
   all.leftCols(factors_.starts[1]).colwise() += combinations.transpose() * shift;
   return all;
 }
 
 Matrix Within::effects(const Matrix& slopes) const {
   Matrix all = coordinates_.scale.tail(targets_).cwiseInverse().asDiagonal() *
-               fits_.middleRows(cols(), targets_);
+               fits_.block(cols(), 0, targets_, factors_.levels());
   all.leftCols(factors_.starts[1]).colwise() += coordinates_.shift.tail(targets_);
   return all - in_given_units(slopes);
 }

@@ -49,7 +49,7 @@ class Within : Uncopyable {
   SizedColumns x_;
   Index targets_ = 0;
   Standardizer coordinates_;  // of X and then y
-  Matrix fits_;  // a column for each level, in working coordinates, padded to whole Quads
+  Matrix fits_;  // a column for each level and a spare one, in working coordinates and whole Quads
   RowValues values_;
   Vector epsilons_;
   Vector errors_;

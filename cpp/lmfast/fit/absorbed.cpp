@@ -98,8 +98,9 @@ Vector furthest_moves(const ArrayView& from, const ArrayView& to, const Family& 
 
 class AbsorbedNewton {
  public:
-  AbsorbedNewton(const Problem& problem, const SolverOptions& options)
+  AbsorbedNewton(const Problem& problem, const NullModel& null, const SolverOptions& options)
       : problem_(problem),
+        null_(null),
         options_(options),
         family_(*problem.family),
         factors_(problem.effects->factors),
@@ -176,12 +177,11 @@ class AbsorbedNewton {
     if (start.rows() > cols()) consider(start);
     if (std::isfinite(here_.value)) return;
     Matrix null = Matrix::Zero(cols() + factors_.levels(), 1);
-    null.middleRows(cols(), factors_.starts[1])
-        .setConstant(fit_null_model({problem_.x, problem_.family}).intercepts[0]);
-    consider(null);
+    null.middleRows(cols(), factors_.starts[1]).setConstant(null_.intercepts[0]);
     if (start.size() > 0) {
-      null.topRows(cols()) = start.topRows(cols());
-      consider(null);
+      Matrix given = null;
+      given.topRows(cols()) = start.topRows(cols());
+      consider(given);
     } else if (family_.has_log_link() && !options_.max_iterations) {
       const double added = family_.edges() == Edges::zero
                                ? 0.3 * std::min(1.0, mean_outcome(family_.response()))
@@ -191,6 +191,7 @@ class AbsorbedNewton {
           RowValues::of<scores_near_outcomes>(y.source(), y.rows, 1, y, family_.offset(), added)
               .view()));
     }
+    if (!(here_.value < null_.loss)) consider(null);
     if (std::isinf(here_.value))
       throw InvalidInput("the likelihood overflows float64; check bounds and offset");
   }
@@ -202,7 +203,8 @@ class AbsorbedNewton {
         RowValues::of<working_rows>(scores.source(), scores.rows, 2, scores, family_, curvature);
     Weights weights = family_.weights().part(scores.rows, working_.view().column(0));
     problem_.effects->solver.weigh(factors_, weights);
-    within_.expect(here_.params.col(0).head(cols()), here_.params.col(0).tail(factors_.levels()));
+    if (here_.params.size() > 0)
+      within_.expect(here_.params.col(0).head(cols()), here_.params.col(0).tail(factors_.levels()));
     within_.transform({Standardized::as_given(working_.view().column(1)),
                        Vector::Constant(1, family_.score_size())},
                       weights, tolerance);
@@ -298,6 +300,7 @@ class AbsorbedNewton {
   }
 
   const Problem& problem_;
+  const NullModel& null_;
   const SolverOptions& options_;
   const Family& family_;
   const Factors& factors_;
@@ -342,14 +345,15 @@ Fit fit_least_squares(const Problem& problem) {
 
 }  // namespace
 
-Solution solve_absorbed(const Problem& problem, const SolverOptions& options) {
-  return AbsorbedNewton(problem, options).run();
+Solution solve_absorbed(const Problem& problem, const NullModel& null,
+                        const SolverOptions& options) {
+  return AbsorbedNewton(problem, null, options).run();
 }
 
 Fit fit_absorbed(const Problem& problem, const SolverOptions& options) {
   if (problem.family->is_least_squares()) return fit_least_squares(problem);
-  return Report(problem,
-                fit_null_model({problem.x, problem.family}))(solve_absorbed(problem, options));
+  const NullModel null = fit_null_model({problem.x, problem.family});
+  return Report(problem, null)(solve_absorbed(problem, null, options));
 }
 
 RowValues fitted_scores(const Problem& problem, const Matrix& params) {

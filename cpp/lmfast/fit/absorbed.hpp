@@ -24,7 +24,8 @@ Fit fit_absorbed(const Problem& problem, const SolverOptions& options);
 inline constexpr double kLeastMove = 1e-3;
 
 // The same for any family but least squares, before it is reported.
-Solution solve_absorbed(const Problem& problem, const SolverOptions& options);
+Solution solve_absorbed(const Problem& problem, const NullModel& null,
+                        const SolverOptions& options);
 
 // The score of each row without its offset, whether or not the problem has effects.
 RowValues fitted_scores(const Problem& problem, const Matrix& params);

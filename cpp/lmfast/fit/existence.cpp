@@ -34,15 +34,13 @@ Fit fit_alone(const Problem& problem, const Indices& columns, const SolverOption
   return fit;
 }
 
-bool is_open(Interval bounds) { return bounds.low == -kInfinity && bounds.high == kInfinity; }
-
 }  // namespace
 
 std::optional<SeparationReport> unpenalized_separation(const Problem& problem) {
   const Penalty& penalty = problem.penalty;
   if (problem.family->edges() == Edges::none || penalty.factors.size() == 0) return std::nullopt;
   const Indices free = indices_where(
-      problem.x.cols, [&](Index j) { return penalty.spares(j) && is_open(penalty.bounds(j)); });
+      problem.x.cols, [&](Index j) { return penalty.spares(j) && penalty.bounds(j).is_open(); });
   if (free.empty()) return std::nullopt;
   const Fit fit = fit_alone(problem, free, {});
   return fit.separated ? std::optional(fit.separation) : std::nullopt;

@@ -19,11 +19,4 @@ FixedEffectsFit fit_fixed_effects(const Observations& data, const Factors& facto
                                   std::string_view family, const RegressionOptions& options,
                                   const SolverOptions& solver);
 
-// Fits a model in which the columns of a sparse X from `first` on are the indicators of one factor,
-// without its first level if there is an intercept.
-// The result is that of fit_model(), but the factor is eliminated wherever that is quicker.
-Fit fit_with_factor(const Observations& data, const Factors& factor, Index first,
-                    std::string_view family, const RegressionOptions& options,
-                    const SolverOptions& solver);
-
 }  // namespace lmfast

@@ -186,9 +186,9 @@ class ThetaSearch {
   // The start is too good to need a null model to fall back on.
   [[nodiscard]] Solution refit(double theta, const Matrix& start, double tolerance) const {
     const Problem fixed = bare(theta);
-    if (fixed.effects != nullptr) return solve_absorbed(fixed, inner(start, tolerance));
     const NullModel none{fixed.family->null_model(fixed.intercept).intercepts,
                          std::numeric_limits<double>::max()};
+    if (fixed.effects != nullptr) return solve_absorbed(fixed, none, inner(start, tolerance));
     PenaltyGrid once;
     return std::move(solve(fixed, none, inner(start, tolerance), once)[0]);
   }

@@ -75,7 +75,7 @@ struct SolverOptions {
   Matrix start;                  // shaped like the parameters, or empty
   std::optional<Method> method;  // overrides the plan, so that methods can be compared
   bool needs_direction = false;  // separation must come with a direction
-  bool provisional = false;      // a later fit will make sure that the estimate exists
+  bool provisional = false;      // another fit makes sure that the estimate exists
 };
 
 struct LikelihoodOptions : RegressionOptions, SolverOptions {};

@@ -12,6 +12,7 @@ struct Interval {
   double high = kInfinity;
 
   [[nodiscard]] double nearest(double x) const { return std::clamp(x, low, high); }
+  [[nodiscard]] bool is_open() const { return low == -kInfinity && high == kInfinity; }
 };
 
 // The penalty Σ l1ⱼ·|xⱼ| + ½·ridgeⱼ·xⱼ², within any bounds. An infinite l1ⱼ holds xⱼ at zero.
@@ -25,9 +26,7 @@ struct ElasticNet {
     return lower.size() > 0 ? Interval{lower[j], upper[j]} : Interval{};
   }
   // Whether the penalty is smooth in this variable everywhere.
-  [[nodiscard]] bool is_smooth(Index j) const {
-    return l1[j] == 0 && bounds(j).low == -kInfinity && bounds(j).high == kInfinity;
-  }
+  [[nodiscard]] bool is_smooth(Index j) const { return l1[j] == 0 && bounds(j).is_open(); }
   // The variables that are neither zero nor on a bound make up the support.
   [[nodiscard]] bool is_pinned(Index j, double x) const {
     return x == 0 || (lower.size() > 0 && (x == lower[j] || x == upper[j]));
