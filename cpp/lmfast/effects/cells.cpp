@@ -64,8 +64,10 @@ struct MergedCells {
     const Index own = table.cols();
     table.conservativeResize(Eigen::NoChange, own + other.table.cols());
     table.rightCols(other.table.cols()) = other.table;
-    Indices order = first_indices(table.cols());
-    std::ranges::inplace_merge(order, order.begin() + own, precedes());
+    const Indices both = first_indices(table.cols());
+    Indices order(both.size());
+    std::ranges::merge(std::span(both).first(own), std::span(both).subspan(own), order.begin(),
+                       precedes());
     merge_equal(order);
   }
 
@@ -81,7 +83,7 @@ MergedCells merged_cells(const Factors& factors, const ArrayView& y, const Weigh
   for (Index i = 0; i < cells.size(); ++i)
     merged.table.col(i) << cells.codes.col(i).cast<double>(), weights[i], cells.flags[i];
   Indices order = first_indices(cells.size());
-  std::ranges::stable_sort(order, merged.precedes());
+  std::ranges::sort(order, merged.precedes());
   merged.merge_equal(order);
   return merged;
 }

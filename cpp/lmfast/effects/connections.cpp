@@ -185,8 +185,7 @@ Index Connections::exact_rank(const Indices& factors, Index bound) const {
 }
 
 Index Connections::rank(Indices factors) {
-  std::ranges::stable_sort(factors, std::greater(),
-                           [&](Index f) { return cells_.levels(f).count; });
+  std::ranges::sort(factors, {}, [&](Index f) { return std::pair(-cells_.levels(f).count, f); });
   Index bound = 0;
   for (Index k = 0; k < count_of(factors); ++k) {
     bound += cells_.levels_in_use(factors[k]);

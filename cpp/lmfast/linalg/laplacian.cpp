@@ -50,7 +50,7 @@ void LaplacianFactor::join_neighbours(std::vector<Edge>& star, double total, Ind
     }
     return;
   }
-  std::ranges::stable_sort(star, std::greater(), &Edge::weight);
+  std::ranges::sort(star, {}, [](Edge edge) { return std::pair(-edge.weight, edge.node); });
   tails_.assign(1, star[0].weight);
   for (Index a = 1; a < count; ++a) {
     const double heavier = tails_.back();
