@@ -12,7 +12,7 @@ constexpr double kLeastSafeShare = 1e-2;
 
 // Each refinement starts from the residuals of the rows, until so small a share of them is error.
 constexpr double kRefinedError = 1e-11;
-constexpr int kMaxRefinements = 8;
+constexpr int kMaxSolves = 9;
 
 // A block of a design, which is read by rows, four columns at a time.
 class RowReader {
@@ -203,7 +203,7 @@ void Within::transform(const SizedColumns& y, const Weights& weights, double tol
     const auto allowed =
         (round > 0 ? kRefinedError : 1e4 * tolerance) * sizes + (100 * kEpsilon * norms);
     if ((round > 0 || !in_doubt) && (solver_errors.array() <= allowed.array()).all()) break;
-    if (round == kMaxRefinements)
+    if (round + 1 == kMaxSolves)
       throw InvalidInput("the absorbed effects cannot be resolved; do the weights differ hugely?");
   }
 
