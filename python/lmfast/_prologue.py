@@ -73,7 +73,7 @@ def prepare(
             if response in ("an amount", "a share"):
                 outcomes = one_column(as_matrix(y, "y"), "y")
                 return ModelData.of_numbers(*found, outcomes, None, weights)
-            if (two := two_classes(y, threads(n_threads))) is not None:
+            if response == "two classes" and (two := two_classes(y, threads(n_threads))):
                 return ModelData.of_numbers(*found, *two, weights)
             classes, codes = encode_classes(read_column(y, "y"), weights, threads(n_threads))
             require_classes(classes, len(codes), binary=response == "two classes")

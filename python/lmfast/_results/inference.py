@@ -24,6 +24,7 @@ from lmfast._results.stored_covariance import check_covariance
 from lmfast._results.summary import Columns, Summary, describe_errors, describe_gaps, listed
 
 MOST_AUTOMATIC = 2_000  # parameters, for a covariance that was not asked for by name
+_FEW_PARAMETERS = 16  # whose errors are quicker to find again than to keep
 
 _PENALIZED = (
     "a penalty biases the estimates and hides how many are free, so p-values, degrees of freedom "
@@ -101,11 +102,14 @@ class InferenceFit(RegressionFit):
     @property
     def stderr(self) -> Floats:
         """The standard errors of `params`. One that the data cannot identify is NaN."""
+        if self.params.size <= _FEW_PARAMETERS:
+            return self._find_stderr()
         return self._stderr.copy()
 
-    @cached_property
-    def _stderr(self) -> Floats:
+    def _find_stderr(self) -> Floats:
         return native.standard_errors(self._factors(), threads()).reshape(self.params.shape)
+
+    _stderr = cached_property(_find_stderr)
 
     @cached_property
     def _dependencies(self) -> list[list[int]]:
