@@ -33,7 +33,9 @@ def careers(rng, rows, *, near):
 
 GRAPHS = {
     "1,000,000 rows, 100,000 and 1,000 levels": lambda rng: crossed(rng, 10**6, 10**5, 1000),
-    "the same and 10,000 levels": lambda rng: crossed(rng, 10**6, 10**5, 10**4, 1000),
+    "1,000,000 rows, 100,000, 10,000 and 1,000 levels": lambda rng: crossed(
+        rng, 10**6, 10**5, 10**4, 1000
+    ),
     "1,000,000 rows, workers who move nearby": partial(careers, rows=10**6, near=True),
     "1,000,000 rows, skewed firms, shuffled": partial(careers, rows=10**6, near=False),
     "10,000,000 rows, 1,000,000 and 10,000 levels": lambda rng: crossed(rng, 10**7, 10**6, 10**4),
