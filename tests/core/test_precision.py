@@ -350,3 +350,11 @@ def test_one_even_grid_is_fitted_exactly(rng):
     y = X[:, 0] + rng.normal(size=3000)
     exact = np.linalg.lstsq(np.c_[np.ones(3000), X], y)[0]
     assert_allclose(lmfast.ols(X, y).params, exact, rtol=1e-9, atol=1e-12)
+
+
+@pytest.mark.parametrize(("mean", "deviation"), [(50, 15), (45, 10), (100, 15)])
+def test_scaled_float16_of_which_only_one_column_crosses_a_power_of_two(mean, deviation):
+    for rng in map(np.random.default_rng, range(10)):
+        a, b = rng.normal(mean, deviation, (2, 1000)).astype("f2")
+        X = standardized_in_float64(np.c_[a, b, 0.4 * a + 0.9 * b])
+        assert lmfast.ols(X, X[:, 0] + rng.normal(size=1000)).rank == 3

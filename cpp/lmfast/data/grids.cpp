@@ -73,10 +73,12 @@ double common_spacing(std::span<const double> values, double size) {
 }
 
 // Scaling or shifting a narrow column in float64 fills its bits, but its values stay on a grid.
-// Returns the epsilon that this shows, or 0.
-double epsilon_of_scaled_grid(std::span<const double> values, double typical_size) {
+// Returns the epsilon that this shows, which is 0 for a coarse grid as it is for whole numbers.
+// The `sample` is sorted too, but keeps its repeats.
+double epsilon_of_scaled_grid(std::span<const double> values, std::span<const double> sample,
+                              double typical_size) {
   constexpr Index kLeast = 16;
-  if (count_of(values) < kLeast) return 0;
+  if (count_of(values) < kLeast) return kEpsilon;
   // The spacing is widest at one end. 24 values are all an even number of steps apart once in 1e7.
   const Index at_end = std::clamp<Index>(count_of(values) / 6, 6, 24);
   const double size = std::max(-values.front(), values.back());
@@ -84,10 +86,10 @@ double epsilon_of_scaled_grid(std::span<const double> values, double typical_siz
   const double high = common_spacing(values.last(at_end), size);
   const double spacing = std::max(low, high);
   const double steps = (values.back() - values.front()) / spacing;
-  if (spacing == 0 || steps < 128) return 0;
+  if (spacing == 0 || steps < 128) return kEpsilon;
   // A round spacing, such as a cent or a minute, is that of values as they were recorded.
   const double digits = spacing / std::pow(10, std::floor(std::log10(spacing)) - 3);
-  if (std::abs(std::remainder(digits, 1)) < 1e-4) return 0;
+  if (std::abs(std::remainder(digits, 1)) < 1e-4) return kEpsilon;
   const double origin = high > low ? values.back() : values.front();
   const auto is_on_grid = [&](double parts) {
     return [=](double value) {
@@ -101,17 +103,22 @@ double epsilon_of_scaled_grid(std::span<const double> values, double typical_siz
   Index wide_gaps = 0;
   for (Index i = 1; i < count_of(values); ++i)
     wide_gaps += Index{std::abs(std::remainder((values[i] - values[i - 1]) / spacing, 16)) < 0.01};
-  if (2 * wide_gaps > count_of(values)) return 0;
+  if (2 * wide_gaps > count_of(values)) return kEpsilon;
   if (steps <= 0x1p17) {
     // So coarse a grid is nearly always that of exact values. But float16 has finer, binary steps
-    // throughout a stretch of 2,048 of them, and nowhere else.
-    const auto first = std::ranges::find_if_not(values, is_on_grid(1));
-    const auto last = std::ranges::find_if_not(std::views::reverse(values), is_on_grid(1)).base();
-    const Index finer = count_of(values) - on_grid(1);
-    const bool float16 = finer >= 12 && 3 * finer > last - first &&
-                         last[-1] - *first < 2048 * spacing &&
-                         10 * on_grid(256) >= 9 * count_of(values);
-    return float16 ? std::max(spacing / size, kHalfEpsilon) : 0;
+    // throughout a stretch of 2,048 of them, and nowhere else. Answers that people rounded to
+    // various steps could look like that only by chance.
+    const auto first = std::ranges::find_if_not(sample, is_on_grid(1));
+    const auto last = std::ranges::find_if_not(std::views::reverse(sample), is_on_grid(1)).base();
+    const auto finer =
+        static_cast<double>(count_of(sample) - std::ranges::count_if(sample, is_on_grid(1)));
+    const auto stretch = static_cast<double>(last - first);
+    const double outside = static_cast<double>(count_of(sample)) - stretch;
+    const bool nested = 10 * on_grid(256) >= 9 * count_of(values);
+    const bool float16 = nested && finer >= 12 && std::pow(1 - (finer / stretch), outside) < 1e-5 &&
+                         last[-1] - *first < 2048 * spacing;
+    if (float16) return std::max(spacing / size, kHalfEpsilon);
+    return nested ? 0 : kEpsilon;
   }
   // Only floating-point values halve their spacing again and again.
   const Index proof = std::clamp<Index>(count_of(values) / 32, 1, 6);
@@ -121,7 +128,7 @@ double epsilon_of_scaled_grid(std::span<const double> values, double typical_siz
   const double middle_half = values[3 * values.size() / 4] - values[values.size() / 4];
   if (middle_half * kFloatEpsilon > spacing && on_grid(2) == count_of(values) &&
       values.size() >= 48)
-    return 0;
+    return kEpsilon;
   // Its budget has no margin. The rank rule multiplies the result by 4·typical_size.
   const double steps_allowed = on_grid(2) > on_grid(1) ? 0.5 : 0.32;
   return steps_allowed * spacing / (4 * typical_size);
@@ -158,14 +165,15 @@ double epsilon_by_grid(Vector sample, double by_bits, double declared) {
   const double typical_size =
       std::abs(sample.mean()) +
       ((sample.array() - sample.mean()).matrix().stableNorm() / std::sqrt(sample.size()));
-  std::span<double> values(sample.data(), sample.size());
-  std::ranges::sort(values);
-  values = values.first(std::ranges::unique(values).begin() - values.begin());
+  const std::span<double> sorted(sample.data(), sample.size());
+  std::ranges::sort(sorted);
+  std::vector<double> values;
+  std::ranges::unique_copy(sorted, std::back_inserter(values));
   if (rounded_to_float16(values)) return kHalfEpsilon;
   if (by_bits == kFloatEpsilon && declared == kEpsilon && on_one_binary_grid(values)) return 0;
   if (by_bits != kEpsilon) return by_bits;
   if (printed_from_float32(values)) return kFloatEpsilon;
-  return std::max(kEpsilon, epsilon_of_scaled_grid(values, typical_size));
+  return epsilon_of_scaled_grid(values, sorted, typical_size);
 }
 
 bool could_be_float16(std::span<const double> values) {
