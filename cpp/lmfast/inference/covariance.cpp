@@ -42,25 +42,28 @@ class Variances {
     Matrix rows = root_;
     for (Index first = 0; first < rows.rows(); first += size_)
       rows.row(first) -= origin_.transpose() * root_.middleRows(first, size_);
-    const Matrix sandwiched = robust() ? product(rows, meat_) : rows;
-    const Eigen::ArrayX<bool> unidentified = involved().rowwise().any();
+    const Matrix sandwiched = robust() ? product(rows, meat_) : Matrix();
+    const Matrix overlapping = overlap_.size() > 0 ? product(rows, overlap_) : Matrix();
     const Vector lengths = rows.cwiseAbs2().rowwise().sum();
-    const Matrix overlapping = product(rows, overlap_);
-    const Vector variances =
-        sandwiched.cwiseAbs2().rowwise().sum() - overlapping.cwiseAbs2().rowwise().sum();
-    Vector unseen = Vector::Zero(size_);
+    Vector variances = lengths;
+    if (robust()) variances = sandwiched.cwiseAbs2().rowwise().sum();
+    if (overlap_.size() > 0) variances -= overlapping.cwiseAbs2().rowwise().sum();
+    Eigen::ArrayX<bool> unknown =
+        variances.array() < square(covariance_.resolution) * lengths.array();
+    const Index scores = rows.rows() / std::max<Index>(size_, 1);
+    if (covariance_.null.size() > 0)
+      unknown = unknown || involved().rowwise().any().eval().replicate(scores, 1);
     if (covariance_.lone.size() > 0) {
       Matrix lone = covariance_.lone;
       lone.row(0) -= origin_.transpose() * covariance_.lone;
-      unseen = lone.cwiseAbs2().rowwise().sum();
+      const Eigen::ArrayXd unseen = lone.cwiseAbs2().rowwise().sum();
+      unknown = unknown || unseen.replicate(scores, 1) > kLoneShare * lengths.array();
     }
-    const Vector units = Vector::NullaryExpr(rows.rows(), [&](Index j) {
-      const bool lost = unidentified[j % size_] || unseen[j % size_] > kLoneShare * lengths[j] ||
-                        variances[j] < square(covariance_.resolution) * lengths[j];
-      return lost ? kNaN : sigma_ * scales_[j % size_];
-    });
+    const Vector units = Vector::NullaryExpr(
+        rows.rows(), [&](Index j) { return unknown[j] ? kNaN : sigma_ * scales_[j % size_]; });
     if (matrix != nullptr) {
-      *matrix = sandwiched * sandwiched.transpose();
+      const Matrix& factor = robust() ? sandwiched : rows;
+      *matrix = factor * factor.transpose();
       if (overlap_.size() > 0) *matrix -= overlapping * overlapping.transpose();
       *matrix = units.asDiagonal() * *matrix * units.asDiagonal();
       symmetrize(*matrix);

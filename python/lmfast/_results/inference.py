@@ -102,14 +102,12 @@ class InferenceFit(RegressionFit):
     @property
     def stderr(self) -> Floats:
         """The standard errors of `params`. One that the data cannot identify is NaN."""
-        if self.params.size <= _FEW_PARAMETERS:
-            return self._find_stderr()
-        return self._stderr.copy()
-
-    def _find_stderr(self) -> Floats:
-        return native.standard_errors(self._factors(), threads()).reshape(self.params.shape)
-
-    _stderr = cached_property(_find_stderr)
+        if (kept := self.__dict__.get("_stderr")) is not None:
+            return np.array(kept)
+        errors = native.standard_errors(self._factors(), threads()).reshape(self.params.shape)
+        if errors.size > _FEW_PARAMETERS:
+            self.__dict__["_stderr"] = errors.copy()
+        return errors
 
     @cached_property
     def _dependencies(self) -> list[list[int]]:
